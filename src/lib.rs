@@ -1,0 +1,46 @@
+//! Hotspool, a Kafka broker with one shard per core.
+//!
+//! A module uses only those above it. Pure modules have no async code, clock, randomness or system
+//! call. `tests/layering.rs` checks both.
+
+// Pure: ids, offsets and epochs; the named limits.
+pub mod types;
+
+// Pure: the table of settings.
+// pub mod config;
+
+// Pure: framing, the table of APIs, Produce decoding and Fetch encoding.
+// pub mod protocol;
+
+// Pure: record batches, their validation and their codecs.
+// pub mod record;
+
+// Tasks, time, memory, files and sockets, on Linux or simulated.
+// pub mod runtime;
+
+// Journal, tail cache, segments, indexes, producer state and recovery.
+// pub mod storage;
+
+// Pure: the records of the metadata log and the image that they build.
+// pub mod metadata;
+
+// Listeners, connections and memory admission.
+// pub mod network;
+
+// The replicated log of metadata; the only user of the Raft library.
+// pub mod raft;
+
+// Decides every change of metadata.
+// pub mod controller;
+
+// What one core owns, and the routing between cores.
+// pub mod shard;
+
+// A file for each request.
+// pub mod api;
+
+// Start and stop.
+// pub mod server;
+
+// The command line.
+// pub mod cli;

@@ -1,0 +1,108 @@
+//! Ids, offsets and epochs, each a type of its own so that they cannot be mixed up.
+
+pub mod limits;
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use uuid::Uuid;
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    };
+}
+
+number!(
+    /// A record's place in its partition.
+    Offset(i64)
+);
+number!(
+    /// Rises each time that a partition gets a leader.
+    LeaderEpoch(i32)
+);
+number!(
+    /// Names an idempotent producer.
+    ProducerId(i64)
+);
+number!(
+    /// Kafka's `node.id`.
+    NodeId(i32)
+);
+number!(
+    /// One of this process's executors, counted from zero.
+    ShardId(usize)
+);
+
+impl Offset {
+    pub const NONE: Self = Self(-1);
+}
+
+impl LeaderEpoch {
+    pub const NONE: Self = Self(-1);
+}
+
+impl ProducerId {
+    pub const NONE: Self = Self(-1);
+}
+
+impl Add<i64> for Offset {
+    type Output = Self;
+
+    fn add(self, records: i64) -> Self {
+        Self(self.0 + records)
+    }
+}
+
+impl Sub for Offset {
+    type Output = i64;
+
+    fn sub(self, earlier: Self) -> i64 {
+        self.0 - earlier.0
+    }
+}
+
+/// Tells a topic from an earlier one of the same name. Its text form is Kafka's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicId(pub Uuid);
+
+impl fmt::Display for TopicId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&uuid_text(self.0))
+    }
+}
+
+impl FromStr for TopicId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| InvalidId)?;
+        Uuid::from_slice(&bytes).map(Self).map_err(|_| InvalidId)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("an id is 16 bytes in URL-safe base64")]
+pub struct InvalidId;
+
+/// An id as Kafka prints it.
+pub fn uuid_text(id: Uuid) -> String {
+    URL_SAFE_NO_PAD.encode(id.as_bytes())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId {
+    pub topic: TopicId,
+    pub index: i32,
+}

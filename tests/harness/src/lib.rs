@@ -1,0 +1,1 @@
+//! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
