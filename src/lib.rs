@@ -22,7 +22,7 @@ pub mod types;
 // pub mod storage;
 
 // Pure: the records of the metadata log and the image that they build.
-// pub mod metadata;
+pub mod metadata;
 
 // Listeners, connections and memory admission.
 // pub mod network;

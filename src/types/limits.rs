@@ -6,4 +6,8 @@
 
 // Topics and settings
 
+/// How many deleted topics the metadata remembers, so that a broker that was down meanwhile removes
+/// their folders. It sets aside the folders of topics deleted before those.
+pub const REMEMBERED_TOPIC_DELETIONS: usize = 100_000;
+
 // Connections and fetch sessions

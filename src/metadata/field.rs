@@ -1,0 +1,119 @@
+//! How the fields of a record are laid out: big-endian numbers, and a 32-bit count before whatever
+//! varies in length.
+
+use bytes::{Buf, BufMut};
+use uuid::Uuid;
+
+use super::{Broker, DecodeError, Endpoint, Partition, Settings};
+use crate::types::{LeaderEpoch, NodeId, ProducerId, TopicId};
+
+pub(super) trait Field: Sized {
+    fn put(&self, output: &mut Vec<u8>);
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError>;
+}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Field for $number {
+            fn put(&self, output: &mut Vec<u8>) {
+                output.put_slice(&self.to_be_bytes());
+            }
+
+            fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+                let mut bytes = [0; size_of::<Self>()];
+                input.try_copy_to_slice(&mut bytes).map_err(|_| DecodeError::CutShort)?;
+                Ok(Self::from_be_bytes(bytes))
+            }
+        }
+    )*};
+}
+
+macro_rules! structs {
+    ($($name:ident { $($field:tt),* })*) => {$(
+        impl Field for $name {
+            fn put(&self, output: &mut Vec<u8>) {
+                $(self.$field.put(output);)*
+            }
+
+            fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+                Ok(Self { $($field: Field::take(input)?),* })
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, i32, i64, u128);
+
+// These lists are the format on disk. A new field needs a new version of the record that holds it.
+structs! {
+    NodeId { 0 }
+    LeaderEpoch { 0 }
+    ProducerId { 0 }
+    TopicId { 0 }
+    Endpoint { listener, host, port }
+    Broker { id, rack, endpoints }
+    Partition { leader, leader_epoch, replicas, isr }
+}
+
+fn put_count(count: usize, output: &mut Vec<u8>) {
+    u32::try_from(count).expect("requests are far smaller than 4 GiB").put(output);
+}
+
+impl Field for Uuid {
+    fn put(&self, output: &mut Vec<u8>) {
+        self.as_u128().put(output);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        u128::take(input).map(Self::from_u128)
+    }
+}
+
+impl Field for String {
+    fn put(&self, output: &mut Vec<u8>) {
+        put_count(self.len(), output);
+        output.put_slice(self.as_bytes());
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        let length = u32::take(input)? as usize;
+        let bytes = input.split_off(..length).ok_or(DecodeError::CutShort)?;
+        Ok(str::from_utf8(bytes)?.to_owned())
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn put(&self, output: &mut Vec<u8>) {
+        u8::from(self.is_some()).put(output);
+        self.iter().for_each(|value| value.put(output));
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        (u8::take(input)? != 0).then(|| T::take(input)).transpose()
+    }
+}
+
+impl<T: Field> Field for Vec<T> {
+    fn put(&self, output: &mut Vec<u8>) {
+        put_count(self.len(), output);
+        self.iter().for_each(|item| item.put(output));
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        (0..u32::take(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+impl Field for Settings {
+    fn put(&self, output: &mut Vec<u8>) {
+        put_count(self.len(), output);
+        for (name, value) in self {
+            name.put(output);
+            value.put(output);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        (0..u32::take(input)?).map(|_| Ok((String::take(input)?, String::take(input)?))).collect()
+    }
+}

@@ -1,0 +1,209 @@
+//! All that is known of the cluster at one point of the metadata log.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::ordmap::DiffItem;
+use imbl::{OrdMap, OrdSet, Vector};
+
+use super::{Broker, Partition, Record, Settings, Topic};
+use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
+use crate::types::{NodeId, ProducerId, TopicId};
+
+/// A clone shares its contents with the original, so deriving an image costs only what changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    cluster_id: Arc<str>,
+    brokers: Arc<BTreeMap<NodeId, Broker>>,
+    topics: OrdMap<TopicId, Arc<Topic>>,
+    ids_by_name: OrdMap<Arc<str>, TopicId>,
+    names_by_metric_name: OrdMap<String, Arc<str>>,
+    partition_count: usize,
+    deleted: OrdSet<TopicId>,
+    deleted_oldest_first: Vector<TopicId>,
+    /// Under `None` stand the settings that all brokers share.
+    settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
+    next_producer_id: ProducerId,
+}
+
+/// A record that cannot follow those before it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReplayError {
+    #[error("a metadata record adds the topic {0:?}, which exists")]
+    TopicExists(String),
+    #[error("a metadata record changes the topic {0}, which does not exist")]
+    UnknownTopic(TopicId),
+    #[error("a metadata record leaves a gap in the partitions of the topic {0}")]
+    PartitionGap(TopicId),
+}
+
+impl Image {
+    pub fn cluster_id(&self) -> &str {
+        &self.cluster_id
+    }
+
+    /// In the order of their ids.
+    pub fn brokers(&self) -> impl ExactSizeIterator<Item = &Broker> {
+        self.brokers.values()
+    }
+
+    pub fn broker(&self, id: NodeId) -> Option<&Broker> {
+        self.brokers.get(&id)
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(self.ids_by_name.get(name)?)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    /// In the order of their names.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.ids_by_name.values().map(|id| &self.topics[id])
+    }
+
+    /// The topics whose names are not before `first_name`, in order.
+    pub fn topics_from(&self, first_name: &str) -> impl Iterator<Item = &Arc<Topic>> {
+        let names = (Bound::Included(first_name), Bound::Unbounded);
+        self.ids_by_name.range::<_, str>(names).map(|(_, id)| &self.topics[id])
+    }
+
+    /// The name of a topic that differs from `name` at most by periods for underscores.
+    pub fn colliding_topic(&self, name: &str) -> Option<&str> {
+        self.names_by_metric_name.get(&metric_name(name)).map(|name| &**name)
+    }
+
+    /// Of all topics together.
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// Whether the topic is among the last [`REMEMBERED_TOPIC_DELETIONS`] to be deleted.
+    pub fn was_deleted(&self, id: TopicId) -> bool {
+        self.deleted.contains(&id)
+    }
+
+    /// The dynamic settings that all brokers share.
+    pub fn cluster_settings(&self) -> &Settings {
+        self.settings_of(None)
+    }
+
+    /// The dynamic settings of one broker.
+    pub fn broker_settings(&self, id: NodeId) -> &Settings {
+        self.settings_of(Some(id))
+    }
+
+    fn settings_of(&self, broker: Option<NodeId>) -> &Settings {
+        static NONE: Settings = Settings::new();
+        self.settings.get(&broker).unwrap_or(&NONE)
+    }
+
+    /// The lowest producer id that is not reserved.
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// The topics that were created, altered or deleted since `older`.
+    pub fn changed_topics(&self, older: &Image) -> Vec<TopicId> {
+        let changes = older.topics.diff(&self.topics).map(|change| match change {
+            DiffItem::Add(id, _) | DiffItem::Remove(id, _) => *id,
+            DiffItem::Update { new: (id, _), .. } => *id,
+        });
+        changes.collect()
+    }
+
+    pub fn replay(&mut self, record: Record) -> Result<(), ReplayError> {
+        match record {
+            Record::Cluster { id } => self.cluster_id = id.into(),
+            Record::RegisterBroker { broker } => {
+                Arc::make_mut(&mut self.brokers).insert(broker.id, broker);
+            }
+            Record::Topic { id, name } => self.add_topic(id, name)?,
+            Record::Partitions { topic, first_index, partitions } => {
+                self.set_partitions(topic, first_index as usize, partitions)?;
+            }
+            Record::RemoveTopic { id } => self.remove_topic(id),
+            Record::TopicSettings { topic, settings } => self.topic_mut(topic)?.settings = settings,
+            Record::BrokerSettings { broker, settings } if settings.is_empty() => {
+                Arc::make_mut(&mut self.settings).remove(&broker);
+            }
+            Record::BrokerSettings { broker, settings } => {
+                Arc::make_mut(&mut self.settings).insert(broker, settings);
+            }
+            Record::ProducerIds { next } => self.next_producer_id = next,
+        }
+        Ok(())
+    }
+
+    /// The records that build this image from an empty one.
+    pub fn snapshot(&self) -> impl Iterator<Item = Record> {
+        let head = [
+            Record::Cluster { id: self.cluster_id.to_string() },
+            Record::ProducerIds { next: self.next_producer_id },
+        ];
+        let brokers = self.brokers().cloned().map(|broker| Record::RegisterBroker { broker });
+        let settings = self.settings.iter().map(|(&broker, settings)| Record::BrokerSettings {
+            broker,
+            settings: settings.clone(),
+        });
+        let deleted = self.deleted_oldest_first.iter().map(|&id| Record::RemoveTopic { id });
+        let topics = self.topics.values().flat_map(|topic| Topic::clone(topic).into_records());
+        head.into_iter().chain(brokers).chain(settings).chain(deleted).chain(topics)
+    }
+
+    fn add_topic(&mut self, id: TopicId, name: String) -> Result<(), ReplayError> {
+        if self.topics.contains_key(&id) || self.topic(&name).is_some() {
+            return Err(ReplayError::TopicExists(name));
+        }
+        let name = Arc::<str>::from(name);
+        self.ids_by_name.insert(name.clone(), id);
+        self.names_by_metric_name.insert(metric_name(&name), name.clone());
+        let topic = Topic { id, name, partitions: Vec::new(), settings: Settings::new() };
+        self.topics.insert(id, Arc::new(topic));
+        Ok(())
+    }
+
+    fn set_partitions(
+        &mut self,
+        topic: TopicId,
+        first_index: usize,
+        run: Vec<Partition>,
+    ) -> Result<(), ReplayError> {
+        let partitions = &mut self.topic_mut(topic)?.partitions;
+        let count_before = partitions.len();
+        if first_index > count_before {
+            return Err(ReplayError::PartitionGap(topic));
+        }
+        partitions.splice(first_index..count_before.min(first_index + run.len()), run);
+        self.partition_count += partitions.len() - count_before;
+        Ok(())
+    }
+
+    fn remove_topic(&mut self, id: TopicId) {
+        if let Some(topic) = self.topics.remove(&id) {
+            self.ids_by_name.remove(&topic.name);
+            self.names_by_metric_name.remove(&metric_name(&topic.name));
+            self.partition_count -= topic.partitions.len();
+        }
+        if self.deleted.insert(id).is_none() {
+            self.deleted_oldest_first.push_back(id);
+        }
+        if self.deleted.len() > REMEMBERED_TOPIC_DELETIONS
+            && let Some(oldest) = self.deleted_oldest_first.pop_front()
+        {
+            self.deleted.remove(&oldest);
+        }
+    }
+
+    fn topic_mut(&mut self, id: TopicId) -> Result<&mut Topic, ReplayError> {
+        self.topics.get_mut(&id).map(Arc::make_mut).ok_or(ReplayError::UnknownTopic(id))
+    }
+}
+
+/// Kafka's metrics write a topic's periods as underscores, so two names that differ only so collide.
+fn metric_name(topic: &str) -> String {
+    topic.replace('.', "_")
+}

@@ -1,0 +1,80 @@
+//! The records of the metadata log.
+//!
+//! A record is its kind, its version and its fields. A later release adds kinds and versions and
+//! goes on reading the old ones, so no log needs rewriting. A record that is not known here stops
+//! the replay: skipping it would build a wrong image.
+
+use super::field::Field;
+use super::{Broker, Partition, Settings};
+use crate::types::{NodeId, ProducerId, TopicId};
+
+macro_rules! records {
+    ($($(#[$doc:meta])* ($kind:literal, $version:literal) $name:ident { $($field:ident: $type:ty),* })*) => {
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Record {
+            $($(#[$doc])* $name { $($field: $type),* },)*
+        }
+
+        impl Field for Record {
+            fn put(&self, output: &mut Vec<u8>) {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        output.extend([$kind, $version]);
+                        $($field.put(output);)*
+                    })*
+                }
+            }
+
+            fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+                match (u8::take(input)?, u8::take(input)?) {
+                    $(($kind, $version) => Ok(Self::$name { $($field: Field::take(input)?),* }),)*
+                    (kind, version) => Err(DecodeError::Unknown { kind, version }),
+                }
+            }
+        }
+    };
+}
+
+records! {
+    /// The first record of a log.
+    (1, 0) Cluster { id: String }
+    /// Adds a broker, or replaces its earlier registration.
+    (2, 0) RegisterBroker { broker: Broker }
+    /// Adds a topic with no partitions yet.
+    (3, 0) Topic { id: TopicId, name: String }
+    /// Sets a run of a topic's partitions, which may extend past its last.
+    (4, 0) Partitions { topic: TopicId, first_index: u32, partitions: Vec<Partition> }
+    /// Removes a topic, if it is there, and remembers that it was deleted.
+    (5, 0) RemoveTopic { id: TopicId }
+    /// Replaces all the settings of a topic.
+    (6, 0) TopicSettings { topic: TopicId, settings: Settings }
+    /// Replaces all the dynamic settings of a broker or, with none named, those that all share.
+    (7, 0) BrokerSettings { broker: Option<NodeId>, settings: Settings }
+    /// Every producer id below `next` may have been handed out.
+    (8, 0) ProducerIds { next: ProducerId }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("a metadata record is cut short")]
+    CutShort,
+    #[error("a metadata record holds text that is not UTF-8")]
+    Text(#[from] std::str::Utf8Error),
+    #[error("a metadata record of kind {kind}, version {version}, needs a newer Hotspool")]
+    Unknown { kind: u8, version: u8 },
+}
+
+/// The bytes of one log entry or of a snapshot.
+pub fn encode_records(records: impl IntoIterator<Item = Record>) -> Vec<u8> {
+    let mut output = Vec::new();
+    records.into_iter().for_each(|record| record.put(&mut output));
+    output
+}
+
+pub fn decode_records(mut input: &[u8]) -> Result<Vec<Record>, DecodeError> {
+    let mut records = Vec::new();
+    while !input.is_empty() {
+        records.push(Record::take(&mut input)?);
+    }
+    Ok(records)
+}

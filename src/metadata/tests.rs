@@ -1,0 +1,117 @@
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
+
+use super::*;
+use crate::types::ProducerId;
+use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
+
+fn id(number: u128) -> TopicId {
+    TopicId(Uuid::from_u128(number))
+}
+
+fn replay(image: &mut Image, records: impl IntoIterator<Item = Record>) {
+    records.into_iter().for_each(|record| image.replay(record).unwrap());
+}
+
+fn through_a_snapshot(image: &Image) -> Image {
+    let mut copy = Image::default();
+    replay(&mut copy, decode_records(&encode_records(image.snapshot())).unwrap());
+    copy
+}
+
+fn one_of_each_kind() -> Vec<Record> {
+    let endpoints = vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }];
+    let settings = Settings::from([("k".into(), "v".into())]);
+    let partitions = vec![Partition::new(vec![NodeId(1)])];
+    vec![
+        Record::Cluster { id: "c".into() },
+        Record::RegisterBroker { broker: Broker { id: NodeId(1), rack: None, endpoints } },
+        Record::Topic { id: id(7), name: "t".into() },
+        Record::Partitions { topic: id(7), first_index: 0, partitions },
+        Record::RemoveTopic { id: id(8) },
+        Record::TopicSettings { topic: id(7), settings: settings.clone() },
+        Record::BrokerSettings { broker: Some(NodeId(1)), settings },
+        Record::ProducerIds { next: ProducerId(1000) },
+    ]
+}
+
+#[test]
+fn the_format_on_disk_does_not_drift() {
+    let expected = "0100 00000001 63 \
+        0200 00000001 00 00000001 00000001 4c 00000001 68 2384 \
+        0300 00000000000000000000000000000007 00000001 74 \
+        0400 00000000000000000000000000000007 00000000 00000001 \
+             00000001 00000000 00000001 00000001 00000001 00000001 \
+        0500 00000000000000000000000000000008 \
+        0600 00000000000000000000000000000007 00000001 00000001 6b 00000001 76 \
+        0700 01 00000001 00000001 00000001 6b 00000001 76 \
+        0800 00000000000003e8";
+    let bytes = encode_records(one_of_each_kind());
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, expected.replace(' ', ""));
+    assert_eq!(decode_records(&bytes).unwrap(), one_of_each_kind());
+}
+
+#[test]
+fn a_cut_or_newer_record_is_refused() {
+    for record in one_of_each_kind() {
+        let mut bytes = encode_records([record]);
+        for length in 1..bytes.len() {
+            assert_eq!(decode_records(&bytes[..length]), Err(DecodeError::CutShort));
+        }
+        bytes[1] = 9;
+        let unknown = DecodeError::Unknown { kind: bytes[0], version: 9 };
+        assert_eq!(decode_records(&bytes), Err(unknown));
+    }
+}
+
+#[test]
+fn a_record_that_does_not_fit_the_image_is_refused() {
+    let mut image = Image::default();
+    replay(&mut image, one_of_each_kind());
+    let same_name = Record::Topic { id: id(9), name: "t".into() };
+    assert_eq!(image.replay(same_name), Err(ReplayError::TopicExists("t".into())));
+    let run = |topic| Record::Partitions { topic, first_index: 2, partitions: Vec::new() };
+    assert_eq!(image.replay(run(id(7))), Err(ReplayError::PartitionGap(id(7))));
+    assert_eq!(image.replay(run(id(9))), Err(ReplayError::UnknownTopic(id(9))));
+}
+
+#[test]
+fn random_changes_are_reported_exactly_and_survive_a_snapshot() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut image = Image::default();
+    replay(&mut image, one_of_each_kind());
+    for _ in 0..300 {
+        let older = image.clone();
+        let ids: BTreeSet<_> = (0..random.usize(..40)).map(|_| id(random.u128(..3000))).collect();
+        for &id in &ids {
+            let partitions = vec![Partition::new(vec![NodeId(1)]); random.usize(1..4)];
+            match image.topic_by_id(id).map(|topic| topic.partitions.len() as u32) {
+                None => {
+                    let name = format!("topic.{}", id.0).into();
+                    let topic = Topic { id, name, partitions, settings: Settings::new() };
+                    replay(&mut image, topic.into_records());
+                }
+                Some(_) if random.bool() => replay(&mut image, [Record::RemoveTopic { id }]),
+                Some(first_index) => {
+                    replay(&mut image, [Record::Partitions { topic: id, first_index, partitions }]);
+                }
+            }
+        }
+        assert_eq!(image.changed_topics(&older), Vec::from_iter(ids));
+    }
+    assert_eq!(image.partition_count(), image.topics().map(|topic| topic.partitions.len()).sum());
+    assert_eq!(through_a_snapshot(&image), image);
+}
+
+#[test]
+fn only_the_latest_deletions_are_remembered() {
+    let mut image = Image::default();
+    let last = REMEMBERED_TOPIC_DELETIONS as u128;
+    replay(&mut image, (0..=last).rev().map(|number| Record::RemoveTopic { id: id(number) }));
+    let mut image = through_a_snapshot(&image);
+    assert!(!image.was_deleted(id(last)) && image.was_deleted(id(last - 1)));
+    replay(&mut image, [Record::RemoveTopic { id: id(last + 1) }]);
+    assert!(!image.was_deleted(id(last - 1)) && image.was_deleted(id(0)));
+}
