@@ -1,1 +1,16 @@
 //! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
+
+mod batch;
+mod client;
+mod codec;
+mod hotspool;
+mod kafka;
+mod process;
+pub mod requests;
+
+pub use batch::{Batch, Record, put_varint, reseal};
+pub use client::{Client, decode_response, encode_request, frame};
+pub use codec::Codec;
+pub use hotspool::{Hotspool, HotspoolBuilder};
+pub use kafka::{Kafka, KafkaBuilder, kafka_tool, tools_directory};
+pub use process::{ScratchDirectory, output_of, wait_for};
