@@ -10,10 +10,10 @@ pub mod types;
 // pub mod config;
 
 // Pure: framing, the table of APIs, Produce decoding and Fetch encoding.
-// pub mod protocol;
+pub mod protocol;
 
 // Pure: record batches, their validation and their codecs.
-// pub mod record;
+pub mod record;
 
 // Tasks, time, memory, files and sockets, on Linux or simulated.
 // pub mod runtime;

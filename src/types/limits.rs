@@ -2,6 +2,23 @@
 
 // Requests
 
+/// The largest request that lists topics, partitions or settings. Produce is bounded by
+/// `socket.request.max.bytes` alone.
+pub const MAX_LIST_REQUEST_BYTES: usize = 16 << 20;
+
+/// The largest request of an API that has no such list.
+pub const MAX_PLAIN_REQUEST_BYTES: usize = 256 << 10;
+
+/// The most elements in one array of a request other than Produce.
+pub const MAX_REQUEST_ARRAY_ELEMENTS: usize = 200_000;
+
+/// The most fields in a request other than Produce, where a string counts for seven. That is a
+/// fetch of 140,000 partitions, or the metadata of 100,000 named topics.
+pub const MAX_REQUEST_FIELDS: usize = 1 << 20;
+
+/// The most partitions, and the most topics, in one Produce request.
+pub const MAX_PRODUCE_PARTITIONS: usize = 100_000;
+
 // Records
 
 // Topics and settings

@@ -1,0 +1,131 @@
+//! Fetch responses, as encoded bytes interleaved with the caller's pieces of the log.
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+
+use super::wire::Writer;
+use super::{BadRequest, Request, TopicKey};
+use crate::types::{LeaderEpoch, Offset};
+
+const FIRST_WITH_LOG_START: i16 = 5;
+const FIRST_WITH_SESSIONS: i16 = 7;
+const FIRST_WITH_READ_REPLICA: i16 = 11;
+const FIRST_WITH_DIVERGING_EPOCH: i16 = 12;
+
+/// `Records` is a collection of whatever stands for record bytes: chunks of memory, file ranges.
+#[derive(Debug)]
+pub struct FetchResponse<Records> {
+    pub error: Option<ResponseError>,
+    pub session_id: i32,
+    /// Neighbours of one topic share an entry on the wire.
+    pub partitions: Vec<FetchedPartition<Records>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FetchedPartition<Records> {
+    /// In the form that the request's version uses.
+    pub topic: TopicKey,
+    pub index: i32,
+    pub error: Option<ResponseError>,
+    pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
+    pub log_start_offset: Offset,
+    /// The last epoch that the fetcher shares with this log, and where it ends here.
+    pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
+    /// Whether the list of aborted transactions is present, as under `read_committed`, or null.
+    pub lists_aborted_transactions: bool,
+    /// The size of all of `records`.
+    pub records_bytes: usize,
+    pub records: Records,
+}
+
+/// A stretch of a response frame.
+#[derive(Debug)]
+pub enum Part<Piece> {
+    Encoded(Bytes),
+    Records(Piece),
+}
+
+impl<Records: IntoIterator> FetchResponse<Records> {
+    /// Hands the whole frame to `send`, part by part. Nothing is handed over on an error.
+    pub fn encode(
+        self,
+        request: &Request,
+        mut send: impl FnMut(Part<Records::Item>),
+    ) -> Result<(), BadRequest> {
+        let mut writer = request.start_response(80 + 64 * self.partitions.len());
+        let throttle_time_ms = 0;
+        writer.i32(throttle_time_ms);
+        if request.version >= FIRST_WITH_SESSIONS {
+            writer.error_code(self.error);
+            writer.i32(self.session_id);
+        }
+        let mut records_positions = smallvec::SmallVec::<[usize; 16]>::new();
+        records_positions.reserve(self.partitions.len());
+        let topics = || self.partitions.chunk_by(|first, second| first.topic == second.topic);
+        writer.length(topics().count());
+        for partitions in topics() {
+            writer.topic(&partitions[0].topic);
+            writer.length(partitions.len());
+            for partition in partitions {
+                partition.write_before_records(request.version, &mut writer);
+                records_positions.push(writer.buffer.len());
+                partition.write_after_records(request.version, &mut writer);
+            }
+            writer.no_tagged_fields();
+        }
+        writer.no_tagged_fields();
+
+        let records_bytes = self.partitions.iter().map(|partition| partition.records_bytes).sum();
+        let mut encoded = request.finish_response(writer, records_bytes)?;
+        let mut sent_bytes = 0;
+        for (partition, position) in self.partitions.into_iter().zip(records_positions) {
+            if partition.records_bytes > 0 {
+                send(Part::Encoded(encoded.split_to(position - sent_bytes)));
+                sent_bytes = position;
+                partition.records.into_iter().for_each(|piece| send(Part::Records(piece)));
+            }
+        }
+        if !encoded.is_empty() {
+            send(Part::Encoded(encoded));
+        }
+        Ok(())
+    }
+}
+
+impl<Records> FetchedPartition<Records> {
+    fn write_before_records(&self, version: i16, writer: &mut Writer) {
+        writer.i32(self.index);
+        writer.error_code(self.error);
+        writer.i64(self.high_watermark.0);
+        writer.i64(self.last_stable_offset.0);
+        if version >= FIRST_WITH_LOG_START {
+            writer.i64(self.log_start_offset.0);
+        }
+        if self.lists_aborted_transactions {
+            writer.length(0);
+        } else {
+            writer.null_array();
+        }
+        if version >= FIRST_WITH_READ_REPLICA {
+            let no_preferred_replica = -1;
+            writer.i32(no_preferred_replica);
+        }
+        writer.length(self.records_bytes);
+    }
+
+    fn write_after_records(&self, version: i16, writer: &mut Writer) {
+        match self.diverging_epoch {
+            Some((epoch, end_offset)) if version >= FIRST_WITH_DIVERGING_EPOCH => {
+                let (tagged_fields, tag, field_bytes) = (1, 0, 4 + 8 + 1);
+                writer.varint(tagged_fields);
+                writer.varint(tag);
+                writer.varint(field_bytes);
+                writer.i32(epoch.0);
+                writer.i64(end_offset.0);
+                writer.no_tagged_fields();
+            }
+            _ => writer.no_tagged_fields(),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The protocol's primitive types. A flexible version writes lengths as varints, one too high so
+//! that zero can mean null, and ends each struct with tagged fields.
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::{SIZE_PREFIX_BYTES, TopicKey};
+
+/// Why bytes cannot be read.
+pub(super) type Malformed = &'static str;
+
+const CUT_SHORT: Malformed = "it ends in the middle of a field";
+
+pub(super) struct Reader<'a> {
+    source: &'a Bytes,
+    rest: &'a [u8],
+    pub flexible: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: &'a Bytes, flexible: bool) -> Self {
+        Self { source, rest: source, flexible }
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    pub fn fixed<const BYTES: usize>(&mut self) -> Result<[u8; BYTES], Malformed> {
+        let (field, rest) = self.rest.split_first_chunk().ok_or(CUT_SHORT)?;
+        self.rest = rest;
+        Ok(*field)
+    }
+
+    pub fn i16(&mut self) -> Result<i16, Malformed> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub fn i32(&mut self) -> Result<i32, Malformed> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    fn varint(&mut self) -> Result<usize, Malformed> {
+        let mut value = 0;
+        for shift in (0..35).step_by(7) {
+            let [byte] = self.fixed()?;
+            value |= usize::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err("a varint is longer than five bytes")
+    }
+
+    fn take(&mut self, bytes: usize) -> Result<&'a [u8], Malformed> {
+        self.rest.split_off(..bytes).ok_or(CUT_SHORT)
+    }
+
+    fn length(&mut self) -> Result<Option<usize>, Malformed> {
+        Ok(if self.flexible { self.varint()?.checked_sub(1) } else { self.i32()?.try_into().ok() })
+    }
+
+    pub fn array_length(&mut self) -> Result<usize, Malformed> {
+        match self.length()? {
+            Some(length) if length <= self.remaining() => Ok(length),
+            Some(_) => Err("an array claims more elements than there are bytes"),
+            None => Err("an array is null"),
+        }
+    }
+
+    /// Null reads as empty.
+    pub fn bytes(&mut self) -> Result<Bytes, Malformed> {
+        let length = self.length()?.unwrap_or(0);
+        Ok(self.source.slice_ref(self.take(length)?))
+    }
+
+    /// As in Kafka, bytes that are not UTF-8 become replacement characters.
+    pub fn string(&mut self) -> Result<Option<StrBytes>, Malformed> {
+        let length = if self.flexible { self.length()? } else { self.i16()?.try_into().ok() };
+        let Some(length) = length else { return Ok(None) };
+        let bytes = self.take(length)?;
+        let text = StrBytes::from_utf8(self.source.slice_ref(bytes))
+            .unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned().into());
+        if text.len() > i16::MAX as usize {
+            return Err("a string is longer than 32767 bytes");
+        }
+        Ok(Some(text))
+    }
+
+    pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        if self.flexible {
+            for _ in 0..self.varint()? {
+                self.varint()?;
+                let bytes = self.varint()?;
+                self.take(bytes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes one response frame.
+pub(super) struct Writer {
+    pub buffer: Vec<u8>,
+    flexible: bool,
+}
+
+impl Writer {
+    /// Begins with the size prefix, still blank, and the response header.
+    pub fn new(correlation_id: i32, flexible: bool, body_capacity: usize) -> Self {
+        let buffer = Vec::with_capacity(SIZE_PREFIX_BYTES + 5 + body_capacity);
+        let mut writer = Self { buffer, flexible };
+        writer.i32(0);
+        writer.i32(correlation_id);
+        writer.no_tagged_fields();
+        writer
+    }
+
+    /// Fills in the size prefix. `spliced_bytes` belong to the frame but not to this buffer.
+    pub fn finish(mut self, spliced_bytes: usize) -> Option<Bytes> {
+        let size = i32::try_from(self.buffer.len() - SIZE_PREFIX_BYTES + spliced_bytes).ok()?;
+        self.buffer[..SIZE_PREFIX_BYTES].copy_from_slice(&size.to_be_bytes());
+        Some(self.buffer.into())
+    }
+
+    pub fn i32(&mut self, value: i32) {
+        self.buffer.extend_from_slice(&value.to_be_bytes());
+    }
+
+    pub fn i64(&mut self, value: i64) {
+        self.buffer.extend_from_slice(&value.to_be_bytes());
+    }
+
+    pub fn error_code(&mut self, error: Option<ResponseError>) {
+        self.buffer.extend_from_slice(&error.map_or(0, |error| error.code()).to_be_bytes());
+    }
+
+    pub fn varint(&mut self, mut value: usize) {
+        while value >= 0x80 {
+            self.buffer.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.buffer.push(value as u8);
+    }
+
+    /// Of an array or of bytes.
+    pub fn length(&mut self, length: usize) {
+        if self.flexible { self.varint(length + 1) } else { self.i32(length as i32) }
+    }
+
+    pub fn null_array(&mut self) {
+        if self.flexible { self.varint(0) } else { self.i32(-1) }
+    }
+
+    /// Cuts text that is too long for the protocol, which only an error message can be.
+    pub fn string(&mut self, text: Option<&str>) {
+        let text = text.map(|text| &text[..text.floor_char_boundary(i16::MAX as usize)]);
+        if self.flexible {
+            self.varint(text.map_or(0, |text| text.len() + 1));
+        } else {
+            self.buffer.put_i16(text.map_or(-1, |text| text.len() as i16));
+        }
+        if let Some(text) = text {
+            self.buffer.extend_from_slice(text.as_bytes());
+        }
+    }
+
+    pub fn topic(&mut self, topic: &TopicKey) {
+        match topic {
+            TopicKey::Name(name) => self.string(Some(name)),
+            TopicKey::Id(id) => self.buffer.extend_from_slice(id.0.as_bytes()),
+        }
+    }
+
+    pub fn no_tagged_fields(&mut self) {
+        if self.flexible {
+            self.buffer.push(0);
+        }
+    }
+}
