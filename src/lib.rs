@@ -16,7 +16,7 @@ pub mod protocol;
 pub mod record;
 
 // Tasks, time, memory, files and sockets, on Linux or simulated.
-// pub mod runtime;
+pub mod runtime;
 
 // Journal, tail cache, segments, indexes, producer state and recovery.
 // pub mod storage;

@@ -1,0 +1,88 @@
+//! Files and directories.
+//!
+//! Written bytes and a file's length survive a power cut only once they are flushed. A name that
+//! was made, changed or removed does so only after [`sync_dir`] on the directory that holds it.
+
+use std::io;
+use std::path::Path;
+
+use bytes::Bytes;
+
+pub use super::chosen::fs::{
+    File, Lock, create_dir, list_dir, remove_dir_all, remove_file, rename, space,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Through the page cache. Also opens a directory.
+    Read,
+    /// Reads and writes through the page cache. Creates a missing file.
+    Write,
+    /// Writes whole blocks from [`Chunk`](super::Chunk)s, past the page cache. Creates a missing file.
+    DirectWrite,
+}
+
+/// Whether a write returns only when its own bytes would survive a power cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flush {
+    Yes,
+    No,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DirEntry {
+    pub name: String,
+    pub is_dir: bool,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub available_bytes: u64,
+}
+
+pub fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+pub async fn sync_dir(path: &Path) -> io::Result<()> {
+    File::open(path, Mode::Read).await?.flush().await
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a directory and its missing ancestors, durably.
+pub async fn ensure_dir(path: &Path) -> io::Result<()> {
+    match create_dir(path).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && parent(path) != path => {
+            Box::pin(ensure_dir(parent(path))).await?;
+            create_dir(path).await?;
+        }
+        // Whoever made it may have died before flushing its name.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        result => result?,
+    }
+    sync_dir(parent(path)).await
+}
+
+pub async fn read_file(path: &Path) -> io::Result<Bytes> {
+    let file = File::open(path, Mode::Read).await?;
+    file.read_at(0, file.size()? as usize).await
+}
+
+/// Gives a file new contents, durably. A crash leaves the old contents or the new, and perhaps a
+/// file whose name has `.tmp` added.
+pub async fn replace_file(path: &Path, contents: Bytes) -> io::Result<()> {
+    let temporary = path.with_added_extension("tmp");
+    let file = File::open(&temporary, Mode::Write).await?;
+    if file.size()? > 0 {
+        file.set_size(0).await?;
+    }
+    file.write_at(0, vec![contents], Flush::No).await?;
+    file.flush().await?;
+    rename(&temporary, path).await?;
+    sync_dir(parent(path)).await
+}

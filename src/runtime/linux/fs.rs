@@ -1,0 +1,191 @@
+//! Files through the shard's ring. Calls that the ring lacks in Linux 6.1 run on a thread pool.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use blocking::unblock;
+use bytes::Bytes;
+use io_uring::{opcode, squeue, types};
+use nix::libc;
+
+use super::reactor;
+use super::ring::{Operation, Outgoing};
+use crate::runtime::fs::{DirEntry, Flush, Mode, Space};
+
+/// The most that one read asks for; the kernel moves just under 2 GiB at a time.
+const READ_BYTES: usize = 1 << 30;
+
+pub struct File(pub(super) Arc<std::fs::File>);
+
+impl File {
+    pub async fn open(path: &Path, mode: Mode) -> io::Result<Self> {
+        let path = CString::new(path.as_os_str().as_bytes())?;
+        let flags = libc::O_CLOEXEC
+            | match mode {
+                Mode::Read => libc::O_RDONLY,
+                Mode::Write => libc::O_RDWR | libc::O_CREAT,
+                Mode::DirectWrite => libc::O_WRONLY | libc::O_CREAT | libc::O_DIRECT,
+            };
+        let open = opcode::OpenAt::new(types::Fd(libc::AT_FDCWD), path.as_ptr());
+        // SAFETY: the resources hold the path.
+        let opening = unsafe { Operation::start(open.flags(flags).mode(0o640).build(), path) };
+        let descriptor = opening.yielding_descriptor().await.0.count()?;
+        // SAFETY: the kernel has just made this descriptor for us.
+        Ok(Self(Arc::new(unsafe { std::fs::File::from_raw_fd(descriptor as i32) })))
+    }
+
+    pub(super) fn descriptor(&self) -> types::Fd {
+        types::Fd(self.0.as_raw_fd())
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.
+    pub async fn read_at(&self, position: u64, length: usize) -> io::Result<Bytes> {
+        let mut buffer = Vec::<u8>::with_capacity(length);
+        while buffer.len() < length {
+            let wanted = (length - buffer.len()).min(READ_BYTES) as u32;
+            let target = buffer.spare_capacity_mut().as_mut_ptr().cast();
+            let read = opcode::Read::new(self.descriptor(), target, wanted);
+            let read = read.offset(position + buffer.len() as u64).build();
+            let completion;
+            // SAFETY: the resources hold the descriptor and the buffer.
+            (completion, (_, buffer)) =
+                unsafe { Operation::start(read, (self.0.clone(), buffer)) }.await;
+            match completion.count()? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                // SAFETY: the kernel has filled this many more bytes.
+                count => unsafe { buffer.set_len(buffer.len() + count) },
+            }
+        }
+        Ok(buffer.into())
+    }
+
+    /// Writes all the pieces, one after another.
+    pub async fn write_at(
+        &self,
+        mut position: u64,
+        pieces: Vec<Bytes>,
+        flush: Flush,
+    ) -> io::Result<()> {
+        let mut outgoing = Outgoing::new(pieces);
+        while !outgoing.is_empty() {
+            let vectors = outgoing.vectors();
+            let write =
+                opcode::Writev::new(self.descriptor(), vectors.as_ptr(), vectors.len() as u32)
+                    .offset(position)
+                    .rw_flags(if flush == Flush::Yes { libc::RWF_DSYNC } else { 0 })
+                    .build();
+            let completion;
+            // SAFETY: the resources hold the descriptor, the vectors and the pieces.
+            (completion, (_, outgoing)) =
+                unsafe { Operation::start(write, (self.0.clone(), outgoing)) }.await;
+            position += outgoing.advance(completion)? as u64;
+        }
+        Ok(())
+    }
+
+    /// Makes the file's length and every completed write durable.
+    pub async fn flush(&self) -> io::Result<()> {
+        self.run(opcode::Fsync::new(self.descriptor()).build()).await
+    }
+
+    /// Reserves room for the first `size` bytes. A shorter file grows, and reads as zeros there.
+    pub async fn allocate(&self, size: u64) -> io::Result<()> {
+        self.run(opcode::Fallocate::new(self.descriptor(), size).build()).await
+    }
+
+    pub async fn set_size(&self, size: u64) -> io::Result<()> {
+        let file = self.0.clone();
+        unblock(move || file.set_len(size)).await
+    }
+
+    async fn run(&self, without_buffers: squeue::Entry) -> io::Result<()> {
+        // SAFETY: the entry refers only to the descriptor.
+        unsafe { Operation::start(without_buffers, self.0.clone()) }.await.0.count().map(drop)
+    }
+}
+
+/// An exclusive lock on a file, held until the process ends.
+#[derive(Clone)]
+pub struct Lock(Arc<std::fs::File>);
+
+impl Lock {
+    /// `None` if another process holds it. Creates a missing file.
+    pub async fn try_take(path: &Path) -> io::Result<Option<Self>> {
+        let File(file) = File::open(path, Mode::Write).await?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(std::fs::TryLockError::WouldBlock) => Ok(None),
+            Err(std::fs::TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// A ring's writes may land after its process has been killed. Once the ring itself holds the
+    /// locks, the next process cannot take them before that. Call it once on each shard.
+    pub fn hold_while_this_shard_writes(locks: &[Self]) -> io::Result<()> {
+        let descriptors: Vec<_> = locks.iter().map(|lock| lock.0.as_raw_fd()).collect();
+        reactor::with_ring(|ring| ring.submitter().register_files(&descriptors))
+    }
+}
+
+async fn on_path<T: Send + 'static>(
+    path: &Path,
+    call: fn(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let path = path.to_owned();
+    unblock(move || call(path)).await
+}
+
+pub async fn create_dir(path: &Path) -> io::Result<()> {
+    on_path(path, std::fs::create_dir).await
+}
+
+pub async fn remove_file(path: &Path) -> io::Result<()> {
+    on_path(path, std::fs::remove_file).await
+}
+
+pub async fn remove_dir_all(path: &Path) -> io::Result<()> {
+    on_path(path, std::fs::remove_dir_all).await
+}
+
+pub async fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let (from, to) = (from.to_owned(), to.to_owned());
+    unblock(move || std::fs::rename(from, to)).await
+}
+
+/// Sorted by name.
+pub async fn list_dir(path: &Path) -> io::Result<Vec<DirEntry>> {
+    on_path(path, |path| {
+        let mut entries = Vec::new();
+        for entry in std::fs::read_dir(path)? {
+            let entry = entry?;
+            let metadata = match std::fs::metadata(entry.path()) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                result => result?,
+            };
+            let name = entry.file_name().to_string_lossy().into_owned();
+            entries.push(DirEntry { name, is_dir: metadata.is_dir(), size: metadata.len() });
+        }
+        entries.sort();
+        Ok(entries)
+    })
+    .await
+}
+
+pub async fn space(path: &Path) -> io::Result<Space> {
+    on_path(path, |path| {
+        let volume = nix::sys::statvfs::statvfs(&path)?;
+        Ok(Space {
+            total_bytes: volume.blocks() * volume.fragment_size(),
+            available_bytes: volume.blocks_available() * volume.fragment_size(),
+        })
+    })
+    .await
+}

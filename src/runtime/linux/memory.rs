@@ -1,0 +1,219 @@
+//! Block-aligned memory that can be written to disk and sent to sockets without a copy.
+
+use std::alloc::{self, Layout};
+use std::num::NonZeroUsize;
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
+
+use crate::runtime::BLOCK_BYTES;
+
+/// Chunks of one size, from a region on huge pages whose memory is touched only as it is used.
+#[derive(Clone)]
+pub struct ChunkPool(Arc<Region>);
+
+struct Region {
+    start: Address,
+    chunk_bytes: usize,
+    capacity: usize,
+    free: Mutex<Free>,
+    in_use: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Free {
+    /// The last one returned is taken first, as it is the likeliest to be in a CPU cache.
+    returned: Vec<Address>,
+    ever_taken: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Address(NonNull<u8>);
+
+// SAFETY: it points to plain bytes, and `Chunk` keeps its one writer apart from the readers.
+unsafe impl Send for Address {}
+// SAFETY: as above.
+unsafe impl Sync for Address {}
+
+impl ChunkPool {
+    pub fn new(chunk_bytes: usize, capacity: usize) -> std::io::Result<Self> {
+        assert!(chunk_bytes.is_multiple_of(BLOCK_BYTES));
+        let length = NonZeroUsize::new(chunk_bytes * capacity).expect("a pool holds a chunk");
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
+        // SAFETY: a new private mapping touches nothing that exists.
+        let start = unsafe { mmap_anonymous(None, length, access, flags) }?;
+        // SAFETY: advice on our own mapping. A kernel without huge pages declines it.
+        let _ = unsafe { madvise(start, length.get(), MmapAdvise::MADV_HUGEPAGE) };
+        let (free, in_use) = Default::default();
+        Ok(Self(Arc::new(Region {
+            start: Address(start.cast()),
+            chunk_bytes,
+            capacity,
+            free,
+            in_use,
+        })))
+    }
+
+    /// Never fails: past its capacity the pool borrows from the heap. The caller keeps to the budget.
+    pub fn take(&self) -> Chunk {
+        let region = &self.0;
+        region.in_use.fetch_add(1, Ordering::Relaxed);
+        let mut free = region.lock();
+        let start = free.returned.pop().unwrap_or_else(|| {
+            if free.ever_taken == region.capacity {
+                // SAFETY: the layout's size is not zero.
+                let start = NonNull::new(unsafe { alloc::alloc(region.layout()) });
+                return Address(
+                    start.unwrap_or_else(|| alloc::handle_alloc_error(region.layout())),
+                );
+            }
+            free.ever_taken += 1;
+            // SAFETY: the chunk lies inside the mapping.
+            Address(unsafe { region.start.0.add((free.ever_taken - 1) * region.chunk_bytes) })
+        });
+        let lease = Arc::new(Lease { start, region: region.clone() });
+        Chunk { start, filled: 0, capacity: region.chunk_bytes, lease }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.0.in_use.load(Ordering::Relaxed) * self.0.chunk_bytes
+    }
+}
+
+impl Region {
+    fn lock(&self) -> std::sync::MutexGuard<'_, Free> {
+        self.free.lock().expect("nothing panics under this lock")
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::from_size_align(self.chunk_bytes, BLOCK_BYTES).expect("a chunk is small")
+    }
+
+    fn bytes(&self) -> usize {
+        self.chunk_bytes * self.capacity
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: every lease holds the region, so none is left.
+        unsafe { munmap(self.start.0.cast(), self.bytes()) }.expect("the mapping is ours");
+    }
+}
+
+/// Returns a chunk's memory once the chunk and all its slices are gone.
+struct Lease {
+    start: Address,
+    region: Arc<Region>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let region = &self.region;
+        region.in_use.fetch_sub(1, Ordering::Relaxed);
+        let distance = self.start.0.addr().get().wrapping_sub(region.start.0.addr().get());
+        if distance < region.bytes() {
+            region.lock().returned.push(self.start);
+        } else {
+            // SAFETY: `take` allocated it with this layout.
+            unsafe { alloc::dealloc(self.start.0.as_ptr(), region.layout()) };
+        }
+    }
+}
+
+/// An append-only buffer. What has been appended can be shared while more is added behind it.
+pub struct Chunk {
+    start: Address,
+    filled: usize,
+    capacity: usize,
+    lease: Arc<Lease>,
+}
+
+impl Chunk {
+    pub fn room(&self) -> usize {
+        self.capacity - self.filled
+    }
+
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.room());
+        // SAFETY: the range is inside the chunk, and no slice reaches past `filled`.
+        unsafe {
+            let end = self.start.0.as_ptr().add(self.filled);
+            end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        self.filled += bytes.len();
+    }
+
+    /// Appends zeros up to the end of the last block.
+    pub fn pad(&mut self) {
+        self.append(&[0; BLOCK_BYTES][..self.filled.next_multiple_of(BLOCK_BYTES) - self.filled]);
+    }
+
+    /// # Panics
+    /// If a slice of the chunk is alive.
+    pub fn overwrite(&mut self, position: usize, bytes: &[u8]) {
+        assert!(Arc::get_mut(&mut self.lease).is_some(), "the chunk is shared");
+        // SAFETY: these bytes are initialised, and nothing else refers to them.
+        let filled = unsafe { std::slice::from_raw_parts_mut(self.start.0.as_ptr(), self.filled) };
+        filled[position..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn share(&self, range: Range<usize>) -> Bytes {
+        assert!(range.start <= range.end && range.end <= self.filled);
+        Bytes::from_owner(Slice { lease: self.lease.clone(), range })
+    }
+}
+
+impl Deref for Chunk {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `filled` bytes are initialised, and only `&mut self` changes them.
+        unsafe { std::slice::from_raw_parts(self.start.0.as_ptr(), self.filled) }
+    }
+}
+
+struct Slice {
+    lease: Arc<Lease>,
+    range: Range<usize>,
+}
+
+impl AsRef<[u8]> for Slice {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the range was filled before it was shared, and is not written while it is.
+        unsafe {
+            let start = self.lease.start.0.as_ptr().add(self.range.start);
+            std::slice::from_raw_parts(start, self.range.len())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shared_memory_is_not_reused() {
+        let pool = ChunkPool::new(BLOCK_BYTES, 1).unwrap();
+        let mut first = pool.take();
+        first.append(b"kept");
+        let slice = first.share(0..4);
+        drop(first);
+
+        let mut second = pool.take();
+        second.append(b"over");
+        assert!(second.as_ptr().addr().is_multiple_of(BLOCK_BYTES));
+        assert_eq!((&slice[..], pool.used_bytes()), (&b"kept"[..], 2 * BLOCK_BYTES));
+
+        let address = slice.as_ptr();
+        drop((slice, second));
+        assert_eq!(pool.used_bytes(), 0);
+        assert_eq!(pool.take().as_ptr(), address);
+    }
+}

@@ -1,0 +1,109 @@
+//! Starting shards, and tasks on them.
+
+use std::thread::JoinHandle;
+
+use anyhow::{Context, anyhow, ensure};
+use futures::channel::oneshot;
+use glommio::{LocalExecutorBuilder, Placement};
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::ring::Ring;
+use super::{host, reactor};
+use crate::types::ShardId;
+
+/// What glommio insists on; a shard's rings take about half of it.
+const LOCKED_BYTES_PER_SHARD: u64 = 512 * 1024;
+
+/// Kernel threads for file operations that block. The default allows only four for each core.
+const KERNEL_WORKERS: u32 = 64;
+
+/// Runs a task on this shard until it or the shard ends.
+pub fn spawn(future: impl Future<Output = ()> + 'static) {
+    glommio::spawn_local(reactor::watched(future)).detach();
+}
+
+/// Starts a shard that lives until `main` returns. The result can be awaited on any other shard.
+pub fn spawn_shard<T, M>(
+    id: ShardId,
+    main: M,
+) -> impl Future<Output = anyhow::Result<T>> + use<T, M>
+where
+    T: Send + 'static,
+    M: AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+{
+    let (sender, receiver) = oneshot::channel();
+    let thread = start_thread(id, move || drop(sender.send(run_here(id, main))));
+    async move {
+        thread?;
+        receiver.await.map_err(|_| anyhow!("shard {id} panicked"))?
+    }
+}
+
+/// Runs the first shard, and blocks until `main` returns.
+pub fn run<T: Send + 'static>(
+    main: impl AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let thread = start_thread(ShardId(0), move || run_here(ShardId(0), main))?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn start_thread<T: Send + 'static>(
+    id: ShardId,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> anyhow::Result<JoinHandle<T>> {
+    let builder = std::thread::Builder::new().name(format!("shard-{id}")).stack_size(8 << 20);
+    builder.spawn(body).with_context(|| format!("cannot start a thread for shard {id}"))
+}
+
+fn run_here<T>(id: ShardId, main: impl AsyncFnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    host::check_page_size()?;
+    let (locked_limit, _) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
+    ensure!(locked_limit >= LOCKED_BYTES_PER_SHARD, explain(libc::ENOMEM));
+    let cores = host::cores();
+    let core = cores[id.0 % cores.len()];
+
+    let ring = Ring::new().map_err(ring_failure)?;
+    ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS, 0])?;
+    // SAFETY: an all-zero set is valid, and `core` came out of a set of the same size.
+    let affinity = unsafe {
+        let mut affinity = std::mem::zeroed();
+        libc::CPU_SET(core, &mut affinity);
+        affinity
+    };
+    ring.submitter().register_iowq_aff(&affinity)?;
+    reactor::install(ring)?;
+
+    // glommio's own rings carry nothing but its preemption timer.
+    let builder = LocalExecutorBuilder::new(Placement::Fixed(core)).io_memory(0);
+    let executor = builder.make().map_err(|error| ring_failure(error.into()))?;
+    executor.run(reactor::watched(async {
+        spawn(reactor::answer_doorbell());
+        glommio::spawn_local(reactor::drive()).detach();
+        let result = main().await;
+        reactor::stop();
+        result
+    }))
+}
+
+fn ring_failure(error: std::io::Error) -> anyhow::Error {
+    let explanation = explain(error.raw_os_error().unwrap_or_default());
+    anyhow::Error::new(error).context(explanation)
+}
+
+fn explain(code: i32) -> String {
+    match code {
+        libc::ENOMEM => format!(
+            "too little locked memory for io_uring: allow {} KiB for each shard, with `ulimit -l` \
+             or systemd's LimitMEMLOCK",
+            LOCKED_BYTES_PER_SHARD / 1024
+        ),
+        libc::EPERM | libc::EACCES => "io_uring is forbidden: set the sysctl \
+             kernel.io_uring_disabled to 0, and allow the io_uring calls in any seccomp profile"
+            .into(),
+        libc::ENOSYS | libc::EINVAL => "io_uring is missing or too old: use Linux 6.1 or later, \
+             and allow the io_uring calls in any seccomp profile"
+            .into(),
+        _ => "cannot set up io_uring".into(),
+    }
+}
