@@ -6,6 +6,8 @@
 
 pub mod fs;
 pub mod linux;
+#[cfg(test)]
+pub mod simulated;
 
 use std::hash::BuildHasher;
 use std::pin::pin;
@@ -15,7 +17,10 @@ use std::time::Duration;
 use foldhash::fast::FixedState;
 use futures::future::{Either, poll_fn, select};
 
+#[cfg(not(test))]
 use linux as chosen;
+#[cfg(test)]
+use simulated as chosen;
 
 pub use chosen::host::{core_count, host_name, memory_limit_bytes, random_u64, wall_clock_ms};
 pub use chosen::net::{Listener, Socket, resolve};
