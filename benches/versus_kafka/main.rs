@@ -1,0 +1,91 @@
+//! Hotspool against Apache Kafka on one core. `docs/benchmarks.md` describes the method.
+
+mod broker;
+mod cgroup;
+mod lifecycle;
+mod load;
+mod meter;
+mod options;
+mod perf_test;
+mod report;
+mod rows;
+mod sample;
+mod speed;
+mod topic;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
+
+use crate::broker::{Product, Setup};
+use crate::cgroup::Cgroup;
+use crate::options::Options;
+use crate::report::Report;
+use crate::rows::Row;
+
+const BROKER_CORE: usize = 0;
+const GENERATOR_CORE: usize = 1;
+const INSTALL_KAFKA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/install-kafka");
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if options.brokers.contains(&Product::Kafka) || options.rows().contains(&Row::PerfTest) {
+        harness::output_of(&mut Command::new(INSTALL_KAFKA))?;
+    }
+    let mut core = CpuSet::new();
+    core.set(GENERATOR_CORE)?;
+    sched_setaffinity(Pid::this(), &core).context("the benchmark needs cores 0 and 1")?;
+
+    let cgroup = Cgroup::create()?;
+    let mut report = Report::default();
+    let outcome = options.brokers.iter().try_for_each(|&product| {
+        measure(Setup { product, shards: 1, options: &options, cgroup: &cgroup }, &mut report)
+    });
+    // What was measured before a failure is still worth having.
+    print!("{report}");
+    outcome
+}
+
+fn measure(setup: Setup, report: &mut Report) -> Result<()> {
+    let (lifecycle, speed): (Vec<_>, Vec<_>) =
+        setup.options.rows().into_iter().partition(|row| row.is_lifecycle());
+    let (two_shards, one_shard): (Vec<_>, Vec<_>) =
+        speed.into_iter().partition(|row| row.on_one_shard().is_some());
+    measure_speed(setup, &one_shard, report)?;
+    if setup.product == Product::Hotspool {
+        measure_speed(Setup { shards: 2, ..setup }, &two_shards, report)?;
+    }
+    for row in lifecycle {
+        let facts = match row {
+            Row::Crash => setup.start()?.attend(lifecycle::crash),
+            Row::Idle => setup.start()?.attend(lifecycle::idle),
+            _ => lifecycle::start(setup),
+        };
+        report.add_facts(setup.product, row, facts.with_context(|| failure(setup, row))?);
+    }
+    Ok(())
+}
+
+/// One process serves all of `rows`, so that a JVM is warmed only once.
+fn measure_speed(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    setup.start()?.attend(|broker| {
+        if setup.product == Product::Kafka {
+            speed::warm_up_jvm(broker, rows)?;
+        }
+        for &row in rows {
+            let measured = speed::measure(broker, row).with_context(|| failure(setup, row))?;
+            report.add_speed(setup.product, row, measured);
+        }
+        Ok(())
+    })
+}
+
+fn failure(setup: Setup, row: Row) -> String {
+    format!("{} failed on {row}", setup.product)
+}

@@ -1,0 +1,110 @@
+//! What can be measured, and the load of each row.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use harness::Codec;
+
+use crate::load::{MOST_IN_FLIGHT, Shape};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Row {
+    Bulk,
+    Default,
+    Keyed,
+    Chatty,
+    Lz4,
+    Zstd,
+    FanOut,
+    CatchUp,
+    Latency,
+    PerfTest,
+    KeyedTwoShards,
+    FanOutTwoShards,
+    Start,
+    Crash,
+    Idle,
+}
+
+pub const BULK: Shape = Shape {
+    partitions: 16,
+    producers: 4,
+    requests_in_flight: MOST_IN_FLIGHT,
+    batches_per_request: 1,
+    records_per_batch: 512,
+    value_bytes: 1024,
+    keyed: false,
+    codec: Codec::None,
+    requests_per_second: None,
+    consumers: 0,
+};
+
+const DEFAULT: Shape = Shape {
+    partitions: 100,
+    batches_per_request: 8,
+    records_per_batch: 148,
+    value_bytes: 100,
+    ..BULK
+};
+
+pub const KEYED: Shape = Shape {
+    partitions: 1000,
+    producers: 50,
+    batches_per_request: 100,
+    records_per_batch: 2,
+    value_bytes: 256,
+    keyed: true,
+    ..BULK
+};
+
+const CHATTY: Shape =
+    Shape { producers: 200, requests_in_flight: 1, records_per_batch: 1, value_bytes: 100, ..BULK };
+
+const LZ4: Shape = Shape { records_per_batch: 128, value_bytes: 256, codec: Codec::Lz4, ..DEFAULT };
+
+const FAN_OUT: Shape = Shape {
+    partitions: 100,
+    records_per_batch: 4,
+    requests_per_second: Some(1000),
+    consumers: 10,
+    ..BULK
+};
+
+const LATENCY: Shape =
+    Shape { records_per_batch: 1, requests_per_second: Some(5000), consumers: 1, ..BULK };
+
+impl Row {
+    /// The load that the generator puts on the broker for this row, or the nearest to it.
+    pub fn shape(self) -> Shape {
+        match self {
+            Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
+            Self::Default | Self::PerfTest => DEFAULT,
+            Self::Keyed | Self::KeyedTwoShards | Self::Idle => KEYED,
+            Self::Chatty => CHATTY,
+            Self::Lz4 => LZ4,
+            Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
+            Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
+            Self::Latency => LATENCY,
+        }
+    }
+
+    /// For a row that runs on two shards, the same on one.
+    pub fn on_one_shard(self) -> Option<Self> {
+        match self {
+            Self::KeyedTwoShards => Some(Self::Keyed),
+            Self::FanOutTwoShards => Some(Self::FanOut),
+            _ => None,
+        }
+    }
+
+    /// Whether the row is about a broker's life rather than its speed.
+    pub fn is_lifecycle(self) -> bool {
+        matches!(self, Self::Start | Self::Crash | Self::Idle)
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

@@ -1,0 +1,152 @@
+//! The rows that measure speed: a warm-up until the figure is flat, then the runs.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::broker::Broker;
+use crate::load::{Bound, Generator, Shape};
+use crate::rows::{BULK, Row};
+use crate::sample::{Sample, Work};
+use crate::topic::Topic;
+use crate::{meter, perf_test, report};
+
+/// The most that one topic is given, lead-in aside.
+const RUN_BYTES: u64 = 6_000_000_000;
+const CATCH_UP_BYTES: u64 = 4_000_000_000;
+/// Unmeasured load on a new topic, which pays for its files and producer states.
+const LEAD_IN: Duration = Duration::from_millis(500);
+const WARM_UP_SLICE: Duration = Duration::from_secs(1);
+/// A figure is flat when two slices in a row beat the best before them by less than this share,
+/// and the JVM's compilers took less than this share of the last one.
+const FLAT_SHARE: f64 = 0.03;
+
+pub struct Measured {
+    pub median: Sample,
+    /// False if the warm-up ran out of time first.
+    pub flat: bool,
+}
+
+/// Shows a JVM the load of every row before any is measured, so that no row pays for the
+/// recompilation that a new kind of request causes.
+pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
+    let share = broker.setup.options.jvm_warm_up / rows.len() as u32;
+    for row in rows {
+        eprintln!("Warming up on {row}");
+        let mut trial = Trial::begin(broker, row.shape())?;
+        let mut loaded = LEAD_IN;
+        while loaded < share {
+            loaded += Duration::from_secs_f64(trial.measure(broker, share - loaded)?.load_seconds);
+        }
+        trial.topic.delete(broker)?;
+    }
+    Ok(())
+}
+
+pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
+    let options = broker.setup.options;
+    match row {
+        Row::CatchUp => {
+            let topic = Topic::create(broker, BULK.partitions)?;
+            topic.generator(broker, BULK)?.run(Bound::bytes(options.scaled(CATCH_UP_BYTES)))?;
+            broker.empty_own_cache()?;
+            let flat = warm_up(broker, row, || catch_up(broker, &topic))?;
+            let median = median_of_runs(broker, row, || catch_up(broker, &topic))?;
+            topic.delete(broker)?;
+            Ok(Measured { median, flat })
+        }
+        Row::PerfTest => {
+            let flat = warm_up(broker, row, || perf_test::run(broker))?;
+            let median = median_of_runs(broker, row, || perf_test::run(broker))?;
+            Ok(Measured { median, flat })
+        }
+        _ => {
+            let mut trial = Trial::begin(broker, row.shape())?;
+            let flat = warm_up(broker, row, || trial.measure(broker, WARM_UP_SLICE))?;
+            trial.topic.delete(broker)?;
+            let median = median_of_runs(broker, row, || {
+                let mut trial = Trial::begin(broker, row.shape())?;
+                let sample = trial.measure(broker, options.seconds)?;
+                trial.topic.delete(broker)?;
+                Ok(sample)
+            })?;
+            Ok(Measured { median, flat })
+        }
+    }
+}
+
+/// Returns whether the figure became flat.
+fn warm_up(broker: &Broker, row: Row, mut slice: impl FnMut() -> Result<Sample>) -> Result<bool> {
+    let mut figures = Vec::new();
+    let mut loaded_seconds = 0.0;
+    while loaded_seconds < broker.setup.options.warm_up.as_secs_f64() {
+        let compiled_before = meter::compiler_seconds(broker.pid())?;
+        let sample = slice()?;
+        let compiled = meter::compiler_seconds(broker.pid())? - compiled_before;
+        let compiling = compiled / sample.load_seconds;
+        report::progress(broker.setup.product, row, "warm-up", &sample);
+        loaded_seconds += sample.load_seconds;
+        figures.push(sample.records_per_cpu_second);
+        let best = |figures: &[f64]| figures.iter().copied().fold(0.0, f64::max);
+        let (earlier, latest) = figures.split_at(figures.len().saturating_sub(2));
+        if best(latest) < best(earlier) * (1.0 + FLAT_SHARE) && compiling < FLAT_SHARE {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn median_of_runs(broker: &Broker, row: Row, run: impl Fn() -> Result<Sample>) -> Result<Sample> {
+    let mut samples = Vec::new();
+    for number in 1..=broker.setup.options.runs {
+        let sample = run()?;
+        report::progress(broker.setup.product, row, &format!("run {number}"), &sample);
+        samples.push(sample);
+    }
+    Ok(Sample::median(&samples))
+}
+
+fn catch_up(broker: &Broker, topic: &Topic) -> Result<Sample> {
+    topic.evict(broker)?;
+    broker.setup.cgroup.fill_page_cache()?;
+    let mut generator = topic.generator(broker, Shape { producers: 0, consumers: 1, ..BULK })?;
+    let (tally, cost) = meter::measure(broker.pid(), || generator.run(Bound::bytes(0)))?;
+    ensure!(
+        cost.disk_read_bytes >= tally.delivered_bytes / 100 * 95,
+        "some of the data was cached: {} bytes were delivered, but only {} read from disk",
+        tally.delivered_bytes,
+        cost.disk_read_bytes
+    );
+    Ok(Sample::new(Work::from(&tally), &cost))
+}
+
+/// A topic with its clients connected, ready to be measured.
+struct Trial {
+    shape: Shape,
+    topic: Topic,
+    generator: Generator,
+    room_bytes: u64,
+}
+
+impl Trial {
+    fn begin(broker: &Broker, shape: Shape) -> Result<Self> {
+        let topic = Topic::create(broker, shape.partitions)?;
+        let mut generator = topic.generator(broker, shape)?;
+        broker.setup.cgroup.fill_page_cache()?;
+        let room_bytes = broker.setup.options.scaled(RUN_BYTES);
+        generator.run(Bound { duration: LEAD_IN, bytes: room_bytes / 10 })?;
+        Ok(Self { shape, topic, generator, room_bytes })
+    }
+
+    /// A topic that has had its bytes is replaced first.
+    fn measure(&mut self, broker: &Broker, duration: Duration) -> Result<Sample> {
+        if self.room_bytes == 0 {
+            self.topic.delete(broker)?;
+            *self = Self::begin(broker, self.shape)?;
+        }
+        let bound = Bound { duration, bytes: self.room_bytes };
+        let (tally, cost) = meter::measure(broker.pid(), || self.generator.run(bound))?;
+        self.room_bytes = self.room_bytes.saturating_sub(tally.produced_bytes);
+        Ok(Sample::new(Work::from(&tally), &cost))
+    }
+}
