@@ -7,7 +7,7 @@
 pub mod types;
 
 // Pure: the table of settings.
-// pub mod config;
+pub mod config;
 
 // Pure: framing, the table of APIs, Produce decoding and Fetch encoding.
 pub mod protocol;

@@ -23,6 +23,12 @@ pub const MAX_PRODUCE_PARTITIONS: usize = 100_000;
 
 // Topics and settings
 
+/// The longest name or value of a dynamic setting, as in Kafka. A longer one gets INVALID_CONFIG.
+pub const MAX_SETTING_BYTES: usize = i16::MAX as usize;
+
+/// The most dynamic settings of one broker, or of the cluster. More get INVALID_CONFIG.
+pub const MAX_SETTINGS_PER_RESOURCE: usize = 1_000;
+
 /// How many deleted topics the metadata remembers, so that a broker that was down meanwhile removes
 /// their folders. It sets aside the folders of topics deleted before those.
 pub const REMEMBERED_TOPIC_DELETIONS: usize = 100_000;

@@ -1,0 +1,48 @@
+//! Settings: Kafka's names, types and defaults, what each does here, and how they are changed.
+//!
+//! `settings.table` lists every setting. A broker's value comes from the first of these that has
+//! one: the dynamic settings of this broker, those of the cluster, the file, the table. A topic's
+//! own settings go before all of them.
+
+mod alter;
+mod broker;
+mod describe;
+mod layers;
+mod listeners;
+mod properties;
+mod startup;
+mod table;
+mod topic;
+mod value;
+
+use std::collections::BTreeMap;
+
+pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
+pub use broker::BrokerConfig;
+pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_topic};
+pub use layers::Source;
+pub use listeners::Listener;
+pub use properties::parse_properties;
+pub use topic::{CompressionType, TimestampType, TopicConfig};
+pub use value::Kind;
+
+/// Values by name, as text.
+pub type Settings = BTreeMap<String, String>;
+
+/// Why settings were refused. The message never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ConfigError {
+    /// Kafka's INVALID_CONFIG, and every refusal of a start.
+    #[error("{0}")]
+    InvalidConfig(String),
+    /// Kafka's INVALID_REQUEST, which it gives for most bad changes to a broker's settings.
+    #[error("{0}")]
+    InvalidRequest(String),
+}
+
+/// A user's text for a message: quoted, escaped and cut short.
+fn quoted(text: &str) -> String {
+    const SHOWN_BYTES: usize = 200;
+    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}
