@@ -32,11 +32,11 @@ pub struct TopicConfig {
     pub segment_index_bytes: u64,
     pub index_interval_bytes: u64,
     pub max_message_bytes: usize,
+    pub max_decompressed_message_bytes: usize,
     pub min_insync_replicas: i32,
     pub compacted: bool,
     pub compression: CompressionType,
     pub gzip_level: i32,
-    pub lz4_level: i32,
     pub zstd_level: i32,
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
@@ -71,6 +71,7 @@ impl TopicConfig {
             segment_index_bytes: values.get("segment.index.bytes"),
             index_interval_bytes: values.get("index.interval.bytes"),
             max_message_bytes: values.get("max.message.bytes"),
+            max_decompressed_message_bytes: values.get("max.decompressed.message.bytes"),
             min_insync_replicas: values.get("min.insync.replicas"),
             compacted: items(&values.get::<String>("cleanup.policy")).any(|item| item == "compact"),
             compression: match values.text("compression.type").as_deref() {
@@ -82,7 +83,6 @@ impl TopicConfig {
                 _ => CompressionType::Producer,
             },
             gzip_level: values.get("compression.gzip.level"),
-            lz4_level: values.get("compression.lz4.level"),
             zstd_level: values.get("compression.zstd.level"),
             timestamp_type: match values.text("message.timestamp.type").as_deref() {
                 Some("LogAppendTime") => TimestampType::LogAppendTime,

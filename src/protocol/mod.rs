@@ -14,6 +14,8 @@ pub mod fetch;
 mod frame;
 pub mod produce;
 mod request;
+#[cfg(test)]
+pub(crate) mod tests;
 mod wire;
 
 use kafka_protocol::protocol::StrBytes;
@@ -22,6 +24,7 @@ pub use self::apis::{APIS, Api};
 pub use self::error::{ApiError, BadRequest};
 pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 pub use self::request::Request;
+pub(crate) use self::wire::write_unsigned_varint;
 use crate::types::TopicId;
 
 /// How Produce and Fetch refer to a topic: by name up to v12, by id from v13.

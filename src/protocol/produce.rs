@@ -46,6 +46,8 @@ pub struct PartitionData {
 pub struct Rejection {
     pub error: ApiError,
     pub record_errors: Vec<RecordError>,
+    /// Whether Kafka's reply to this refusal gives the partition's log start offset, and not -1.
+    pub reports_log_start: bool,
 }
 
 /// A record that caused its batch to be rejected.
@@ -66,7 +68,7 @@ pub struct PartitionResponse {
 
 impl From<ApiError> for Rejection {
     fn from(error: ApiError) -> Self {
-        Self { error, record_errors: Vec::new() }
+        Self { error, record_errors: Vec::new(), reports_log_start: false }
     }
 }
 

@@ -100,6 +100,14 @@ impl<'a> Reader<'a> {
     }
 }
 
+pub fn write_unsigned_varint(mut value: u64, output: &mut Vec<u8>) {
+    while value >= 0x80 {
+        output.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    output.push(value as u8);
+}
+
 /// Writes one response frame.
 pub(super) struct Writer {
     pub buffer: Vec<u8>,
@@ -136,12 +144,8 @@ impl Writer {
         self.buffer.extend_from_slice(&error.map_or(0, |error| error.code()).to_be_bytes());
     }
 
-    pub fn varint(&mut self, mut value: usize) {
-        while value >= 0x80 {
-            self.buffer.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.buffer.push(value as u8);
+    pub fn varint(&mut self, value: usize) {
+        write_unsigned_varint(value as u64, &mut self.buffer);
     }
 
     /// Of an array or of bytes.

@@ -12,12 +12,18 @@ pub const MAGIC: i8 = 2;
 /// The base offset and the length field, which the length does not count.
 pub(super) const LENGTH_END: usize = 12;
 
+/// The same in every format.
+pub(super) const MAGIC_POSITION: usize = 16;
+
 /// The checksum covers all that follows it, so base offset and leader epoch can change freely.
 pub(super) const CRC_END: usize = 21;
 
-const TRANSACTIONAL_FLAG: i16 = 1 << 4;
+pub(super) const TRANSACTIONAL_FLAG: i16 = 1 << 4;
 const CONTROL_FLAG: i16 = 1 << 5;
 pub(super) const LOG_APPEND_TIME_FLAG: i16 = 1 << 3;
+
+/// The codec, the three flags above, and the flag of a delete horizon.
+pub(super) const KNOWN_ATTRIBUTES: i16 = 0x7f;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchHeader {

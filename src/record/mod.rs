@@ -1,5 +1,14 @@
 //! Record batches in Kafka's format 2, the only one that Kafka 4 accepts.
 
+mod codec;
 mod header;
+mod records;
+mod search;
+#[cfg(test)]
+mod tests;
+mod validate;
 
 pub use self::header::{BatchHeader, HEADER_BYTES, MAGIC, crc_is_valid};
+pub use self::search::{FoundRecord, find_by_timestamp};
+pub use self::validate::{RequestBudget, ValidBatch, Validator};
+pub use crate::protocol::produce::Rejection;

@@ -21,6 +21,15 @@ pub const MAX_PRODUCE_PARTITIONS: usize = 100_000;
 
 // Records
 
+/// The most that one compressed batch may expand to.
+pub const MAX_EXPANDED_BATCH_BYTES: usize = 128 << 20;
+
+/// The most that the compressed batches of one Produce request may expand to together.
+pub const MAX_EXPANDED_REQUEST_BYTES: usize = 256 << 20;
+
+/// The most faulty records that one Produce response names. Their batches are refused regardless.
+pub const MAX_RECORD_ERRORS: usize = 10_000;
+
 // Topics and settings
 
 /// The longest name or value of a dynamic setting, as in Kafka. A longer one gets INVALID_CONFIG.

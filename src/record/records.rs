@@ -1,0 +1,137 @@
+//! The walk over a batch's uncompressed records. Every produced record passes through here.
+
+use super::BatchHeader;
+
+/// One record, all of whose lengths agree.
+pub(super) struct Record<'a> {
+    /// As a consumer would see it.
+    pub timestamp: i64,
+    pub offset_delta: i32,
+    pub has_key: bool,
+    /// All but its length field.
+    pub size: usize,
+    /// Key, value and headers, as they were encoded.
+    pub content: &'a [u8],
+}
+
+/// The bytes are not the records that the header counts.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Malformed {
+    #[error("record {0} is missing, or its lengths disagree with its bytes")]
+    Record(i32),
+    #[error("bytes follow the last of the {0} records that the batch counts")]
+    Surplus(i32),
+}
+
+/// Calls `visit` with each record and its index. A count that lies costs nothing: the walk ends
+/// with the bytes.
+#[inline(always)]
+pub(super) fn walk<'a>(
+    header: &BatchHeader,
+    mut bytes: &'a [u8],
+    mut visit: impl FnMut(i32, Record<'a>),
+) -> Result<(), Malformed> {
+    for index in 0..header.record_count {
+        visit(index, read_record(header, &mut bytes).ok_or(Malformed::Record(index))?);
+    }
+    if bytes.is_empty() { Ok(()) } else { Err(Malformed::Surplus(header.record_count)) }
+}
+
+#[inline(always)]
+fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Option<Record<'a>> {
+    let whole = read_field(bytes)??;
+    let (_unused_attributes, mut rest) = whole.split_first()?;
+    let timestamp_delta = read_varlong(&mut rest)?;
+    let offset_delta = read_varint(&mut rest)?;
+    let content = rest;
+    let has_key = read_field(&mut rest)?.is_some();
+    let _value = read_field(&mut rest)?;
+    for _ in 0..u32::try_from(read_varint(&mut rest)?).ok()? {
+        let _header_key = read_field(&mut rest)??;
+        let _header_value = read_field(&mut rest)?;
+    }
+    let timestamp = if header.has_log_append_time() {
+        header.max_timestamp
+    } else {
+        header.base_timestamp.wrapping_add(timestamp_delta)
+    };
+    rest.is_empty().then_some(Record {
+        timestamp,
+        offset_delta,
+        has_key,
+        size: whole.len(),
+        content,
+    })
+}
+
+/// A length and that many bytes. The inner `None` is null, which any negative length means.
+#[inline(always)]
+fn read_field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    let zigzag = read_zigzag::<5>(bytes)? as u32;
+    if zigzag & 1 == 1 {
+        return Some(None);
+    }
+    let (field, rest) = bytes.split_at_checked(zigzag as usize >> 1)?;
+    *bytes = rest;
+    Some(Some(field))
+}
+
+#[inline(always)]
+fn read_varint(bytes: &mut &[u8]) -> Option<i32> {
+    // Java drops the bits of a fifth byte that do not fit.
+    Some(unzigzag(u64::from(read_zigzag::<5>(bytes)? as u32)) as i32)
+}
+
+#[inline(always)]
+fn read_varlong(bytes: &mut &[u8]) -> Option<i64> {
+    read_zigzag::<10>(bytes).map(unzigzag)
+}
+
+#[inline(always)]
+fn unzigzag(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+}
+
+/// The bound is a constant so that the loop unrolls.
+#[inline(always)]
+fn read_zigzag<const MAX_BYTES: usize>(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for position in 0..MAX_BYTES {
+        let byte = *bytes.get(position)?;
+        value |= u64::from(byte & 0x7f) << (7 * position);
+        if byte < 0x80 {
+            *bytes = &bytes[position + 1..];
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// Writes the records anew, with offsets in order and timestamps counted from the first record's,
+/// which it returns.
+pub(super) fn renumber(
+    header: &BatchHeader,
+    bytes: &[u8],
+    output: &mut Vec<u8>,
+) -> Result<i64, Malformed> {
+    let mut base_timestamp = -1;
+    let mut start = Vec::new();
+    walk(header, bytes, |index, record| {
+        if index == 0 {
+            base_timestamp = record.timestamp;
+        }
+        let unused_attributes = 0;
+        start.clear();
+        start.push(unused_attributes);
+        write_varlong(record.timestamp.wrapping_sub(base_timestamp), &mut start);
+        write_varlong(index.into(), &mut start);
+        write_varlong((start.len() + record.content.len()) as i64, output);
+        output.extend_from_slice(&start);
+        output.extend_from_slice(record.content);
+    })?;
+    Ok(base_timestamp)
+}
+
+fn write_varlong(value: i64, output: &mut Vec<u8>) {
+    crate::protocol::write_unsigned_varint(((value << 1) ^ (value >> 63)) as u64, output);
+}
