@@ -19,6 +19,7 @@ pub struct HotspoolBuilder {
     port: u16,
     settings: BTreeMap<String, String>,
     wrapper: Vec<OsString>,
+    command_line: Option<Vec<OsString>>,
 }
 
 impl HotspoolBuilder {
@@ -43,6 +44,12 @@ impl HotspoolBuilder {
     /// Runs the broker under a command such as `taskset -c 0` or `strace -f`.
     pub fn wrapper(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.wrapper = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Passes exactly these arguments, and none for the settings or the port.
+    pub fn command_line(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.command_line = Some(words.into_iter().map(Into::into).collect());
         self
     }
 
@@ -74,6 +81,9 @@ impl HotspoolBuilder {
             .entry("listeners".into())
             .or_insert(format!("PLAINTEXT://127.0.0.1:{}", self.port));
         let mut command = Command::new(&self.binary);
+        if let Some(words) = &self.command_line {
+            return Process::spawn(&self.wrapper, command.args(words));
+        }
         command.arg("start");
         for (name, value) in settings {
             command.arg("--override").arg(format!("{name}={value}"));
@@ -97,6 +107,7 @@ impl Hotspool {
             port: 0,
             settings: BTreeMap::new(),
             wrapper: vec![],
+            command_line: None,
         }
         .set("log.dirs", data.as_ref().display())
         .set("hotspool.memory.bytes", 256 << 20)

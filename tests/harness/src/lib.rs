@@ -1,6 +1,7 @@
 //! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
 
 mod batch;
+mod cgroup;
 mod client;
 mod codec;
 mod hotspool;
@@ -9,6 +10,7 @@ mod process;
 pub mod requests;
 
 pub use batch::{Batch, Record, put_varint, reseal};
+pub use cgroup::MemoryCgroup;
 pub use client::{Client, decode_response, encode_request, frame};
 pub use codec::Codec;
 pub use hotspool::{Hotspool, HotspoolBuilder};

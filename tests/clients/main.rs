@@ -1,0 +1,10 @@
+//! Real clients and Kafka's own tools, unchanged, against a Hotspool process.
+
+mod administration;
+mod broker;
+mod dump_log;
+mod idempotence;
+mod producing;
+mod program;
+mod text;
+mod whole_file;

@@ -1,0 +1,86 @@
+//! Every client moves the whole text with every codec.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use harness::ScratchDirectory;
+
+use crate::broker::{Broker, CODECS};
+use crate::program::Program;
+use crate::text::{TEXT, assert_same_text, beginning, filled_lines};
+
+/// The text in two files, for two partitions, so that two shards both have work.
+struct Halves {
+    files: [PathBuf; 2],
+    line_counts: [usize; 2],
+    _directory: ScratchDirectory,
+}
+
+static HALVES: LazyLock<Halves> = LazyLock::new(|| {
+    let directory = ScratchDirectory::new().unwrap();
+    let halves: [&str; 2] = TEXT.split_at(beginning(TEXT.len() / 2).len()).into();
+    let files = ["first", "second"].map(|name| directory.path().join(name));
+    files.iter().zip(halves).for_each(|(file, half)| std::fs::write(file, half).unwrap());
+    Halves { files, line_counts: halves.map(|half| half.lines().count()), _directory: directory }
+});
+
+fn round_trip(program: Program, codec: &str, shards: usize, later_shards: usize) -> Result<()> {
+    let mut broker = Broker::start(&[("hotspool.shards", &shards.to_string())])?;
+    broker.create_topic("text", 2, &[("segment.bytes", "16777216")])?;
+    program.produce(&broker, "text", codec, &HALVES.files)?;
+    assert_same_text(&program.consume(&broker, "text", 2)?, &TEXT);
+
+    broker.process.stop()?;
+    for (partition, line_count) in HALVES.line_counts.into_iter().enumerate() {
+        broker.assert_stored(&format!("text-{partition}"), line_count, codec)?;
+    }
+
+    broker.process.restart_with(|same| same.set("hotspool.shards", later_shards))?;
+    assert_same_text(&program.consume(&broker, "text", 2)?, &TEXT);
+    Ok(())
+}
+
+/// Each client and each codec is written on one shard and on two, and read on another count.
+macro_rules! round_trips {
+    ($($module:ident $program:ident { $($codec:ident $shards:literal to $later:literal),* })*) => {$(
+        mod $module {$(
+            #[test]
+            fn $codec() -> anyhow::Result<()> {
+                super::round_trip(super::Program::$program, stringify!($codec), $shards, $later)
+            }
+        )*}
+    )*};
+}
+
+round_trips! {
+    kcat    Kcat    { none 1 to 2, gzip 2 to 1, snappy 1 to 2, lz4 2 to 1, zstd 1 to 3 }
+    python  Python  { none 2 to 1, gzip 1 to 2, snappy 2 to 3, lz4 1 to 2, zstd 2 to 1 }
+    kafkajs KafkaJs { none 1 to 3, gzip 2 to 1, snappy 1 to 2, lz4 2 to 1, zstd 1 to 2 }
+    java    Java    { none 2 to 1, gzip 1 to 2, snappy 2 to 1, lz4 1 to 3, zstd 2 to 1 }
+}
+
+/// The tool draws lines at random, so each record can only be checked to be a line of its file.
+#[test]
+fn kafka_producer_perf_test_sends_lines_in_each_codec() -> Result<()> {
+    const RECORDS: usize = 50_000;
+    let directory = ScratchDirectory::new()?;
+    let (file, text) = (directory.path().join("payloads"), filled_lines(1 << 20));
+    std::fs::write(&file, &text)?;
+    let lines: BTreeSet<_> = text.lines().collect();
+
+    let mut broker = Broker::start(&[])?;
+    for codec in CODECS {
+        let report = broker.tool(&format!(
+            "kafka-producer-perf-test @ --topic {codec} --num-records {RECORDS} --throughput -1 \
+             --payload-file {} --command-property compression.type={codec}",
+            file.display()
+        ))?;
+        assert!(report.contains(&format!("{RECORDS} records sent")), "{report}");
+        let records = broker.consume(&format!("-t {codec}"))?;
+        assert_eq!(records.lines().filter(|record| lines.contains(record)).count(), RECORDS);
+    }
+    broker.process.stop()?;
+    CODECS.iter().try_for_each(|codec| broker.assert_stored(&format!("{codec}-0"), RECORDS, codec))
+}
