@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures::future::poll_fn;
 use io_uring::{opcode, types};
@@ -27,6 +27,8 @@ struct Reactor {
     timers: RefCell<Timers>,
     tasks: RefCell<Slab<Task>>,
     runnable: Cell<usize>,
+    /// Once set, a task that is polled ends instead.
+    ending: Cell<bool>,
     stopped: Cell<bool>,
     doorbell: Arc<Doorbell>,
 }
@@ -72,6 +74,7 @@ pub fn install(ring: Ring) -> io::Result<()> {
         timers: RefCell::default(),
         tasks: RefCell::default(),
         runnable: Cell::new(0),
+        ending: Cell::new(false),
         stopped: Cell::new(false),
         doorbell: Arc::new(Doorbell { state: Mutex::default(), event }),
     };
@@ -136,9 +139,28 @@ pub async fn drive() {
     }
 }
 
-/// Ends [`drive`], which would otherwise keep glommio from seeing that the shard is done.
-pub fn stop() {
+/// Drops every other task, since glommio would leak those that wait, with all that they hold. Then
+/// ends [`drive`], which would otherwise keep glommio from seeing that the shard is done.
+pub async fn stop() {
+    with(|reactor| {
+        reactor.ending.set(true);
+        let keys: Vec<_> = reactor.tasks.borrow().iter().map(|(key, _)| key).collect();
+        keys.into_iter().for_each(|key| reactor.wake(key));
+    });
+    while with(|reactor| reactor.tasks.borrow().len() > 1) {
+        crate::runtime::yield_now().await;
+    }
     with(|reactor| reactor.stopped.set(true));
+}
+
+/// Runs the future until it is done or [`stop`] is called.
+pub async fn until_stop(future: impl Future<Output = ()>) {
+    let mut future = pin!(future);
+    poll_fn(|context| match with(|reactor| reactor.ending.get()) {
+        true => Poll::Ready(()),
+        false => future.as_mut().poll(context),
+    })
+    .await;
 }
 
 /// Keeps a read of the doorbell in flight, whose completion ends the reactor's sleep.

@@ -4,7 +4,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, anyhow, ensure};
 use futures::channel::oneshot;
-use glommio::{LocalExecutorBuilder, Placement};
+use glommio::{LocalExecutorBuilder, Placement, TaskQueueHandle};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit};
 
@@ -18,9 +18,15 @@ const LOCKED_BYTES_PER_SHARD: u64 = 512 * 1024;
 /// Kernel threads for file operations that block. The default allows only four for each core.
 const KERNEL_WORKERS: u32 = 64;
 
-/// Runs a task on this shard until it or the shard ends.
+/// Runs a task on this shard until it or the shard ends. It starts once the caller waits.
 pub fn spawn(future: impl Future<Output = ()> + 'static) {
-    glommio::spawn_local(reactor::watched(future)).detach();
+    enqueue(reactor::watched(reactor::until_stop(future)));
+}
+
+/// `glommio::spawn_local` would poll the task at once, inside its caller.
+fn enqueue(future: impl Future<Output = ()> + 'static) {
+    let task = glommio::spawn_local_into(future, TaskQueueHandle::default());
+    task.expect("the default queue always exists").detach();
 }
 
 /// Starts a shard that lives until `main` returns. The result can be awaited on any other shard.
@@ -79,9 +85,9 @@ fn run_here<T>(id: ShardId, main: impl AsyncFnOnce() -> anyhow::Result<T>) -> an
     let executor = builder.make().map_err(|error| ring_failure(error.into()))?;
     executor.run(reactor::watched(async {
         spawn(reactor::answer_doorbell());
-        glommio::spawn_local(reactor::drive()).detach();
+        enqueue(reactor::drive());
         let result = main().await;
-        reactor::stop();
+        reactor::stop().await;
         result
     }))
 }
