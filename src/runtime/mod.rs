@@ -4,6 +4,8 @@
 //! takes and returns owned buffers, and a dropped future never frees one that the kernel holds.
 //! Wakers may be called from any shard, so ordinary channels serve as mailboxes between shards.
 
+#[cfg(test)]
+mod contract;
 pub mod fs;
 pub mod linux;
 #[cfg(test)]
