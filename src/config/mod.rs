@@ -12,6 +12,8 @@ mod listeners;
 mod properties;
 mod startup;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod value;
 
