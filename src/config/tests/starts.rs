@@ -80,6 +80,17 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_cut_anywhere_is_read_or_refused() {
+    let text = "\u{feff}a=é€\\u00e9\\\r\n b\n";
+    let utf_16: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for file in [text.as_bytes(), &utf_16] {
+        let outcomes: Vec<_> = (0..=file.len()).map(|end| parse_properties(&file[..end])).collect();
+        assert!(outcomes.iter().any(Result::is_err));
+        assert_eq!(outcomes[file.len()], Ok(vec![("a".into(), "é€éb".into())]));
+    }
+}
+
+#[test]
 fn letter_case_of_values_is_forgiven_and_the_last_value_wins() {
     let config = broker(
         "hotspool.fsync=FALSE\ncompression.type=lz4\ncompression.type=ZSTD\n\
