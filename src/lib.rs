@@ -28,10 +28,10 @@ pub mod metadata;
 // pub mod network;
 
 // The replicated log of metadata; the only user of the Raft library.
-// pub mod raft;
+pub mod raft;
 
 // Decides every change of metadata.
-// pub mod controller;
+pub mod controller;
 
 // What one core owns, and the routing between cores.
 // pub mod shard;

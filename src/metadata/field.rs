@@ -1,13 +1,14 @@
 //! How the fields of a record are laid out: big-endian numbers, and a 32-bit count before whatever
 //! varies in length.
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
-use super::{Broker, DecodeError, Endpoint, Partition, Settings};
+use super::{Broker, DecodeError, Endpoint, Partition};
+use crate::config::Settings;
 use crate::types::{LeaderEpoch, NodeId, ProducerId, TopicId};
 
-pub(super) trait Field: Sized {
+pub(crate) trait Field: Sized {
     fn put(&self, output: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Result<Self, DecodeError>;
 }
@@ -42,7 +43,7 @@ macro_rules! structs {
     )*};
 }
 
-numbers!(u8, u16, u32, i32, i64, u128);
+numbers!(u8, u16, u32, i32, u64, i64, u128);
 
 // These lists are the format on disk. A new field needs a new version of the record that holds it.
 structs! {
@@ -56,7 +57,7 @@ structs! {
 }
 
 fn put_count(count: usize, output: &mut Vec<u8>) {
-    u32::try_from(count).expect("requests are far smaller than 4 GiB").put(output);
+    u32::try_from(count).expect("the metadata is limited to far less than 4 GiB").put(output);
 }
 
 impl Field for Uuid {
@@ -69,16 +70,33 @@ impl Field for Uuid {
     }
 }
 
-impl Field for String {
+fn put_bytes(bytes: &[u8], output: &mut Vec<u8>) {
+    put_count(bytes.len(), output);
+    output.put_slice(bytes);
+}
+
+fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], DecodeError> {
+    let length = u32::take(input)? as usize;
+    input.split_off(..length).ok_or(DecodeError::CutShort)
+}
+
+impl Field for Bytes {
     fn put(&self, output: &mut Vec<u8>) {
-        put_count(self.len(), output);
-        output.put_slice(self.as_bytes());
+        put_bytes(self, output);
     }
 
     fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        let length = u32::take(input)? as usize;
-        let bytes = input.split_off(..length).ok_or(DecodeError::CutShort)?;
-        Ok(str::from_utf8(bytes)?.to_owned())
+        take_bytes(input).map(Self::copy_from_slice)
+    }
+}
+
+impl Field for String {
+    fn put(&self, output: &mut Vec<u8>) {
+        put_bytes(self.as_bytes(), output);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok(str::from_utf8(take_bytes(input)?)?.to_owned())
     }
 }
 

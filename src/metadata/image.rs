@@ -7,7 +7,8 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Broker, Partition, Record, Settings, Topic};
+use super::{Broker, Partition, Record, Topic};
+use crate::config::Settings;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
 use crate::types::{NodeId, ProducerId, TopicId};
 

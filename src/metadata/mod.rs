@@ -11,12 +11,12 @@ mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use field::Field;
 pub use image::{Image, ReplayError};
 pub use record::{DecodeError, Record, decode_records, encode_records};
 
+use crate::config::Settings;
 use crate::types::{LeaderEpoch, NodeId, TopicId};
-
-type Settings = std::collections::BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Broker {

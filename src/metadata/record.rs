@@ -5,7 +5,8 @@
 //! the replay: skipping it would build a wrong image.
 
 use super::field::Field;
-use super::{Broker, Partition, Settings};
+use super::{Broker, Partition};
+use crate::config::Settings;
 use crate::types::{NodeId, ProducerId, TopicId};
 
 macro_rules! records {

@@ -42,4 +42,17 @@ pub const MAX_SETTINGS_PER_RESOURCE: usize = 1_000;
 /// their folders. It sets aside the folders of topics deleted before those.
 pub const REMEMBERED_TOPIC_DELETIONS: usize = 100_000;
 
+/// The longest topic name, as in Kafka: with a partition's number it must fit a folder's name.
+pub const MAX_TOPIC_NAME_BYTES: usize = 249;
+
+/// The most partitions that one request may create, as in Kafka. More get POLICY_VIOLATION.
+pub const MAX_NEW_PARTITIONS_PER_REQUEST: usize = 10_000;
+
+/// The most partitions of all topics together. More get POLICY_VIOLATION.
+pub const MAX_PARTITIONS: usize = 200_000;
+
+/// Once a snapshot of the metadata, settings included, is this large, additions get
+/// POLICY_VIOLATION.
+pub const MAX_METADATA_BYTES: u64 = 128 << 20;
+
 // Connections and fetch sessions

@@ -1,0 +1,73 @@
+//! Pure: changes to the dynamic settings of topics, brokers and the cluster.
+
+use kafka_protocol::ResponseError;
+
+use super::{Draft, Outcomes};
+use crate::config::{self, Alteration, ConfigError, Scope};
+use crate::metadata::Record;
+use crate::protocol::ApiError;
+use crate::types::NodeId;
+
+/// Whose settings are meant.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Topic(String),
+    Broker(NodeId),
+    /// The defaults of all brokers.
+    Cluster,
+}
+
+pub fn alter_settings(
+    draft: &mut Draft,
+    changes: Vec<(Resource, Alteration)>,
+    validate_only: bool,
+) -> Outcomes<Resource, ()> {
+    let mut outcomes = Outcomes::new();
+    for (resource, alteration) in changes {
+        let outcome = alter(draft, &resource, &alteration);
+        outcomes.push((resource, outcome));
+    }
+    if validate_only {
+        draft.discard();
+    }
+    outcomes
+}
+
+fn alter(draft: &mut Draft, resource: &Resource, alteration: &Alteration) -> Result<(), ApiError> {
+    let image = draft.image();
+    let altered = |scope, current| {
+        let settings = config::alter(scope, current, alteration).map_err(refusal)?;
+        Ok::<_, ApiError>((settings != *current).then_some(settings))
+    };
+    let record = match resource {
+        Resource::Topic(name) => {
+            let topic = image.topic(name).ok_or_else(|| {
+                let message = format!("The topic '{name:.300}' does not exist.");
+                ApiError::new(ResponseError::UnknownTopicOrPartition, message)
+            })?;
+            altered(Scope::Topic, &topic.settings)?
+                .map(|settings| Record::TopicSettings { topic: topic.id, settings })
+        }
+        &Resource::Broker(id) => {
+            if image.broker(id).is_none() {
+                let message = format!("Broker {id} is not registered.");
+                return Err(ApiError::new(ResponseError::BrokerIdNotRegistered, message));
+            }
+            altered(Scope::Broker, image.broker_settings(id))?
+                .map(|settings| Record::BrokerSettings { broker: Some(id), settings })
+        }
+        Resource::Cluster => altered(Scope::Cluster, image.cluster_settings())?
+            .map(|settings| Record::BrokerSettings { broker: None, settings }),
+    };
+    record.into_iter().for_each(|record| draft.add(record));
+    Ok(())
+}
+
+pub fn refusal(error: ConfigError) -> ApiError {
+    match error {
+        ConfigError::InvalidConfig(message) => ApiError::new(ResponseError::InvalidConfig, message),
+        ConfigError::InvalidRequest(message) => {
+            ApiError::new(ResponseError::InvalidRequest, message)
+        }
+    }
+}
