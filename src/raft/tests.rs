@@ -9,7 +9,7 @@ use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{BLOCK_BYTES, sleep};
 
-const DIRECTORY: &str = "/data/metadata";
+const DIRECTORY: &str = "/metadata";
 const ID: u64 = 7;
 
 struct Log {
@@ -114,6 +114,29 @@ fn no_crash_or_failed_write_loses_or_tears_an_entry() {
         injected_errors += activity.injected_errors;
     }
     assert!(cuts > 0 && mangled_blocks > 0 && injected_errors > 0, "the faults missed their mark");
+}
+
+#[test]
+fn a_rename_left_unflushed_is_flushed_before_the_older_file_is_reused() {
+    for seed in 0..200 {
+        simulated::run(seed, async || {
+            let machine = Machine::add();
+            let mut dying_in_a_cut = machine.start(async || {
+                let mut log = Log::open().await.unwrap();
+                log.add(b"entry").await.unwrap().unwrap();
+                let [spare, current] = file_paths().await.try_into().unwrap();
+                let file = File::open(&spare, Mode::Write).await.unwrap();
+                let copy = fs::read_file(&current).await.unwrap();
+                file.write_at(0, vec![copy], Flush::Yes).await.unwrap();
+                fs::rename(&spare, &files::path(Path::new(DIRECTORY), 3)).await.unwrap();
+            });
+            dying_in_a_cut.exit().await.unwrap();
+            machine.start(Log::open);
+            wait_for_writes(machine, 1).await;
+            machine.cut_power();
+            assert_eq!(machine.start(Log::open).exit().await.unwrap().unwrap().state, b"entry");
+        });
+    }
 }
 
 #[test]

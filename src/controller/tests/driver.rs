@@ -17,7 +17,7 @@ use crate::types::{NodeId, ProducerId};
 type Published = Rc<RefCell<Arc<Image>>>;
 
 async fn open(cluster_id: &str) -> anyhow::Result<Controller> {
-    Controller::open("/data/metadata".into(), config(&[]), cluster_id.into(), 7).await
+    Controller::open("/metadata".into(), config(&[]), cluster_id.into(), 7).await
 }
 
 /// The broker comes back on another port each time, and publishing takes a while.
