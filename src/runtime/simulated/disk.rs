@@ -17,7 +17,6 @@ const UNLIMITED_BYTES: u64 = 1 << 40;
 /// Counts of what has happened to a disk.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Activity {
-    pub reads: u64,
     pub refusals_for_space: u64,
     pub injected_errors: u64,
     pub lost_blocks: u64,
@@ -44,7 +43,8 @@ impl Inode {
     }
 }
 
-type Watcher = Box<dyn FnMut(&Path, u64, &[Bytes])>;
+type WriteWatcher = Box<dyn FnMut(&Path, u64, &[Bytes])>;
+type ReadWatcher = Box<dyn FnMut(&Path, Range<u64>)>;
 
 pub struct Disk {
     random: Rng,
@@ -56,7 +56,9 @@ pub struct Disk {
     capacity_bytes: Option<u64>,
     failure_rate: f32,
     activity: Activity,
-    watcher: Option<Watcher>,
+    torn_files: Vec<PathBuf>,
+    write_watcher: WriteWatcher,
+    read_watcher: ReadWatcher,
 }
 
 /// What a test can do to a disk.
@@ -73,7 +75,16 @@ impl Disk {
 
     /// Shows the watcher the path, position and pieces of each write as it begins.
     pub fn watch_writes(&mut self, watcher: impl FnMut(&Path, u64, &[Bytes]) + 'static) {
-        self.watcher = Some(Box::new(watcher));
+        self.write_watcher = Box::new(watcher);
+    }
+
+    pub fn watch_reads(&mut self, watcher: impl FnMut(&Path, Range<u64>) + 'static) {
+        self.read_watcher = Box::new(watcher);
+    }
+
+    /// The files in which power cuts have torn or garbled a block.
+    pub fn torn_files(&self) -> &[PathBuf] {
+        &self.torn_files
     }
 
     pub fn activity(&self) -> Activity {
@@ -118,7 +129,9 @@ impl Disk {
             capacity_bytes: None,
             failure_rate: 0.0,
             activity: Activity::default(),
-            watcher: None,
+            torn_files: Vec::new(),
+            write_watcher: Box::new(|_, _, _| ()),
+            read_watcher: Box::new(|_, _| ()),
         }
     }
 
@@ -149,7 +162,7 @@ impl Disk {
 
     fn refuse_for_space<T>(&mut self) -> io::Result<T> {
         self.activity.refusals_for_space += 1;
-        Err(io::Error::from_raw_os_error(nix::libc::ENOSPC))
+        Err(ErrorKind::StorageFull.into())
     }
 
     fn roll_for_failure(&mut self) -> io::Result<()> {
@@ -157,7 +170,7 @@ impl Disk {
             return Ok(());
         }
         self.activity.injected_errors += 1;
-        Err(io::Error::from_raw_os_error(nix::libc::EIO))
+        Err(io::Error::other("an injected I/O error"))
     }
 
     fn create(&mut self, path: &Path, node: Node) -> io::Result<()> {
@@ -236,8 +249,8 @@ impl Disk {
     }
 
     pub(super) fn read(&mut self, file: usize, range: Range<u64>) -> io::Result<Bytes> {
-        self.activity.reads += 1;
-        let Inode { contents, cached_blocks, .. } = &mut self.files[file];
+        let Inode { path, contents, cached_blocks, .. } = &mut self.files[file];
+        (self.read_watcher)(path, range.clone());
         // Read-ahead may go as far as the file does.
         *cached_blocks = contents.size().div_ceil(BLOCK).max(*cached_blocks);
         if range.end > contents.size() {
@@ -252,9 +265,7 @@ impl Disk {
         let overlaps = |other: &Range<u64>| other.start < blocks.end && blocks.start < other.end;
         assert!(!blocks_in_flight.iter().any(overlaps), "two writes in flight: {range:?} {path:?}");
         blocks_in_flight.push(blocks);
-        if let Some(watcher) = &mut self.watcher {
-            watcher(path, range.start, pieces);
-        }
+        (self.write_watcher)(path, range.start, pieces);
     }
 
     pub(super) fn end_write(&mut self, file: usize, range: Range<u64>) {
@@ -329,8 +340,13 @@ impl Disk {
 
     pub(super) fn cut_power(&mut self) {
         self.activity.lost_names += self.names.cut_power(&mut self.random);
+        let tears = |activity: Activity| activity.torn_blocks + activity.garbled_blocks;
         for inode in &mut self.files {
+            let earlier_tears = tears(self.activity);
             inode.contents.cut_power(&mut self.random, &mut self.activity);
+            if tears(self.activity) > earlier_tears {
+                self.torn_files.push(inode.path.clone());
+            }
             inode.cached_blocks = 0;
             inode.blocks_in_flight.clear();
             inode.lock = Weak::new();

@@ -32,6 +32,8 @@ pub struct Names {
 /// Also the working directory.
 pub const ROOT: usize = 0;
 
+const MAX_NAME_BYTES: usize = 255;
+
 fn apply(names: &mut BTreeMap<Place, Node>, change: &Change) {
     for (place, node) in &change.edits {
         match node {
@@ -69,7 +71,7 @@ impl Names {
     /// Where the path's last name is, or would be.
     pub fn place(&self, path: &Path) -> io::Result<Place> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::AlreadyExists)?;
-        if name.len() > nix::libc::NAME_MAX as usize {
+        if name.len() > MAX_NAME_BYTES {
             return Err(ErrorKind::InvalidFilename.into());
         }
         Ok((self.find_directory(parent)?, name.to_string_lossy().into_owned()))
