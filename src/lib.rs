@@ -19,13 +19,13 @@ pub mod record;
 pub mod runtime;
 
 // Journal, tail cache, segments, indexes, producer state and recovery.
-// pub mod storage;
+pub mod storage;
 
 // Pure: the records of the metadata log and the image that they build.
 pub mod metadata;
 
 // Listeners, connections and memory admission.
-// pub mod network;
+pub mod network;
 
 // The replicated log of metadata; the only user of the Raft library.
 pub mod raft;
@@ -34,13 +34,13 @@ pub mod raft;
 pub mod controller;
 
 // What one core owns, and the routing between cores.
-// pub mod shard;
+pub mod shard;
 
 // A file for each request.
-// pub mod api;
+pub mod api;
 
 // Start and stop.
-// pub mod server;
+pub mod server;
 
 // The command line.
-// pub mod cli;
+pub mod cli;

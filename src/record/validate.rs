@@ -45,6 +45,12 @@ pub struct RequestBudget {
     record_errors: usize,
 }
 
+impl RequestBudget {
+    pub fn expanded_bytes_left(&self) -> usize {
+        self.expanded_bytes
+    }
+}
+
 impl Default for RequestBudget {
     fn default() -> Self {
         Self { expanded_bytes: MAX_EXPANDED_REQUEST_BYTES, record_errors: MAX_RECORD_ERRORS }

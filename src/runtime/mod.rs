@@ -8,6 +8,7 @@
 mod contract;
 pub mod fs;
 pub mod linux;
+mod signal;
 #[cfg(test)]
 pub mod simulated;
 
@@ -29,6 +30,7 @@ pub use chosen::net::{Listener, Socket, resolve};
 pub use chosen::task::{spawn, spawn_shard};
 pub use chosen::time::{now, sleep_until};
 pub use linux::memory::{Chunk, ChunkPool};
+pub use signal::Signal;
 
 /// Direct I/O moves whole blocks of this size, between memory and positions aligned to it.
 pub const BLOCK_BYTES: usize = 4096;
@@ -50,6 +52,11 @@ pub async fn timeout_at<T>(
 
 pub async fn timeout<T>(duration: Duration, future: impl Future<Output = T>) -> Option<T> {
     timeout_at(now() + duration, future).await
+}
+
+/// The output of whichever future ends first; the other is dropped.
+pub async fn first<T>(one: impl Future<Output = T>, other: impl Future<Output = T>) -> T {
+    select(pin!(one), pin!(other)).await.factor_first().0
 }
 
 /// Lets the shard's other tasks and its I/O take a turn.

@@ -56,3 +56,21 @@ pub const MAX_PARTITIONS: usize = 200_000;
 pub const MAX_METADATA_BYTES: u64 = 128 << 20;
 
 // Connections and fetch sessions
+
+/// The least of `hotspool.memory.bytes` that a shard can work in.
+pub const MIN_SHARD_MEMORY_BYTES: u64 = 64 << 20;
+
+/// How many of a connection's Produce requests may await their replies. It is not read meanwhile.
+pub const MAX_PRODUCES_IN_FLIGHT: usize = 128;
+
+/// A larger request is read only once memory has been reserved for it.
+pub const UNRESERVED_REQUEST_BYTES: usize = 64 << 10;
+
+/// While others wait for memory, a request that holds some must arrive at least this fast.
+pub const MIN_CONTENDED_BYTES_PER_SECOND: usize = 64 << 10;
+
+/// When all fetch sessions are taken, one that has been idle this long makes way for a new one.
+pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
+
+/// When a shard remembers too many producers, it forgets those that have been idle this long.
+pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;

@@ -1,0 +1,67 @@
+//! DescribeProducers.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
+use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::{Context, on_leaders};
+use crate::controller::check_topic_name;
+use crate::protocol::ApiError;
+use crate::shard::Leader;
+
+pub async fn handle(
+    context: &Context,
+    mut request: DescribeProducersRequest,
+    _version: i16,
+) -> DescribeProducersResponse {
+    // Each repeat would be answered with all of the partition's producers again.
+    let mut seen = BTreeSet::new();
+    for topic in &mut request.topics {
+        topic.partition_indexes.retain(|&index| seen.insert((topic.name.clone(), index)));
+    }
+    let questions = (request.topics.iter())
+        .flat_map(|topic| topic.partition_indexes.iter().map(|&index| (&topic.name, index, ())));
+    let mut answers = on_leaders::ask(&context.shard, questions, producers).await;
+    let image = context.shard.image();
+    let topics = request.topics.iter().map(|topic| {
+        let known = check_topic_name(&topic.name).and_then(|()| match image.topic(&topic.name) {
+            Some(_) => Ok(()),
+            None => Err(ApiError::new(
+                ResponseError::UnknownTopicOrPartition,
+                "There is no such topic.",
+            )),
+        });
+        let partitions =
+            topic.partition_indexes.iter().zip(&mut answers).map(|(&index, answer)| {
+                let response = PartitionResponse::default().with_partition_index(index);
+                match known.clone().and(answer.map_err(ApiError::from)) {
+                    Ok(producers) => {
+                        response.with_active_producers(producers).with_error_message(None)
+                    }
+                    Err(error) => response
+                        .with_error_code(error.code.code())
+                        .with_error_message(error.message.map(StrBytes::from)),
+                }
+            });
+        TopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    DescribeProducersResponse::default().with_topics(topics.collect())
+}
+
+async fn producers(leader: Leader, (): ()) -> Result<Vec<ProducerState>, ResponseError> {
+    let states = leader.log.producers().into_iter().map(|producer| {
+        ProducerState::default()
+            .with_producer_id(producer.id.0.into())
+            .with_producer_epoch(producer.epoch.into())
+            .with_last_sequence(producer.last_sequence)
+            .with_last_timestamp(producer.last_timestamp)
+            .with_coordinator_epoch(-1)
+            .with_current_txn_start_offset(-1)
+    });
+    Ok(states.collect())
+}

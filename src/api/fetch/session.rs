@@ -1,0 +1,227 @@
+//! The partitions of one fetch session, and which of them need to be read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{FetchRequest, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use slab::Slab;
+use uuid::Uuid;
+
+use super::Response;
+use super::read::{Outcome, Position, Read, Wanted};
+use crate::protocol::TopicKey;
+use crate::protocol::fetch::FetchedPartition;
+use crate::storage::{EndedBy, Watcher};
+use crate::types::{LeaderEpoch, Offset, TopicId};
+
+/// About what a partition costs in a session, its topic's name aside.
+const SLOT_BYTES: usize = 256;
+
+#[derive(Default)]
+pub struct Session {
+    /// Zero if it lasts for one fetch only.
+    pub id: i32,
+    pub uses_topic_ids: bool,
+    pub memory_bytes: usize,
+    /// Counts the requests, so that a fetch can tell that a later one has replaced it.
+    requests: u64,
+    slots: Slab<Slot>,
+    places: BTreeMap<(TopicKey, i32), u32>,
+    /// The slots that may have something to report, by their order.
+    changed: BTreeMap<u64, u32>,
+    next_order: u64,
+    watcher: Arc<Watcher>,
+}
+
+struct Slot {
+    topic: TopicKey,
+    index: i32,
+    position: Position,
+    order: u64,
+    /// Whether the log will report its next change.
+    watched: bool,
+    /// The offset from which the log has nothing, for as long as it is watched.
+    drained_at: Option<Offset>,
+    /// The high watermark and the start offset that the client was last told.
+    reported: Option<(Offset, Offset)>,
+}
+
+impl Session {
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// Identifies the request in hand.
+    pub fn turn(&self) -> (u64, Arc<Watcher>) {
+        (self.requests, self.watcher.clone())
+    }
+
+    pub fn apply(&mut self, fetch: &FetchRequest) {
+        self.requests += 1;
+        for topic in &fetch.topics {
+            let key = self.key(&topic.topic, topic.topic_id);
+            for partition in &topic.partitions {
+                let position = Position {
+                    offset: Offset(partition.fetch_offset),
+                    max_bytes: partition.partition_max_bytes.max(0) as usize,
+                    current_epoch: LeaderEpoch(partition.current_leader_epoch.max(-1)),
+                    last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch.max(-1)),
+                };
+                self.set(&key, partition.partition, position);
+            }
+        }
+        if self.requests > 1 {
+            for topic in &fetch.forgotten_topics_data {
+                let key = self.key(&topic.topic, topic.topic_id);
+                topic.partitions.iter().for_each(|&index| self.forget(&key, index));
+            }
+        }
+    }
+
+    /// A name is copied, because it is a slice of the request's frame.
+    fn key(&self, name: &TopicName, id: Uuid) -> TopicKey {
+        match self.uses_topic_ids {
+            true => TopicKey::Id(TopicId(id)),
+            false => TopicKey::Name(StrBytes::from_string(name.to_string())),
+        }
+    }
+
+    fn set(&mut self, topic: &TopicKey, index: i32, position: Position) {
+        let place = *self.places.entry((topic.clone(), index)).or_insert_with(|| {
+            self.next_order += 1;
+            self.memory_bytes += cost_bytes(topic);
+            let (topic, order) = (topic.clone(), self.next_order);
+            self.slots.insert(Slot {
+                topic,
+                index,
+                position,
+                order,
+                watched: false,
+                drained_at: None,
+                reported: None,
+            }) as u32
+        });
+        let slot = &mut self.slots[place as usize];
+        let epochs = |position: Position| (position.current_epoch, position.last_fetched_epoch);
+        if epochs(slot.position) != epochs(position) {
+            slot.drained_at = None;
+        }
+        slot.position = position;
+        self.changed.insert(slot.order, place);
+    }
+
+    fn forget(&mut self, topic: &TopicKey, index: i32) {
+        if let Some(place) = self.places.remove(&(topic.clone(), index)) {
+            self.changed.remove(&self.slots.remove(place as usize).order);
+            self.memory_bytes -= cost_bytes(topic);
+        }
+    }
+
+    fn check_turn(&self, turn: u64) -> Result<(), ResponseError> {
+        if turn == self.requests { Ok(()) } else { Err(ResponseError::InvalidFetchSessionEpoch) }
+    }
+
+    /// The partitions to read, in order.
+    pub fn changed(&mut self, turn: u64) -> Result<Vec<(TopicKey, i32, Wanted)>, ResponseError> {
+        self.check_turn(turn)?;
+        for place in self.watcher.take_changes() {
+            if let Some(slot) = self.slots.get_mut(place as usize) {
+                (slot.watched, slot.drained_at) = (false, None);
+                self.changed.insert(slot.order, place);
+            }
+        }
+        let mut wanted = Vec::with_capacity(self.changed.len());
+        self.changed.retain(|&order, &mut place| {
+            let Slot { ref topic, index, position, watched, drained_at, .. } =
+                self.slots[place as usize];
+            let unread = drained_at != Some(position.offset);
+            if unread {
+                wanted.push((
+                    topic.clone(),
+                    index,
+                    Wanted { slot: place, order, position, watched },
+                ));
+            }
+            unread
+        });
+        Ok(wanted)
+    }
+
+    pub fn note_read(&mut self, turn: u64, outcomes: &[Outcome]) -> Result<(), ResponseError> {
+        self.check_turn(turn)?;
+        for outcome in outcomes {
+            let slot = &mut self.slots[outcome.wanted.slot as usize];
+            slot.watched = outcome.result.is_ok();
+            slot.drained_at = None;
+            if let Ok(read) = &outcome.result
+                && !slot.has_news(read)
+            {
+                slot.drained_at = drained_at(read);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn respond(&mut self, outcomes: Vec<Outcome>, read_committed: bool) -> Response {
+        let mut partitions = Vec::with_capacity(outcomes.len());
+        for Outcome { wanted, known, result } in outcomes {
+            let slot = &mut self.slots[wanted.slot as usize];
+            if result.as_ref().is_ok_and(|read| !slot.has_news(read)) {
+                continue;
+            }
+            let mut partition = FetchedPartition {
+                topic: slot.topic.clone(),
+                index: slot.index,
+                error: result.as_ref().err().copied(),
+                high_watermark: Offset::NONE,
+                last_stable_offset: Offset::NONE,
+                log_start_offset: Offset::NONE,
+                diverging_epoch: None,
+                lists_aborted_transactions: !known,
+                records_bytes: 0,
+                records: Default::default(),
+            };
+            slot.reported = None;
+            if let Ok(read) = result {
+                slot.reported = Some((read.high_watermark, read.start_offset));
+                slot.drained_at = drained_at(&read);
+                partition.high_watermark = read.high_watermark;
+                partition.last_stable_offset = read.high_watermark;
+                partition.log_start_offset = read.start_offset;
+                partition.diverging_epoch = read.diverging_epoch;
+                partition.lists_aborted_transactions =
+                    read_committed && read.diverging_epoch.is_none();
+                (partition.records_bytes, partition.records) =
+                    (read.records.bytes, read.records.pieces);
+            }
+            // Those that were served go last, so that a full reply starves none.
+            if partition.records_bytes > 0 && self.requests > 1 {
+                self.changed.remove(&slot.order);
+                self.next_order += 1;
+                slot.order = self.next_order;
+                self.changed.insert(slot.order, wanted.slot);
+            }
+            partitions.push(partition);
+        }
+        Response { error: None, session_id: self.id, partitions }
+    }
+}
+
+impl Slot {
+    fn has_news(&self, read: &Read) -> bool {
+        read.records.bytes > 0
+            || read.diverging_epoch.is_some()
+            || self.reported != Some((read.high_watermark, read.start_offset))
+    }
+}
+
+fn drained_at(read: &Read) -> Option<Offset> {
+    (read.records.ended_by == EndedBy::Log && read.diverging_epoch.is_none())
+        .then_some(read.high_watermark)
+}
+
+fn cost_bytes(topic: &TopicKey) -> usize {
+    SLOT_BYTES + if let TopicKey::Name(name) = topic { name.len() } else { 0 }
+}

@@ -1,0 +1,131 @@
+//! ListOffsets.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::{Context, on_leaders};
+use crate::shard::Leader;
+use crate::types::{LeaderEpoch, Offset};
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+const FIRST_WITH_EPOCH: i16 = 4;
+
+struct Found {
+    offset: Offset,
+    timestamp: i64,
+    epoch: LeaderEpoch,
+}
+
+pub async fn handle(
+    context: &Context,
+    request: ListOffsetsRequest,
+    version: i16,
+) -> ListOffsetsResponse {
+    let mut asked = BTreeMap::new();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            let question = match partition.timestamp {
+                _ if !matches!(request.isolation_level, 0 | 1) => {
+                    Err(ResponseError::UnknownServerError)
+                }
+                timestamp if version < first_version_with(timestamp) => {
+                    Err(ResponseError::UnsupportedVersion)
+                }
+                timestamp => Ok((timestamp, LeaderEpoch(partition.current_leader_epoch))),
+            };
+            asked
+                .entry((&topic.name, partition.partition_index))
+                .and_modify(|repeated| *repeated = Err(ResponseError::InvalidRequest))
+                .or_insert(question);
+        }
+    }
+    let questions =
+        asked.iter().filter_map(|(&(topic, index), question)| Some((topic, index, question.ok()?)));
+    let mut answers = on_leaders::ask(&context.shard, questions, find).await;
+
+    // The reply keeps the order of the request.
+    let mut answered: BTreeMap<_, _> = (asked.iter())
+        .map(|(&key, question)| {
+            (key, question.and_then(|_| answers.next().expect("each question is answered")))
+        })
+        .collect();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().filter_map(|partition| {
+            let response = ListOffsetsPartitionResponse::default()
+                .with_partition_index(partition.partition_index);
+            Some(match answered.remove(&(&topic.name, partition.partition_index))? {
+                Err(error) => response.with_error_code(error.code()),
+                Ok(None) => response,
+                Ok(Some(found)) => response
+                    .with_offset(found.offset.0)
+                    .with_timestamp(found.timestamp)
+                    .with_leader_epoch(if version >= FIRST_WITH_EPOCH {
+                        found.epoch.0
+                    } else {
+                        -1
+                    }),
+            })
+        });
+        ListOffsetsTopicResponse::default()
+            .with_name(topic.name.clone())
+            .with_partitions(partitions.collect())
+    });
+    ListOffsetsResponse::default()
+        .with_topics(topics.filter(|topic| !topic.partitions.is_empty()).collect())
+}
+
+fn first_version_with(timestamp: i64) -> i16 {
+    match timestamp {
+        EARLIEST.. => 1,
+        MAX_TIMESTAMP => 7,
+        EARLIEST_LOCAL => 8,
+        LATEST_TIERED => 9,
+        EARLIEST_PENDING_UPLOAD => 11,
+        _ => i16::MAX,
+    }
+}
+
+async fn find(
+    leader: Leader,
+    (timestamp, epoch): (i64, LeaderEpoch),
+) -> Result<Option<Found>, ResponseError> {
+    leader.check_epoch(epoch)?;
+    let log = &leader.log;
+    let at = |offset, timestamp| Found {
+        offset,
+        timestamp,
+        epoch: log.epoch_at(offset).unwrap_or(leader.epoch),
+    };
+    let target = match timestamp {
+        LATEST => {
+            return Ok(Some(Found {
+                offset: log.high_watermark(),
+                timestamp: -1,
+                epoch: leader.epoch,
+            }));
+        }
+        EARLIEST | EARLIEST_LOCAL => return Ok(Some(at(log.start_offset(), -1))),
+        LATEST_TIERED | EARLIEST_PENDING_UPLOAD => return Ok(None),
+        MAX_TIMESTAMP => {
+            // The largest timestamp may be in a batch that is still on its way to the disk.
+            let largest = log.max_timestamp();
+            log.committed(log.end_offset()).await?;
+            largest
+        }
+        _ => timestamp,
+    };
+    let found =
+        log.find_timestamp(target).await?.filter(|found| found.offset < log.high_watermark());
+    Ok(found.map(|found| at(found.offset, found.timestamp)))
+}

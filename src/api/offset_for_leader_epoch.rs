@@ -1,0 +1,49 @@
+//! OffsetForLeaderEpoch.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+
+use super::{Context, on_leaders};
+use crate::shard::Leader;
+use crate::types::{LeaderEpoch, Offset};
+
+pub async fn handle(
+    context: &Context,
+    request: OffsetForLeaderEpochRequest,
+    _version: i16,
+) -> OffsetForLeaderEpochResponse {
+    let questions = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|asked| {
+            let epochs = (LeaderEpoch(asked.leader_epoch), LeaderEpoch(asked.current_leader_epoch));
+            (&topic.topic, asked.partition, epochs)
+        })
+    });
+    let mut answers = on_leaders::ask(&context.shard, questions, end_of_epoch).await;
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+            let response = EpochEndOffset::default().with_partition(asked.partition);
+            match answer {
+                Ok(Some((epoch, end))) => {
+                    response.with_leader_epoch(epoch.0).with_end_offset(end.0)
+                }
+                Ok(None) => response,
+                Err(error) => response.with_error_code(error.code()),
+            }
+        });
+        OffsetForLeaderTopicResult::default()
+            .with_topic(topic.topic.clone())
+            .with_partitions(partitions.collect())
+    });
+    OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
+}
+
+async fn end_of_epoch(
+    leader: Leader,
+    (asked, current): (LeaderEpoch, LeaderEpoch),
+) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
+    leader.check_epoch(current)?;
+    Ok(leader.log.end_of_epoch(asked, leader.epoch))
+}

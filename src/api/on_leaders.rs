@@ -1,0 +1,43 @@
+//! Asking a question of each of a request's partitions, on the shard that owns it.
+
+use std::rc::Rc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::TopicName;
+
+use crate::protocol::TopicKey;
+use crate::runtime;
+use crate::shard::{Leader, PerShard, Shard};
+
+/// The answers come in the order of the questions.
+pub async fn ask<'a, Question, Answer, F>(
+    shard: &Rc<Shard>,
+    questions: impl Iterator<Item = (&'a TopicName, i32, Question)>,
+    answer: fn(Leader, Question) -> F,
+) -> impl Iterator<Item = Result<Answer, ResponseError>>
+where
+    Question: Send + 'static,
+    Answer: Send + 'static,
+    F: Future<Output = Result<Answer, ResponseError>> + 'static,
+{
+    let (mut answers, mut sorted) = (Vec::new(), PerShard::default());
+    for (place, (topic, index, question)) in questions.enumerate() {
+        match shard.locate(&TopicKey::Name(topic.0.clone()), index) {
+            Ok((partition, owner)) => sorted.push(owner, (place, partition, question), 0),
+            Err(error) => answers.push((place, Err(error))),
+        }
+    }
+    let asked = sorted.send(shard, async move |shard: Rc<Shard>, questions: Vec<_>| {
+        let mut answers = Vec::with_capacity(questions.len());
+        for (place, partition, question) in questions {
+            answers.push((place, async { answer(shard.leader(partition)?, question).await }.await));
+            if answers.len().is_multiple_of(64) {
+                runtime::yield_now().await;
+            }
+        }
+        answers
+    });
+    answers.extend(asked.await);
+    answers.sort_unstable_by_key(|(place, _)| *place);
+    answers.into_iter().map(|(_, answer)| answer)
+}

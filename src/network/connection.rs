@@ -1,0 +1,233 @@
+//! The life of a connection.
+//!
+//! A Produce holds up its connection only until its batches are queued in order at their shards.
+//! Any other request starts when all earlier replies have left, and nothing is read until its own
+//! has. So replies leave in order, and no client can see effects out of order.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{LocalBoxFuture, pending};
+use kafka_protocol::messages::ApiKey;
+use slab::Slab;
+
+use super::frames::Frames;
+use super::{Admission, Permit, Reply};
+use crate::protocol::{BadRequest, Request};
+use crate::runtime::{self, Signal, Socket, first};
+use crate::types::limits::MAX_PRODUCES_IN_FLIGHT;
+
+/// How long a closing connection waits for the replies that it still owes.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// Resolves to the frame that answers a Produce, or to nothing under `acks=0`.
+pub type LaterReply = LocalBoxFuture<'static, Result<Option<Bytes>, Closing>>;
+
+pub trait Service: 'static {
+    /// Returns as soon as the request's batches have their places in order.
+    fn produce(&self, request: Request) -> impl Future<Output = Result<LaterReply, Closing>>;
+    /// The permit may be dropped early by a request that goes on to wait without its frame.
+    fn answer(
+        &self,
+        request: Request,
+        permit: Permit,
+    ) -> impl Future<Output = Result<Reply, Closing>>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Closing {
+    #[error(transparent)]
+    BadRequest(#[from] BadRequest),
+    #[error("it ended in the middle of a request")]
+    CutFrame,
+    #[error("a large request was arriving too slowly while others waited for memory")]
+    TooSlow,
+    #[error("a Produce with acks=0 failed with {0}")]
+    UnacknowledgedFailure(kafka_protocol::ResponseError),
+    #[error("the client hung up")]
+    HungUp,
+    #[error("it was idle for connections.max.idle.ms")]
+    Idle,
+    #[error("the broker is stopping")]
+    Stopping,
+}
+
+/// The connections of one shard.
+pub struct Connections {
+    admission: Admission,
+    max_request_bytes: usize,
+    max_idle: Option<Duration>,
+    open: RefCell<Slab<Rc<Connection>>>,
+    stopping: Cell<bool>,
+    one_closed: Signal,
+}
+
+struct Connection {
+    socket: Socket,
+    activity: Cell<u64>,
+    stop: Signal,
+    /// Produce requests whose replies have not left: first `appending`, then `unsent`.
+    in_flight: Cell<usize>,
+    appending: RefCell<VecDeque<(LaterReply, Permit)>>,
+    unsent: RefCell<Vec<Bytes>>,
+    has_appending: Signal,
+    has_unsent: Signal,
+    has_room: Signal,
+}
+
+impl Connections {
+    pub fn new(admission: Admission, max_request_bytes: usize, max_idle: Option<Duration>) -> Self {
+        let (open, stopping, one_closed) = Default::default();
+        Self { admission, max_request_bytes, max_idle, open, stopping, one_closed }
+    }
+
+    pub async fn serve(self: Rc<Self>, socket: Socket, service: impl Service) {
+        if self.stopping.get() {
+            return;
+        }
+        let peer =
+            socket.peer_address().map_or_else(|_| "a client".into(), |peer| peer.to_string());
+        let connection = Rc::new(Connection::new(socket));
+        let key = self.open.borrow_mut().insert(connection.clone());
+
+        let reading = async {
+            let closing =
+                first(self.read(&connection, &service), connection.interruption(self.max_idle))
+                    .await;
+            runtime::timeout(FAREWELL, connection.at_most_in_flight(0)).await;
+            closing
+        };
+        let closing = first(reading, first(connection.complete(), connection.send())).await;
+        match closing {
+            Closing::HungUp | Closing::Idle | Closing::Stopping => {
+                tracing::debug!("closed the connection from {peer}: {closing}")
+            }
+            _ => tracing::warn!("closed the connection from {peer}: {closing}"),
+        }
+        connection.socket.shut_down();
+        self.open.borrow_mut().remove(key);
+        self.one_closed.raise();
+    }
+
+    /// Reads no more requests, answers the Produce requests in flight, and closes every connection.
+    pub async fn close_all(&self) {
+        self.stopping.set(true);
+        self.open.borrow().iter().for_each(|(_, connection)| connection.stop.raise());
+        while !self.open.borrow().is_empty() {
+            self.one_closed.wait().await;
+        }
+    }
+
+    async fn read(&self, connection: &Connection, service: &impl Service) -> Closing {
+        let mut frames = Frames::new(&connection.socket, &connection.activity);
+        let mut step = async || {
+            connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
+            let (frame, permit) = frames.next(&self.admission, self.max_request_bytes).await?;
+            let request = Request::parse(frame)?;
+            if request.api == ApiKey::Produce {
+                let reply = service.produce(request).await?;
+                connection.in_flight.update(|count| count + 1);
+                connection.appending.borrow_mut().push_back((reply, permit));
+                connection.has_appending.raise();
+                return Ok(());
+            }
+            connection.at_most_in_flight(0).await;
+            let reply = Box::pin(service.answer(request, permit)).await?;
+            if reply.send(&connection.socket).await.is_err() {
+                // Half a reply may be out. The requests that have arrived are still applied.
+                connection.socket.shut_down();
+            }
+            connection.activity.update(|count| count + 1);
+            Ok(())
+        };
+        loop {
+            if let Err(closing) = step().await {
+                return closing;
+            }
+        }
+    }
+}
+
+impl Connection {
+    fn new(socket: Socket) -> Self {
+        let (activity, stop, in_flight, appending, unsent, has_appending, has_unsent, has_room) =
+            Default::default();
+        Self {
+            socket,
+            activity,
+            stop,
+            in_flight,
+            appending,
+            unsent,
+            has_appending,
+            has_unsent,
+            has_room,
+        }
+    }
+
+    async fn at_most_in_flight(&self, count: usize) {
+        while self.in_flight.get() > count {
+            self.has_room.wait().await;
+        }
+    }
+
+    fn note_answered(&self, count: usize) {
+        self.in_flight.update(|in_flight| in_flight - count);
+        self.has_room.raise();
+    }
+
+    /// Apart from [`Self::send`], so that a client which does not read holds no permits.
+    async fn complete(&self) -> Closing {
+        loop {
+            let next = self.appending.borrow_mut().pop_front();
+            let Some((reply, _permit)) = next else {
+                self.has_appending.wait().await;
+                continue;
+            };
+            match reply.await {
+                Ok(Some(frame)) => {
+                    self.unsent.borrow_mut().push(frame);
+                    self.has_unsent.raise();
+                }
+                Ok(None) => self.note_answered(1),
+                Err(closing) => return closing,
+            }
+        }
+    }
+
+    async fn send(&self) -> Closing {
+        loop {
+            self.has_unsent.wait().await;
+            let frames = self.unsent.take();
+            let count = frames.len();
+            if self.socket.send(frames).await.is_err() {
+                self.socket.shut_down();
+            }
+            self.note_answered(count);
+        }
+    }
+
+    async fn interruption(&self, max_idle: Option<Duration>) -> Closing {
+        let stopping = async {
+            self.stop.wait().await;
+            Closing::Stopping
+        };
+        first(stopping, self.idleness(max_idle)).await
+    }
+
+    /// Looks a few times in each period, which spares every request a timer.
+    async fn idleness(&self, max_idle: Option<Duration>) -> Closing {
+        const LOOKS: u32 = 8;
+        let Some(max_idle) = max_idle else { return pending().await };
+        let mut quiet_looks = 0;
+        while quiet_looks < LOOKS {
+            let before = self.activity.get();
+            runtime::sleep(max_idle / LOOKS).await;
+            quiet_looks = if self.activity.get() == before { quiet_looks + 1 } else { 0 };
+        }
+        Closing::Idle
+    }
+}

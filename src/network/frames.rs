@@ -1,0 +1,108 @@
+//! Cutting a connection's bytes into frames.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures::future::{Either, select};
+
+use super::{Admission, Closing, Permit};
+use crate::protocol::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
+use crate::runtime::{self, Socket};
+use crate::types::limits::{MIN_CONTENDED_BYTES_PER_SECOND, UNRESERVED_REQUEST_BYTES};
+
+/// An idle connection's buffer, and how far a read may go past the frame in hand.
+const READ_AHEAD_BYTES: usize = 4096;
+const LEAST_READ_BYTES: usize = 1024;
+
+const PROGRESS_CHECK: Duration = Duration::from_secs(2);
+
+pub struct Frames<'a> {
+    socket: &'a Socket,
+    /// Counts receives, so that the connection can tell whether it is idle.
+    activity: &'a Cell<u64>,
+    buffer: BytesMut,
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(socket: &'a Socket, activity: &'a Cell<u64>) -> Self {
+        Self { socket, activity, buffer: BytesMut::new() }
+    }
+
+    /// The next frame, without its size prefix.
+    pub async fn next(
+        &mut self,
+        admission: &Admission,
+        max_bytes: usize,
+    ) -> Result<(Bytes, Permit), Closing> {
+        while self.buffer.len() < FRAME_START_BYTES {
+            check_frame_start(&self.buffer, max_bytes)?;
+            if self.buffer.capacity() < LEAST_READ_BYTES {
+                self.move_to_buffer_of(READ_AHEAD_BYTES);
+            }
+            self.receive().await?;
+        }
+        check_frame_start(&self.buffer, max_bytes)?;
+        let size = (&self.buffer[..]).get_u32() as usize;
+        let end = SIZE_PREFIX_BYTES + size;
+
+        let permit = if size <= UNRESERVED_REQUEST_BYTES {
+            self.fill(end, &Cell::new(0)).await?;
+            admission.admit(size).await
+        } else {
+            let permit = admission.admit(size).await;
+            let received = Cell::new(0);
+            match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received))).await
+            {
+                Either::Left((filled, _)) => filled?,
+                Either::Right(_) => return Err(Closing::TooSlow),
+            }
+            permit
+        };
+        let mut frame = self.buffer.split_to(end).freeze();
+        frame.advance(SIZE_PREFIX_BYTES);
+        if end > READ_AHEAD_BYTES {
+            // Otherwise an idle connection would keep its last frame alive.
+            self.move_to_buffer_of(READ_AHEAD_BYTES.max(self.buffer.len()));
+        }
+        Ok((frame, permit))
+    }
+
+    async fn fill(&mut self, end: usize, received: &Cell<usize>) -> Result<(), Closing> {
+        if self.buffer.capacity() < end {
+            self.move_to_buffer_of(end + READ_AHEAD_BYTES);
+        }
+        while self.buffer.len() < end {
+            self.receive().await?;
+            received.set(self.buffer.len());
+        }
+        Ok(())
+    }
+
+    fn move_to_buffer_of(&mut self, capacity: usize) {
+        let mut buffer = BytesMut::with_capacity(capacity);
+        buffer.extend_from_slice(&self.buffer);
+        self.buffer = buffer;
+    }
+
+    async fn receive(&mut self) -> Result<(), Closing> {
+        let closing = if self.buffer.is_empty() { Closing::HungUp } else { Closing::CutFrame };
+        self.buffer =
+            self.socket.receive(std::mem::take(&mut self.buffer)).await.map_err(|_| closing)?;
+        self.activity.update(|count| count + 1);
+        Ok(())
+    }
+}
+
+/// Resolves when a frame trickles in while others wait for the memory that it holds.
+async fn too_slow(permit: &Permit, received: &Cell<usize>) {
+    let least_bytes = MIN_CONTENDED_BYTES_PER_SECOND * PROGRESS_CHECK.as_secs() as usize;
+    loop {
+        let before = received.get();
+        runtime::sleep(PROGRESS_CHECK).await;
+        if permit.keeps_others_waiting() && received.get() - before < least_bytes {
+            return;
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Client connections: reading requests within a memory budget, and sending replies in order.
+
+mod admission;
+mod connection;
+mod frames;
+mod reply;
+
+pub use self::admission::{Admission, Permit};
+pub use self::connection::{Closing, Connections, LaterReply, Service};
+pub use self::reply::Reply;

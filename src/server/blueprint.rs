@@ -1,0 +1,70 @@
+//! Building a shard, on its own core.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::budget::Budget;
+use crate::api::{Sessions, ShardState};
+use crate::config::BrokerConfig;
+use crate::network::{Admission, Connections};
+use crate::runtime::fs::Flush;
+use crate::shard::{Mailboxes, Shard};
+use crate::storage::recovery::Survey;
+use crate::storage::{Cache, Store, Tuning};
+use crate::types::ShardId;
+use crate::{controller, runtime};
+
+/// What all shards are made from.
+pub struct Blueprint {
+    pub config: Arc<BrokerConfig>,
+    pub budget: Budget,
+    pub tuning: Tuning,
+    /// In the order of `log.dirs`.
+    pub surveys: Vec<Survey>,
+    pub mailboxes: Mailboxes,
+    pub controller: controller::Handle,
+}
+
+impl Blueprint {
+    pub fn build(&self, id: ShardId) -> Result<Rc<Shard>> {
+        let Self { config, budget, .. } = self;
+        let cache = Rc::new(
+            Cache::new(self.tuning)
+                .context("cannot map the tail cache; lower hotspool.memory.bytes")?,
+        );
+        let flush = if config.fsync { Flush::Yes } else { Flush::No };
+        let stores = self
+            .surveys
+            .iter()
+            .map(|survey| Store::new(survey, id, cache.clone(), flush))
+            .collect();
+        let shard =
+            Shard::new(id, stores, config.clone(), self.mailboxes.clone(), self.controller.clone());
+        let admission = Admission::new(budget.request_bytes());
+        shard.attach(ShardState {
+            connections: Rc::new(Connections::new(
+                admission,
+                config.socket_request_max_bytes,
+                config.connections_max_idle,
+            )),
+            sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
+        });
+        Ok(Rc::new(shard))
+    }
+}
+
+/// Starts a recovered shard's background work.
+pub fn start(shard: Rc<Shard>) {
+    shard.stores.iter().for_each(Store::start);
+    runtime::spawn(async move {
+        loop {
+            let interval_ms = shard.config().producer_id_expiration_check_interval_ms;
+            runtime::sleep(Duration::from_millis(interval_ms as u64)).await;
+            let idle_since_ms = runtime::wall_clock_ms() - shard.config().producer_id_expiration_ms;
+            shard.stores.iter().for_each(|store| store.forget_producers_idle_since(idle_since_ms));
+        }
+    });
+}

@@ -1,0 +1,137 @@
+//! Running work on another shard.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::channel::{mpsc, oneshot};
+use futures::future::{Either, join_all, pending};
+use smallvec::SmallVec;
+
+use super::Shard;
+use crate::runtime;
+use crate::types::ShardId;
+
+type Job = Box<dyn FnOnce(&Rc<Shard>) + Send>;
+
+/// Each job has a request waiting for it, so the admission of requests bounds the queues.
+#[derive(Clone)]
+pub struct Mailboxes(Arc<[mpsc::UnboundedSender<Job>]>);
+
+pub struct Inbox(mpsc::UnboundedReceiver<Job>);
+
+pub fn mailboxes(shards: usize) -> (Mailboxes, Vec<Inbox>) {
+    let (senders, receivers): (Vec<_>, Vec<_>) = (0..shards).map(|_| mpsc::unbounded()).unzip();
+    (Mailboxes(senders.into()), receivers.into_iter().map(Inbox).collect())
+}
+
+impl Mailboxes {
+    /// Ends every inbox, once it has been emptied.
+    pub fn close(&self) {
+        self.0.iter().for_each(mpsc::UnboundedSender::close_channel);
+    }
+}
+
+impl Inbox {
+    pub async fn serve(mut self, shard: &Rc<Shard>) {
+        while let Some(job) = self.0.next().await {
+            job(shard);
+        }
+    }
+}
+
+impl Shard {
+    pub fn count(&self) -> usize {
+        self.mailboxes.0.len()
+    }
+
+    /// Sends a job at once. Jobs from one shard to another begin in the order in which they were
+    /// sent; the futures that they return overlap.
+    pub fn call<J, F>(
+        self: &Rc<Self>,
+        to: ShardId,
+        job: J,
+    ) -> impl Future<Output = F::Output> + use<J, F>
+    where
+        J: FnOnce(Rc<Shard>) -> F + Send + 'static,
+        F: Future<Output: Send> + 'static,
+    {
+        if to == self.id {
+            return Either::Left(job(self.clone()));
+        }
+        let (sender, receiver) = oneshot::channel();
+        self.post(to, move |shard| {
+            let work = job(shard.clone());
+            runtime::spawn(async move { drop(sender.send(work.await)) });
+        });
+        // A shard drops a job only when the process is ending.
+        Either::Right(async {
+            match receiver.await {
+                Ok(output) => output,
+                Err(oneshot::Canceled) => pending().await,
+            }
+        })
+    }
+
+    pub fn post(&self, to: ShardId, job: impl FnOnce(&Rc<Shard>) + Send + 'static) {
+        drop(self.mailboxes.0[to.0].unbounded_send(Box::new(job)));
+    }
+
+    /// The results are in the order of the shards.
+    pub async fn call_all<J, F>(self: &Rc<Self>, job: J) -> Vec<F::Output>
+    where
+        J: FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
+        F: Future<Output: Send> + 'static,
+    {
+        join_all((0..self.count()).map(|to| self.call(ShardId(to), job.clone()))).await
+    }
+}
+
+/// Work sorted by the shard that has to do it, so that each gets one message.
+pub struct PerShard<T>(SmallVec<[(ShardId, Vec<T>); 2]>);
+
+impl<T> Default for PerShard<T> {
+    fn default() -> Self {
+        Self(SmallVec::new())
+    }
+}
+
+impl<T: Send + 'static> PerShard<T> {
+    /// `expected` is about how many items all the shards will get.
+    #[inline]
+    pub fn push(&mut self, owner: ShardId, item: T, expected: usize) {
+        let place = self.0.iter().position(|(shard, _)| *shard == owner).unwrap_or_else(|| {
+            self.0.push((owner, Vec::with_capacity(expected >> self.0.len().min(16))));
+            self.0.len() - 1
+        });
+        self.0[place].1.push(item);
+    }
+
+    /// Sends each shard its items at once. The results come in no particular order.
+    pub fn send<J, F, R>(
+        mut self,
+        from: &Rc<Shard>,
+        job: J,
+    ) -> impl Future<Output = Vec<R>> + use<T, J, F, R>
+    where
+        J: FnOnce(Rc<Shard>, Vec<T>) -> F + Clone + Send + 'static,
+        F: Future<Output = Vec<R>> + 'static,
+        R: Send + 'static,
+    {
+        // The other cores start first, since this one does its share inside the call.
+        self.0.sort_unstable_by_key(|(owner, _)| *owner == from.id);
+        let call = |(owner, items)| {
+            let job = job.clone();
+            from.call(owner, move |shard| job(shard, items))
+        };
+        let mut calls: SmallVec<[_; 1]> = self.0.into_iter().map(call).collect();
+        async move {
+            let mut results = Vec::new();
+            while let Some(call) = calls.pop() {
+                let more = call.await;
+                if results.is_empty() { results = more } else { results.extend(more) }
+            }
+            results
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A shard's memory for the tails of its logs, and the order in which it is taken back.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Weak;
+use std::time::Instant;
+
+use super::{Log, Tuning};
+use crate::runtime::{self, ChunkPool};
+use crate::types::Offset;
+
+/// More frames than this wait only while the disk is behind.
+const POOLED_FRAMES: usize = 16;
+
+pub struct Cache {
+    pub(super) tuning: Tuning,
+    pub(super) chunks: ChunkPool,
+    pub(super) frames: ChunkPool,
+    /// How many pairs of producer and partition the shard's logs remember.
+    pub(super) producers: Cell<usize>,
+    oldest_first: RefCell<VecDeque<Written>>,
+}
+
+/// The start of a segment, whose whole blocks are on disk and can be forgotten.
+struct Written {
+    log: Weak<Log>,
+    segment: Offset,
+    size: u64,
+    at: Instant,
+}
+
+impl Cache {
+    pub fn new(tuning: Tuning) -> std::io::Result<Self> {
+        Ok(Self {
+            tuning,
+            chunks: ChunkPool::new(tuning.chunk_bytes, tuning.cache_bytes / tuning.chunk_bytes)?,
+            frames: ChunkPool::new(tuning.frame_bytes, POOLED_FRAMES)?,
+            producers: Cell::new(0),
+            oldest_first: RefCell::default(),
+        })
+    }
+
+    pub(super) fn note_written(&self, log: Weak<Log>, segment: Offset, size: u64) {
+        let written = Written { log, segment, size, at: runtime::now() };
+        self.oldest_first.borrow_mut().push_back(written);
+    }
+
+    /// False if the room cannot be had until more has been written out.
+    #[inline]
+    pub(super) fn make_room(&self, bytes: usize) -> bool {
+        while self.chunks.used_bytes() + bytes + self.tuning.chunk_bytes > self.tuning.cache_bytes {
+            if !self.evict_oldest_if(|_| true) {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub(super) fn evict_expired(&self) {
+        let now = runtime::now();
+        while self.evict_oldest_if(|written| written.at + self.tuning.cache_lifetime <= now) {}
+    }
+
+    fn evict_oldest_if(&self, due: impl FnOnce(&mut Written) -> bool) -> bool {
+        let Some(written) = self.oldest_first.borrow_mut().pop_front_if(due) else { return false };
+        if let Some(log) = written.log.upgrade() {
+            log.evict(written.segment, written.size);
+        }
+        true
+    }
+}

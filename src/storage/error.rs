@@ -1,0 +1,37 @@
+//! What can go wrong on disk.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::runtime::fs::is_out_of_space;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("{path:?}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{path:?} is damaged at position {position}: {reason}")]
+    Damaged { path: PathBuf, position: u64, reason: String },
+}
+
+impl StorageError {
+    pub(super) fn damaged(path: &Path, position: u64, reason: impl Into<String>) -> Self {
+        Self::Damaged { path: path.to_owned(), position, reason: reason.into() }
+    }
+
+    /// A lack of room or of descriptors says nothing against the disk, and can pass.
+    pub(super) fn is_shortage(&self) -> bool {
+        const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
+        matches!(self, Self::Io { cause, .. }
+            if is_out_of_space(cause) || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error()))
+    }
+}
+
+pub(super) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T, StorageError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, StorageError> {
+        self.map_err(|cause| StorageError::Io { path: path.to_owned(), cause })
+    }
+}

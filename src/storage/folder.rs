@@ -1,0 +1,128 @@
+//! A partition's folder, in Kafka's layout.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::error::{AtPath, StorageError};
+use crate::runtime;
+use crate::runtime::fs::{self, File, Mode};
+use crate::types::{Offset, PartitionId, TopicId};
+
+const TOPIC_ID_FILE: &str = "partition.metadata";
+const EPOCHS_FILE: &str = "leader-epoch-checkpoint";
+
+/// Ends the name of a folder that is being deleted.
+pub const DELETED: &str = "-delete";
+/// Ends the name of a folder that has been set aside.
+pub const STRAY: &str = "-stray";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileKind {
+    Log,
+    OffsetIndex,
+    TimeIndex,
+}
+
+impl FileKind {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::OffsetIndex => "index",
+            Self::TimeIndex => "timeindex",
+        }
+    }
+
+    pub fn parse(file_name: &str) -> Option<(Offset, Self)> {
+        let (base_offset, extension) = file_name.split_once('.')?;
+        let kinds = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
+        let kind = kinds.into_iter().find(|kind| kind.extension() == extension)?;
+        (base_offset.len() == 20).then_some((Offset(base_offset.parse().ok()?), kind))
+    }
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    topic: TopicId,
+    discarded: AtomicBool,
+}
+
+impl Folder {
+    pub fn new(log_directory: &Path, topic_name: &str, id: PartitionId) -> Self {
+        let path = log_directory.join(format!("{topic_name}-{}", id.index));
+        Self { path, topic: id.topic, discarded: AtomicBool::new(false) }
+    }
+
+    pub fn file(&self, base_offset: Offset, kind: FileKind) -> PathBuf {
+        self.path.join(format!("{:020}.{}", base_offset.0, kind.extension()))
+    }
+
+    pub async fn create(&self) -> Result<(), StorageError> {
+        fs::ensure_dir(&self.path).await.at(&self.path)?;
+        self.replace(TOPIC_ID_FILE, format!("version: 0\ntopic_id: {}", self.topic)).await
+    }
+
+    pub async fn write_epochs(&self, text: String) -> Result<(), StorageError> {
+        self.replace(EPOCHS_FILE, text).await
+    }
+
+    async fn replace(&self, name: &str, text: String) -> Result<(), StorageError> {
+        let path = self.path.join(name);
+        fs::replace_file(&path, text.into()).await.at(&path)
+    }
+
+    pub async fn open_segment(&self, base_offset: Offset) -> io::Result<File> {
+        let file = File::open(&self.file(base_offset, FileKind::Log), Mode::Read).await;
+        if self.discarded.load(Ordering::SeqCst) {
+            return Err(io::Error::other("the partition was deleted while it was being read"));
+        }
+        file
+    }
+
+    /// Frees the folder's name at once, and its space in the background.
+    pub async fn discard(&self) -> Result<(), StorageError> {
+        self.discarded.store(true, Ordering::SeqCst);
+        match move_aside(&self.path, DELETED).await {
+            Ok(moved) => delete_later(moved),
+            Err(StorageError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
+            // A longer name can need a block that a full disk does not have.
+            Err(error) if error.is_shortage() => {
+                fs::remove_dir_all(&self.path).await.at(&self.path)?
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+/// `None` if the folder does not say which topic it belongs to.
+pub async fn read_topic_id(folder: &Path) -> Result<Option<TopicId>, StorageError> {
+    let path = folder.join(TOPIC_ID_FILE);
+    let bytes = match fs::read_file(&path).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        result => result.at(&path)?,
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.lines().find_map(|line| line.strip_prefix("topic_id:")?.trim().parse().ok()))
+}
+
+/// Gives a folder a new name that is unique and ends in `suffix`.
+pub async fn move_aside(folder: &Path, suffix: &str) -> Result<PathBuf, StorageError> {
+    const KEPT_CHARACTERS: usize = 200;
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let kept = &name[..name.floor_char_boundary(KEPT_CHARACTERS)];
+    let moved =
+        folder.with_file_name(format!("{kept}.{}{suffix}", runtime::random_uuid().simple()));
+    fs::rename(folder, &moved).await.at(folder)?;
+    let parent = folder.parent().expect("a folder lies in a log directory");
+    fs::sync_dir(parent).await.at(parent)?;
+    Ok(moved)
+}
+
+pub fn delete_later(folder: PathBuf) {
+    runtime::spawn(async move {
+        if let Err(error) = fs::remove_dir_all(&folder).await {
+            tracing::warn!("cannot delete {folder:?}: {error}");
+        }
+    });
+}

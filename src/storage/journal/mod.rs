@@ -1,0 +1,137 @@
+//! The journal: whatever was appended while the last write was in flight goes out as one frame.
+//!
+//! One write is in flight at a time. So only the last frame can be torn, and a bad frame that has
+//! a good one behind it is damage.
+
+mod files;
+mod format;
+mod names;
+mod reader;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+pub use self::files::Files;
+pub use self::format::{EntryHead, Kind};
+pub use self::names::{JOURNAL_FOLDER, Name, Stream};
+pub use self::reader::{Entry, JournalReader};
+
+use self::format::{ENTRY_HEAD_BYTES, FRAME_HEADER_BYTES, FrameHeader};
+use super::Log;
+use super::error::{AtPath, StorageError};
+use crate::record::HEADER_BYTES;
+use crate::runtime::fs::Flush;
+use crate::runtime::{BLOCK_BYTES, Chunk, ChunkPool, Signal};
+use crate::types::Offset;
+
+/// A place in a journal. Part of the checkpoint's format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Mark {
+    /// The file's sequence number.
+    pub file: u64,
+    position: u64,
+    /// The number of the next frame.
+    frame: u64,
+}
+
+impl Mark {
+    pub const START: Self = Self { file: 0, position: BLOCK_BYTES as u64, frame: 0 };
+}
+
+pub struct Journal {
+    pub files: Files,
+    pool: ChunkPool,
+    flush: Flush,
+    waiting: RefCell<VecDeque<Frame>>,
+    appended: Signal,
+    /// Where the frames that have been written end.
+    end: Cell<Mark>,
+}
+
+struct Frame {
+    bytes: Chunk,
+    /// How far each log is durable once the frame is.
+    commits: Vec<(Rc<Log>, Offset)>,
+}
+
+impl Journal {
+    pub fn new(files: Files, pool: ChunkPool, flush: Flush) -> Self {
+        let (waiting, appended) = Default::default();
+        Self { files, pool, flush, waiting, appended, end: Cell::new(Mark::START) }
+    }
+
+    pub fn end(&self) -> Mark {
+        self.end.get()
+    }
+
+    #[inline]
+    pub fn append(
+        &self,
+        head: &EntryHead,
+        header: &[u8; HEADER_BYTES],
+        rest: &[u8],
+        log: &Rc<Log>,
+        end_offset: Offset,
+    ) {
+        let mut waiting = self.waiting.borrow_mut();
+        let entry_bytes = ENTRY_HEAD_BYTES + HEADER_BYTES + rest.len();
+        if waiting.back().is_none_or(|frame| frame.bytes.room() < entry_bytes) {
+            let mut bytes = self.pool.take();
+            bytes.append(&[0; FRAME_HEADER_BYTES]);
+            waiting.push_back(Frame { bytes, commits: Vec::with_capacity(64) });
+            self.appended.raise();
+        }
+        let frame = waiting.back_mut().expect("there is a frame with room");
+        frame.bytes.append(&head.to_bytes(rest.len()));
+        frame.bytes.append(header);
+        frame.bytes.append(rest);
+        frame.commits.push((log.clone(), end_offset));
+    }
+
+    pub fn abandon_waiting_frames(&self) {
+        self.waiting.take();
+    }
+
+    /// Writes frames until a write fails. It is never tried again: the kernel may have marked the
+    /// lost data as clean.
+    pub async fn write(&self) -> Result<std::convert::Infallible, StorageError> {
+        let mut file = self.files.next().await;
+        loop {
+            let next = self.waiting.borrow_mut().pop_front();
+            let Some(Frame { mut bytes, commits }) = next else {
+                self.appended.wait().await;
+                continue;
+            };
+            let entries = &bytes[FRAME_HEADER_BYTES..];
+            let mut end = self.end();
+            let header = FrameHeader {
+                number: end.frame,
+                entries_bytes: entries.len() as u32,
+                flushed: self.flush == Flush::Yes,
+                entries_crc: crc32c::crc32c(entries),
+            };
+            bytes.pad();
+            if end.position + bytes.len() as u64 > self.files.file_bytes {
+                file = self.files.next().await;
+                end = Mark { file: file.sequence, frame: end.frame, ..Mark::START };
+                self.end.set(end);
+            }
+            self.files.want_spare();
+            bytes.overwrite(0, &header.to_bytes(file.salt));
+            let pieces = vec![bytes.share(0..bytes.len())];
+            file.file.write_at(end.position, pieces, self.flush).await.at(&file.path)?;
+
+            self.end.set(Mark {
+                position: end.position + bytes.len() as u64,
+                frame: end.frame + 1,
+                ..end
+            });
+            for (log, end_offset) in commits {
+                log.note_durable(end_offset);
+            }
+        }
+    }
+}

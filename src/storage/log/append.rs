@@ -1,0 +1,149 @@
+//! Giving a batch its offsets, and starting it on its path to the disk.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+
+use super::Log;
+use super::producers::Verdict;
+use crate::config::TopicConfig;
+use crate::protocol::ApiError;
+use crate::record::{BatchHeader, HEADER_BYTES};
+use crate::storage::journal::{EntryHead, Kind};
+use crate::storage::whole_blocks;
+use crate::types::{LeaderEpoch, Offset};
+
+#[derive(Clone, Copy)]
+pub struct Appended {
+    pub base_offset: Offset,
+    /// The batch is safe once the log is [committed](Log::committed) up to here.
+    pub end_offset: Offset,
+    /// For a retry, the largest timestamp of the batch that it repeats.
+    pub original_timestamp: Option<i64>,
+}
+
+/// A journal entry that has to wait, because entries are written in the order of their offsets.
+pub struct Unjournaled {
+    head: EntryHead,
+    header: [u8; HEADER_BYTES],
+    rest: Bytes,
+    end_offset: Offset,
+    /// How much of the segment has to be on disk first.
+    needs_written: u64,
+}
+
+impl Log {
+    /// Appends a producer's batch, unless it is a retry.
+    pub fn append(
+        self: &Rc<Self>,
+        mut header: BatchHeader,
+        body: &Bytes,
+        leader_epoch: LeaderEpoch,
+        config: &TopicConfig,
+        now_ms: i64,
+    ) -> Result<Appended, ApiError> {
+        self.check_writable()?;
+        if header.size() as u64 > config.segment_bytes {
+            let message =
+                format!("The batch is larger than segment.bytes ({}).", config.segment_bytes);
+            return Err(ApiError::new(ResponseError::RecordListTooLarge, message));
+        }
+        let verdict = self.state.borrow().producers.check(&header)?;
+        let original_timestamp = match verdict {
+            Verdict::Duplicate(original) => {
+                header.base_offset = original.base_offset;
+                Some(original.max_timestamp)
+            }
+            Verdict::NewProducer if self.store.has_too_many_producers() => {
+                let message = "The broker remembers too many producers; reuse producers, or raise hotspool.memory.bytes.";
+                return Err(ApiError::new(ResponseError::ThrottlingQuotaExceeded, message));
+            }
+            Verdict::NewProducer | Verdict::Next => {
+                header.base_offset = self.end_offset();
+                header.leader_epoch = leader_epoch;
+                self.write(&header, body, config, now_ms);
+                None
+            }
+        };
+        let end_offset = header.last_offset() + 1;
+        Ok(Appended { base_offset: header.base_offset, end_offset, original_timestamp })
+    }
+
+    #[inline]
+    fn write(
+        self: &Rc<Self>,
+        header: &BatchHeader,
+        body: &Bytes,
+        config: &TopicConfig,
+        now_ms: i64,
+    ) {
+        let store = &self.store;
+        store.make_room(header.size());
+        self.dirty.set(true);
+        self.incomplete.set(true);
+        let write_now = self.counting_producers(|state| {
+            if state.active.is_full_for(header, config, self.jitter_seed, now_ms) {
+                state.roll(now_ms);
+            }
+            let encoded = header.to_bytes();
+            state.keep(header, &encoded, body, &store.cache.chunks);
+            state.note(header, config.index_interval_bytes, now_ms);
+
+            let (segment, end_offset) = (&state.active, state.next_offset);
+            let size = segment.summary.size;
+            let direct = header.size() >= store.cache.tuning.direct_batch_bytes;
+            let head = EntryHead {
+                partition: self.id,
+                generation: state.generation,
+                segment: segment.summary.base_offset,
+                kind: if direct { Kind::Stored } else { Kind::Whole },
+            };
+            let mut unjournaled = self.unjournaled.borrow_mut();
+            if direct {
+                let needs_written = whole_blocks(size);
+                let rest = segment.tail.share(needs_written..size).next().unwrap_or_default();
+                unjournaled.push_back(Unjournaled {
+                    head,
+                    header: encoded,
+                    rest,
+                    end_offset,
+                    needs_written,
+                });
+            } else if unjournaled.is_empty() {
+                store.journal.append(&head, &encoded, body, self, end_offset);
+            } else {
+                let rest = body.clone();
+                unjournaled.push_back(Unjournaled {
+                    head,
+                    header: encoded,
+                    rest,
+                    end_offset,
+                    needs_written: 0,
+                });
+            }
+            let opens_segment = size == header.size() as u64;
+            direct || opens_segment || size - segment.written >= store.cache.tuning.run_bytes
+        });
+        if write_now {
+            self.start_writer();
+        }
+    }
+
+    /// Hands the journal the entries whose turn has come.
+    pub(super) fn journal_written_batches(self: &Rc<Self>) {
+        let state = self.state.borrow();
+        let is_due = |entry: &mut Unjournaled| {
+            state.segment_at(entry.head.segment).0.written >= entry.needs_written
+        };
+        while let Some(entry) = self.unjournaled.borrow_mut().pop_front_if(is_due) {
+            self.store.journal.append(
+                &entry.head,
+                &entry.header,
+                &entry.rest,
+                self,
+                entry.end_offset,
+            );
+        }
+    }
+}

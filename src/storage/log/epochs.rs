@@ -1,0 +1,51 @@
+//! The offset at which each leader epoch begins in a log.
+
+use std::fmt::Write;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::types::{LeaderEpoch, Offset};
+
+/// Rising in both. Part of the checkpoint's format.
+#[derive(Clone, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
+
+impl Epochs {
+    pub fn latest(&self) -> Option<LeaderEpoch> {
+        self.0.last().map(|&(epoch, _)| epoch)
+    }
+
+    pub fn begin(&mut self, epoch: LeaderEpoch, start: Offset) {
+        self.0.push((epoch, start));
+    }
+
+    pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        let begun = self.0.partition_point(|&(_, start)| start <= offset);
+        self.0[..begun].last().map(|&(epoch, _)| epoch)
+    }
+
+    /// The latest epoch up to `asked`, and where it ends, in a log that ends at `log_end` and is
+    /// led in `current`. That epoch need not have written anything yet.
+    pub fn end_of(
+        &self,
+        asked: LeaderEpoch,
+        current: LeaderEpoch,
+        log_end: Offset,
+    ) -> Option<(LeaderEpoch, Offset)> {
+        if asked == LeaderEpoch::NONE || asked >= current {
+            return (asked == current).then_some((current, log_end));
+        }
+        let (up_to, later) = self.0.split_at(self.0.partition_point(|&(epoch, _)| epoch <= asked));
+        let epoch = up_to.last().map_or(asked, |&(epoch, _)| epoch);
+        Some((epoch, later.first().map_or(log_end, |&(_, start)| start)))
+    }
+
+    /// Kafka's `leader-epoch-checkpoint`.
+    pub fn to_text(&self) -> String {
+        let mut text = format!("0\n{}\n", self.0.len());
+        for (epoch, start) in &self.0 {
+            writeln!(text, "{epoch} {start}").expect("a string takes any text");
+        }
+        text
+    }
+}

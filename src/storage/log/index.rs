@@ -1,0 +1,143 @@
+//! A segment's sparse offset and time indexes, in Kafka's formats.
+
+use std::ops::Range;
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::{Buf, BufMut};
+
+use crate::runtime::fs::{File, Mode};
+use crate::storage::error::{AtPath, StorageError};
+use crate::storage::whole_blocks;
+
+/// A search reads this many entries at once, rather than probing among them.
+const ENTRIES_PER_READ: u64 = 1024;
+
+pub trait Entry: Copy {
+    const BYTES: u64;
+    fn put(self, output: &mut Vec<u8>);
+    fn get(input: &[u8]) -> Self;
+}
+
+/// Where the batch with this last offset begins. Offsets count from the segment's base offset.
+#[derive(Clone, Copy)]
+pub struct OffsetEntry {
+    pub last_offset: u32,
+    pub position: u32,
+}
+
+/// The largest timestamp so far, and the last offset of the first batch that has it.
+#[derive(Clone, Copy)]
+pub struct TimeEntry {
+    pub timestamp: i64,
+    pub last_offset: u32,
+}
+
+impl Entry for OffsetEntry {
+    const BYTES: u64 = 8;
+
+    fn put(self, output: &mut Vec<u8>) {
+        output.put_u32(self.last_offset);
+        output.put_u32(self.position);
+    }
+
+    fn get(mut input: &[u8]) -> Self {
+        Self { last_offset: input.get_u32(), position: input.get_u32() }
+    }
+}
+
+impl Entry for TimeEntry {
+    const BYTES: u64 = 12;
+
+    fn put(self, output: &mut Vec<u8>) {
+        output.put_i64(self.timestamp);
+        output.put_u32(self.last_offset);
+    }
+
+    fn get(mut input: &[u8]) -> Self {
+        Self { timestamp: input.get_i64(), last_offset: input.get_u32() }
+    }
+}
+
+/// The first `written` bytes are in the file, and the rest here. Part of the checkpoint's format.
+#[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Index {
+    pub written: u64,
+    pub unwritten: Vec<u8>,
+}
+
+impl Index {
+    pub fn size(&self) -> u64 {
+        self.written + self.unwritten.len() as u64
+    }
+
+    pub fn push(&mut self, entry: impl Entry) {
+        entry.put(&mut self.unwritten);
+    }
+
+    /// How much of the index belongs in its file.
+    pub fn due(&self, closed: bool) -> u64 {
+        if closed { self.size() } else { whole_blocks(self.size()) }
+    }
+
+    /// The index as it is once its file holds `written` bytes.
+    pub fn after_writing(&self, written: u64) -> Self {
+        Self { written, unwritten: self.unwritten[(written - self.written) as usize..].to_vec() }
+    }
+
+    /// The last entry that is `before` the goal and the first that is not.
+    pub async fn search<E: Entry>(
+        &self,
+        path: &Path,
+        before: impl Fn(E) -> bool,
+    ) -> Result<(Option<E>, Option<E>), StorageError> {
+        let mut file = None;
+        let (mut below, mut above) = (None, None);
+        let mut open = 0..self.size() / E::BYTES;
+        while !open.is_empty() {
+            let middle = open.start.midpoint(open.end);
+            let few = open.end - open.start <= ENTRIES_PER_READ;
+            let probed = if few { open.clone() } else { middle..middle + 1 };
+            let range = probed.start * E::BYTES..probed.end * E::BYTES;
+            let bytes = self.read(path, &mut file, range).await?;
+            let entries: Vec<E> = bytes.chunks_exact(E::BYTES as usize).map(E::get).collect();
+            let (earlier, later) =
+                entries.split_at(entries.partition_point(|&entry| before(entry)));
+            if let Some(&entry) = earlier.last() {
+                (below, open.start) = (Some(entry), probed.start + earlier.len() as u64);
+            }
+            if let Some(&entry) = later.first() {
+                (above, open.end) = (Some(entry), probed.start + earlier.len() as u64);
+            }
+        }
+        Ok((below, above))
+    }
+
+    async fn read(
+        &self,
+        path: &Path,
+        file: &mut Option<File>,
+        range: Range<u64>,
+    ) -> Result<Vec<u8>, StorageError> {
+        let mut bytes = read_part(path, file, range.start..range.end.min(self.written)).await?;
+        let in_memory = |position: u64| position.saturating_sub(self.written) as usize;
+        bytes.extend_from_slice(&self.unwritten[in_memory(range.start)..in_memory(range.end)]);
+        Ok(bytes)
+    }
+}
+
+/// Reads bytes that the file is known to hold. It is opened only if there are any.
+pub async fn read_part(
+    path: &Path,
+    file: &mut Option<File>,
+    range: Range<u64>,
+) -> Result<Vec<u8>, StorageError> {
+    if range.is_empty() {
+        return Ok(Vec::new());
+    }
+    let file = match file {
+        Some(file) => file,
+        None => file.insert(File::open(path, Mode::Read).await.at(path)?),
+    };
+    Ok(file.read_at(range.start, (range.end - range.start) as usize).await.at(path)?.into())
+}

@@ -1,0 +1,219 @@
+//! One partition's log.
+
+mod append;
+mod epochs;
+mod index;
+mod producers;
+mod read;
+mod restore;
+mod segment;
+mod state;
+mod tail;
+mod watcher;
+mod write_out;
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use futures::future::poll_fn;
+use kafka_protocol::ResponseError;
+
+pub use self::append::Appended;
+pub use self::producers::ProducerSummary;
+pub use self::read::{EndedBy, FileRange, Piece, Records};
+pub use self::state::SavedLog;
+pub use self::watcher::Watcher;
+
+use self::append::Unjournaled;
+use self::epochs::Epochs;
+use self::state::State;
+use self::watcher::Watches;
+use super::StorageError;
+use super::folder::Folder;
+use super::store::{Health, Shared};
+use crate::runtime;
+use crate::types::{LeaderEpoch, Offset, PartitionId};
+
+pub struct Log {
+    id: PartitionId,
+    store: Rc<Shared>,
+    folder: Arc<Folder>,
+    state: RefCell<State>,
+    condition: Cell<Condition>,
+    /// Everything before this offset would survive a power cut.
+    durable_offset: Cell<Offset>,
+    /// Large batches on their way to the segment, and the batches that arrived behind them.
+    unjournaled: RefCell<VecDeque<Unjournaled>>,
+    waiters: RefCell<Vec<Waker>>,
+    watches: RefCell<Watches>,
+    jitter_seed: u32,
+    /// Whether anything has been appended since a checkpoint last wrote the log out.
+    dirty: Cell<bool>,
+    /// Whether the active segment's files lack their last partial blocks.
+    incomplete: Cell<bool>,
+    writer_running: Cell<bool>,
+    /// Held while the folder is written to. It guards the epochs that the folder has, if it exists.
+    files: async_lock::Mutex<Option<Epochs>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Condition {
+    Online,
+    /// Its files are left as they are, and its state is carried from checkpoint to checkpoint.
+    Damaged,
+    Removed,
+}
+
+impl Log {
+    pub(super) fn new(store: Rc<Shared>, id: PartitionId, topic_name: &str) -> Self {
+        Self {
+            id,
+            folder: Arc::new(Folder::new(&store.directory, topic_name, id)),
+            store,
+            state: RefCell::new(State::new(runtime::wall_clock_ms())),
+            condition: Cell::new(Condition::Online),
+            durable_offset: Cell::default(),
+            unjournaled: RefCell::default(),
+            waiters: RefCell::default(),
+            watches: RefCell::default(),
+            jitter_seed: (id.topic.0.as_u128() as u32)
+                .wrapping_add(id.index as u32)
+                .wrapping_mul(0x9e37_79b9),
+            dirty: Cell::new(false),
+            incomplete: Cell::new(false),
+            writer_running: Cell::new(false),
+            files: async_lock::Mutex::new(None),
+        }
+    }
+
+    pub fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    pub fn start_offset(&self) -> Offset {
+        self.state.borrow().start_offset()
+    }
+
+    pub fn end_offset(&self) -> Offset {
+        self.state.borrow().next_offset
+    }
+
+    /// Consumers see nothing from here on, since a crash could take it back.
+    pub fn high_watermark(&self) -> Offset {
+        self.durable_offset.get()
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.state.borrow().segments().map(|segment| segment.summary.size).sum()
+    }
+
+    pub fn producers(&self) -> Vec<ProducerSummary> {
+        self.state.borrow().producers.summaries()
+    }
+
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.state.borrow().epochs.at(offset)
+    }
+
+    /// The latest epoch up to `asked` and where it ends, as a leader in `current` tells a client.
+    pub fn end_of_epoch(
+        &self,
+        asked: LeaderEpoch,
+        current: LeaderEpoch,
+    ) -> Option<(LeaderEpoch, Offset)> {
+        self.state.borrow().epochs.end_of(asked, current, self.end_offset())
+    }
+
+    #[inline]
+    pub fn check_readable(&self) -> Result<(), ResponseError> {
+        match (self.condition.get(), self.store.health.get()) {
+            (Condition::Removed, _) => Err(ResponseError::UnknownTopicOrPartition),
+            (Condition::Damaged, _) | (_, Health::Failed) => Err(ResponseError::KafkaStorageError),
+            (Condition::Online, _) => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check_writable(&self) -> Result<(), ResponseError> {
+        self.check_readable()?;
+        let healthy = self.store.health.get() == Health::Good;
+        if healthy { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
+    }
+
+    /// Resolves when everything before `offset` would survive a power cut. After an error it may
+    /// still come to that.
+    pub async fn committed(&self, offset: Offset) -> Result<(), ResponseError> {
+        poll_fn(|context| {
+            if self.high_watermark() >= offset {
+                return Poll::Ready(Ok(()));
+            }
+            self.check_writable()?;
+            let mut waiters = self.waiters.borrow_mut();
+            if !waiters.last().is_some_and(|last| last.will_wake(context.waker())) {
+                waiters.push(context.waker().clone());
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Has `token` reported to the watcher, once, when the log or its availability next changes.
+    pub fn watch(&self, watcher: &Arc<Watcher>, token: u32) {
+        self.watches.borrow_mut().add(watcher, token);
+    }
+
+    #[inline]
+    pub(super) fn note_durable(&self, offset: Offset) {
+        self.durable_offset.set(offset);
+        self.announce_change();
+    }
+
+    #[inline]
+    pub(super) fn announce_change(&self) {
+        self.waiters.borrow_mut().drain(..).for_each(Waker::wake);
+        self.watches.borrow_mut().fire();
+    }
+
+    pub(super) fn evict(&self, segment: Offset, size: u64) {
+        self.state.borrow_mut().segment_at_mut(segment).evict(size);
+    }
+
+    pub(super) fn forget_producers_idle_since(&self, time_ms: i64) {
+        self.counting_producers(|state| state.producers.forget_idle_since(time_ms));
+    }
+
+    /// Changes the state, and keeps the shard's count of producers in step.
+    #[inline]
+    fn counting_producers<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.borrow_mut();
+        let before = state.producers.len();
+        let result = change(&mut state);
+        self.store.cache.producers.update(|count| count + state.producers.len() - before);
+        result
+    }
+
+    fn take_offline(&self, damage: &StorageError) {
+        if self.condition.get() == Condition::Online {
+            tracing::error!(
+                "{damage}. The partition is offline until its files are restored and the broker restarted"
+            );
+            self.condition.set(Condition::Damaged);
+            self.announce_change();
+        }
+    }
+
+    /// Ends the log's life. Its folder is out of the way when this returns, and is deleted later.
+    pub async fn remove(self: Rc<Self>) {
+        self.condition.set(Condition::Removed);
+        self.store.logs.borrow_mut().remove(&self.id);
+        self.forget_producers_idle_since(i64::MAX);
+        self.announce_change();
+        let _files = self.files.lock().await;
+        if let Err(error) = self.folder.discard().await {
+            self.store.fail(&error);
+        }
+    }
+}

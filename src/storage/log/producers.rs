@@ -1,0 +1,143 @@
+//! What a partition remembers of its idempotent producers, to tell a retry from a new batch.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use kafka_protocol::ResponseError;
+
+use crate::protocol::ApiError;
+use crate::record::BatchHeader;
+use crate::runtime::HashMap;
+use crate::types::{Offset, ProducerId};
+
+/// A producer has at most this many batches in flight.
+const REMEMBERED_BATCHES: usize = 5;
+
+#[derive(Default)]
+pub struct Producers(HashMap<ProducerId, Producer>);
+
+/// Part of the checkpoint's format.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub struct Producer {
+    epoch: i16,
+    /// By the broker's clock, since a producer's timestamps may be years old.
+    last_write_ms: i64,
+    count: u8,
+    /// The newest first.
+    batches: [RecentBatch; REMEMBERED_BATCHES],
+}
+
+/// Part of the checkpoint's format.
+#[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]
+pub struct RecentBatch {
+    first_sequence: i32,
+    last_sequence: i32,
+    pub base_offset: Offset,
+    pub max_timestamp: i64,
+}
+
+pub enum Verdict {
+    NewProducer,
+    Next,
+    Duplicate(RecentBatch),
+}
+
+pub struct ProducerSummary {
+    pub id: ProducerId,
+    pub epoch: i16,
+    pub last_sequence: i32,
+    pub last_timestamp: i64,
+}
+
+impl Producers {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn check(&self, header: &BatchHeader) -> Result<Verdict, ApiError> {
+        if !header.has_producer_id() {
+            return Ok(Verdict::Next);
+        }
+        // Its state may have expired, so a stranger can start at any sequence.
+        let Some(producer) = self.0.get(&header.producer_id) else {
+            return Ok(Verdict::NewProducer);
+        };
+        if header.producer_epoch < producer.epoch {
+            return Err(ApiError::new(
+                ResponseError::InvalidProducerEpoch,
+                format!(
+                    "Producer {} has moved on to epoch {}.",
+                    header.producer_id, producer.epoch
+                ),
+            ));
+        }
+        let same_epoch = header.producer_epoch == producer.epoch;
+        let expected = if same_epoch {
+            producer.batches[0].last_sequence.wrapping_add(1) & i32::MAX
+        } else {
+            0
+        };
+        let sequences = (header.base_sequence, header.last_sequence());
+        let original = producer.batches[..producer.count.into()]
+            .iter()
+            .find(|batch| same_epoch && (batch.first_sequence, batch.last_sequence) == sequences);
+        match original {
+            Some(&original) => Ok(Verdict::Duplicate(original)),
+            None if header.base_sequence == expected => Ok(Verdict::Next),
+            None => Err(ApiError::new(
+                ResponseError::OutOfOrderSequenceNumber,
+                format!(
+                    "Producer {} sent sequence {} where {expected} comes next.",
+                    header.producer_id, header.base_sequence
+                ),
+            )),
+        }
+    }
+
+    #[inline]
+    pub fn note(&mut self, header: &BatchHeader, now_ms: i64) {
+        if !header.has_producer_id() {
+            return;
+        }
+        let epoch = header.producer_epoch;
+        let fresh = || Producer { epoch, last_write_ms: 0, count: 0, batches: Default::default() };
+        let producer = self.0.entry(header.producer_id).or_insert_with(fresh);
+        if producer.epoch != epoch {
+            *producer = fresh();
+        }
+        producer.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
+        producer.batches[0] = RecentBatch {
+            first_sequence: header.base_sequence,
+            last_sequence: header.last_sequence(),
+            base_offset: header.base_offset,
+            max_timestamp: header.max_timestamp,
+        };
+        producer.count = (producer.count + 1).min(REMEMBERED_BATCHES as u8);
+        producer.last_write_ms = now_ms;
+    }
+
+    pub fn forget_idle_since(&mut self, time_ms: i64) {
+        self.0.retain(|_, producer| producer.last_write_ms > time_ms);
+        self.0.shrink_to(2 * self.0.len());
+    }
+
+    /// In the order of their ids.
+    pub fn summaries(&self) -> Vec<ProducerSummary> {
+        let summarize = |(&id, producer): (_, &Producer)| ProducerSummary {
+            id,
+            epoch: producer.epoch,
+            last_sequence: producer.batches[0].last_sequence,
+            last_timestamp: producer.batches[0].max_timestamp,
+        };
+        let mut summaries: Vec<_> = self.0.iter().map(summarize).collect();
+        summaries.sort_by_key(|summary| summary.id);
+        summaries
+    }
+
+    pub fn save(&self) -> Vec<(ProducerId, Producer)> {
+        self.0.iter().map(|(&id, producer)| (id, producer.clone())).collect()
+    }
+
+    pub fn restore(saved: Vec<(ProducerId, Producer)>) -> Self {
+        Self(saved.into_iter().collect())
+    }
+}

@@ -1,0 +1,130 @@
+//! Rebuilding a log at start-up, from a checkpoint and the journal, and checking its folder.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::tail::Tail;
+use super::{Log, SavedLog};
+use crate::runtime::fs::{self, DirEntry};
+use crate::storage::error::{AtPath, StorageError};
+use crate::storage::folder::FileKind;
+use crate::storage::journal::{Entry, Kind};
+use crate::storage::whole_blocks;
+
+impl Log {
+    pub fn restore(&self, saved: SavedLog) {
+        self.counting_producers(|state| *state = saved.into());
+        self.durable_offset.set(self.end_offset());
+    }
+
+    /// Applies a journal entry, unless the log already has it. Only memory changes, so a broker
+    /// starts on a full disk, and a crash during replay finds the disk as it was.
+    pub fn replay(
+        &self,
+        entry: &Entry,
+        index_interval_bytes: u64,
+        now_ms: i64,
+    ) -> Result<(), StorageError> {
+        let Entry { head, header, rest, .. } = entry;
+        self.counting_producers(|state| {
+            if head.generation < state.generation || header.base_offset < state.next_offset {
+                return Ok(());
+            }
+            if head.segment > state.active.summary.base_offset && head.segment == state.next_offset
+            {
+                state.roll(now_ms);
+            }
+            if header.base_offset != state.next_offset
+                || head.segment != state.active.summary.base_offset
+            {
+                let (folder, end) = (&self.folder.path, state.next_offset);
+                return Err(entry
+                    .damage(format!("the entries of {folder:?} from offset {end} are missing")));
+            }
+            if head.kind == Kind::Whole {
+                state.keep(header, &header.to_bytes(), rest, &self.store.cache.chunks);
+            }
+            state.note(header, index_interval_bytes, now_ms);
+            if head.kind == Kind::Stored {
+                let size = state.active.summary.size;
+                state.active.written = whole_blocks(size);
+                state.active.tail = Tail::parked(size, rest);
+            }
+            self.durable_offset.set(state.next_offset);
+            self.dirty.set(true);
+            Ok(())
+        })
+    }
+
+    /// Takes the log offline if its files hold less than they should. Otherwise deletes segments
+    /// past its end, which a crash left behind before they were acknowledged.
+    pub(in crate::storage) async fn check_files(
+        self: &Rc<Self>,
+        files: &[DirEntry],
+    ) -> Result<(), StorageError> {
+        let mut sizes: BTreeMap<_, _> = files
+            .iter()
+            .filter_map(|file| Some((FileKind::parse(&file.name)?, file.size)))
+            .collect();
+        if let Err(damage) = self.compare_sizes(&mut sizes) {
+            self.take_offline(&damage);
+            return Ok(());
+        }
+        let end_offset = self.end_offset();
+        let unacknowledged: Vec<_> =
+            sizes.into_keys().filter(|&(base, _)| base >= end_offset).collect();
+        for &(base_offset, kind) in &unacknowledged {
+            let path = self.folder.file(base_offset, kind);
+            fs::remove_file(&path).await.at(&path)?;
+        }
+        if !unacknowledged.is_empty() {
+            fs::sync_dir(&self.folder.path).await.at(&self.folder.path)?;
+        }
+        let epochs = self.state.borrow().epochs.clone();
+        let state_has_files = self.state.borrow().segments().any(|segment| segment.written > 0);
+        if state_has_files {
+            // Replay may have added an epoch that the file lacks.
+            *self.files.lock().await =
+                Some(if self.dirty.get() { Default::default() } else { epochs });
+        } else if end_offset > self.start_offset() && self.incomplete.get() {
+            self.dirty.set(true);
+        }
+        Ok(())
+    }
+
+    /// Takes the files of the log's segments out of `sizes`.
+    fn compare_sizes(
+        &self,
+        sizes: &mut BTreeMap<(crate::types::Offset, FileKind), u64>,
+    ) -> Result<(), StorageError> {
+        let state = self.state.borrow();
+        for (place, segment) in state.segments().enumerate() {
+            let (on_disk, whole) = (segment.on_disk(), segment.due(true));
+            for (kind, needed, complete) in [
+                (FileKind::Log, on_disk.log, whole.log),
+                (FileKind::OffsetIndex, on_disk.offsets, whole.offsets),
+                (FileKind::TimeIndex, on_disk.times, whole.times),
+            ] {
+                let base_offset = segment.summary.base_offset;
+                let size = sizes.remove(&(base_offset, kind)).unwrap_or(0);
+                if size < needed {
+                    let reason = format!("the file ends or is missing, but held {needed} bytes");
+                    return Err(StorageError::damaged(
+                        &self.folder.file(base_offset, kind),
+                        size,
+                        reason,
+                    ));
+                }
+                if size != complete || self.dirty.get() {
+                    self.incomplete.set(true);
+                }
+            }
+            if (state.sealed..state.closed.len()).contains(&place)
+                || segment.due(false).log > on_disk.log
+            {
+                self.dirty.set(true);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! A log's contents in memory. Appending and replaying change them by the same steps.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use uuid::Uuid;
+
+use super::epochs::Epochs;
+use super::producers::{Producer, Producers};
+use super::segment::{SavedSegment, Segment};
+use super::tail::CachedBatch;
+use crate::record::{BatchHeader, HEADER_BYTES};
+use crate::runtime::ChunkPool;
+use crate::types::{Offset, PartitionId, ProducerId, TopicId};
+
+pub struct State {
+    /// Rises when the log's history is rewritten, so that older journal entries no longer apply.
+    pub generation: u32,
+    pub next_offset: Offset,
+    pub active: Segment,
+    pub closed: Vec<Segment>,
+    /// How many of the closed segments are complete on disk. They become so in order.
+    pub sealed: usize,
+    pub epochs: Epochs,
+    pub producers: Producers,
+}
+
+/// A log as a checkpoint holds it. The order of the fields is the format.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct SavedLog {
+    topic: u128,
+    index: i32,
+    generation: u32,
+    next_offset: Offset,
+    active: SavedSegment,
+    closed: Vec<SavedSegment>,
+    sealed: u32,
+    epochs: Epochs,
+    producers: Vec<(ProducerId, Producer)>,
+}
+
+impl SavedLog {
+    pub fn partition(&self) -> PartitionId {
+        PartitionId { topic: TopicId(Uuid::from_u128(self.topic)), index: self.index }
+    }
+}
+
+impl State {
+    pub fn new(now_ms: i64) -> Self {
+        Self {
+            generation: 0,
+            next_offset: Offset(0),
+            active: Segment::new(Offset(0), now_ms),
+            closed: Vec::new(),
+            sealed: 0,
+            epochs: Epochs::default(),
+            producers: Producers::default(),
+        }
+    }
+
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.closed.iter().chain([&self.active])
+    }
+
+    pub fn start_offset(&self) -> Offset {
+        self.closed.first().unwrap_or(&self.active).summary.base_offset
+    }
+
+    /// Counts the active segment as the one after the closed ones.
+    fn place_of(&self, offset: Offset) -> usize {
+        if offset >= self.active.summary.base_offset {
+            return self.closed.len();
+        }
+        self.closed
+            .partition_point(|segment| segment.summary.base_offset <= offset)
+            .saturating_sub(1)
+    }
+
+    /// The segment that holds `offset`, and the offset at which it ends.
+    pub fn segment_at(&self, offset: Offset) -> (&Segment, Offset) {
+        let place = self.place_of(offset);
+        let Some(segment) = self.closed.get(place) else { return (&self.active, self.next_offset) };
+        (segment, self.closed.get(place + 1).unwrap_or(&self.active).summary.base_offset)
+    }
+
+    pub fn segment_at_mut(&mut self, offset: Offset) -> &mut Segment {
+        let place = self.place_of(offset);
+        self.closed.get_mut(place).unwrap_or(&mut self.active)
+    }
+
+    pub fn roll(&mut self, now_ms: i64) {
+        self.active.index_max_timestamp();
+        self.closed
+            .push(std::mem::replace(&mut self.active, Segment::new(self.next_offset, now_ms)));
+    }
+
+    /// Puts a batch's bytes in the tail. [`Self::note`] follows.
+    #[inline]
+    pub fn keep(
+        &mut self,
+        header: &BatchHeader,
+        encoded: &[u8; HEADER_BYTES],
+        body: &[u8],
+        pool: &ChunkPool,
+    ) {
+        let last_offset = self.active.relative(header.last_offset());
+        let batch = CachedBatch { last_offset, position: self.active.summary.size as u32 };
+        self.active.tail.append(
+            self.active.relative(header.base_offset),
+            batch,
+            encoded,
+            body,
+            pool,
+        );
+    }
+
+    /// Takes account of a batch at the end of the active segment.
+    #[inline]
+    pub fn note(&mut self, header: &BatchHeader, index_interval_bytes: u64, now_ms: i64) {
+        self.active.note(header, index_interval_bytes);
+        self.producers.note(header, now_ms);
+        if self.epochs.latest() < Some(header.leader_epoch) {
+            self.epochs.begin(header.leader_epoch, header.base_offset);
+        }
+        self.next_offset = header.last_offset() + 1;
+    }
+
+    /// The log as it is now or, with `written_out`, as it will be once all that is due is on disk.
+    pub fn save(&self, id: PartitionId, written_out: bool) -> SavedLog {
+        let save = |segment: &Segment, closed| {
+            segment.save(if written_out { segment.due(closed) } else { segment.on_disk() })
+        };
+        SavedLog {
+            topic: id.topic.0.as_u128(),
+            index: id.index,
+            generation: self.generation,
+            next_offset: self.next_offset,
+            active: save(&self.active, false),
+            closed: self.closed.iter().map(|segment| save(segment, true)).collect(),
+            sealed: if written_out { self.closed.len() } else { self.sealed } as u32,
+            epochs: self.epochs.clone(),
+            producers: self.producers.save(),
+        }
+    }
+}
+
+impl From<SavedLog> for State {
+    fn from(saved: SavedLog) -> Self {
+        Self {
+            generation: saved.generation,
+            next_offset: saved.next_offset,
+            active: saved.active.into(),
+            closed: saved.closed.into_iter().map(Segment::from).collect(),
+            sealed: saved.sealed as usize,
+            epochs: saved.epochs,
+            producers: Producers::restore(saved.producers),
+        }
+    }
+}

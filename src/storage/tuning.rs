@@ -1,0 +1,47 @@
+//! The sizes by which a shard's storage runs.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// The tail cache's budget.
+    pub cache_bytes: usize,
+    pub chunk_bytes: usize,
+    /// How long written chunks stay cached when nothing needs their room.
+    pub cache_lifetime: Duration,
+    /// From this size on a batch skips the journal. At least a block, and under half a frame.
+    pub direct_batch_bytes: usize,
+    /// How much a partition gathers before it writes to its segment without being asked.
+    pub run_bytes: u64,
+    /// The most that one write to the journal holds.
+    pub frame_bytes: usize,
+    pub journal_file_bytes: u64,
+    /// The most files in a journal; at least three. A checkpoint starts when half are full.
+    pub journal_files: usize,
+    /// The longest that appended data waits for a checkpoint.
+    pub checkpoint_interval: Duration,
+    /// The most pairs of producer and partition that are remembered.
+    pub producers: usize,
+}
+
+impl Tuning {
+    /// `memory_bytes` is one shard's budget, which has a journal in each log directory.
+    pub fn for_shard(memory_bytes: usize, directories: usize) -> Self {
+        let cache_bytes = memory_bytes / 2;
+        // Replay loads a journal into the cache, so it has to fit; and to be quick to read.
+        let journal_bytes = (cache_bytes / 2).min(512 << 20) as u64 / directories as u64;
+        let journal_file_bytes = (journal_bytes / 8).next_power_of_two().clamp(4 << 20, 32 << 20);
+        Self {
+            cache_bytes,
+            chunk_bytes: 16 << 10,
+            cache_lifetime: Duration::from_secs(60),
+            direct_batch_bytes: 128 << 10,
+            run_bytes: 1 << 20,
+            frame_bytes: (journal_file_bytes as usize / 8).min(2 << 20),
+            journal_file_bytes,
+            journal_files: (journal_bytes / journal_file_bytes).max(4) as usize,
+            checkpoint_interval: Duration::from_secs(30),
+            producers: memory_bytes / 2048,
+        }
+    }
+}
