@@ -1,9 +1,21 @@
 //! A file for each request.
 
+mod api_versions;
+mod authorized_operations;
+mod cluster_view;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_topic_partitions;
+mod error_fields;
 mod fetch;
+mod find_coordinator;
+mod init_producer_id;
 mod list_offsets;
+mod metadata;
 mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
@@ -42,6 +54,20 @@ impl Service for Context {
         }
         let request = &request;
         let frame = match request.api {
+            ApiKey::ApiVersions if !request.version_is_served() => {
+                request.encode(&api_versions::unsupported_version())
+            }
+            ApiKey::ApiVersions => self.run(request, api_versions::handle).await,
+            ApiKey::Metadata => self.run(request, metadata::handle).await,
+            ApiKey::CreateTopics => self.run(request, create_topics::handle).await,
+            ApiKey::DeleteTopics => self.run(request, delete_topics::handle).await,
+            ApiKey::CreatePartitions => self.run(request, create_partitions::handle).await,
+            ApiKey::DescribeTopicPartitions => {
+                self.run(request, describe_topic_partitions::handle).await
+            }
+            ApiKey::DescribeCluster => self.run(request, describe_cluster::handle).await,
+            ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
+            ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,
             ApiKey::OffsetForLeaderEpoch => {
                 self.run(request, offset_for_leader_epoch::handle).await

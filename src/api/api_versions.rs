@@ -1,0 +1,83 @@
+//! ApiVersions: the versions and features that this broker has.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::Context;
+use crate::protocol::{APIS, Api};
+
+/// Tools tell a broker's release by this feature. The levels are those of Kafka 4.4.
+const METADATA_VERSION: &str = "metadata.version";
+const OLDEST_METADATA_LEVEL: i16 = 7;
+const METADATA_LEVEL: i16 = 33;
+
+pub async fn handle(
+    context: &Context,
+    request: ApiVersionsRequest,
+    version: i16,
+) -> ApiVersionsResponse {
+    if let Err(error) = check(context, &request, version) {
+        return ApiVersionsResponse::default().with_error_code(error.code());
+    }
+    let supported = SupportedFeatureKey::default()
+        .with_name(StrBytes::from_static_str(METADATA_VERSION))
+        .with_min_version(OLDEST_METADATA_LEVEL)
+        .with_max_version(METADATA_LEVEL);
+    let finalized = FinalizedFeatureKey::default()
+        .with_name(supported.name.clone())
+        .with_min_version_level(METADATA_LEVEL)
+        .with_max_version_level(METADATA_LEVEL);
+    ApiVersionsResponse::default()
+        .with_api_keys(APIS.iter().map(advertised).collect())
+        .with_supported_features(vec![supported])
+        .with_finalized_features(vec![finalized])
+        .with_finalized_features_epoch(0)
+}
+
+/// The reply to a version that is not served, from which the client picks one that is.
+pub fn unsupported_version() -> ApiVersionsResponse {
+    let own_range = APIS.iter().filter(|api| api.key == ApiKey::ApiVersions).map(advertised);
+    ApiVersionsResponse::default()
+        .with_error_code(ResponseError::UnsupportedVersion.code())
+        .with_api_keys(own_range.collect())
+}
+
+fn advertised(api: &Api) -> ApiVersion {
+    ApiVersion::default()
+        .with_api_key(api.key as i16)
+        .with_min_version(*api.advertised.start())
+        .with_max_version(*api.advertised.end())
+}
+
+fn check(
+    context: &Context,
+    request: &ApiVersionsRequest,
+    version: i16,
+) -> Result<(), ResponseError> {
+    let software = [&request.client_software_name, &request.client_software_version];
+    if version >= 3 && !software.iter().all(|text| is_software_label(text)) {
+        return Err(ResponseError::InvalidRequest);
+    }
+    // A client may say whom it meant to reach, in case the address has passed to another (KIP-1242).
+    match (request.cluster_id.as_deref(), request.node_id) {
+        (None, -1) => Ok(()),
+        (None, _) | (_, -1) => Err(ResponseError::InvalidRequest),
+        (Some(cluster_id), node_id) => {
+            let reached = cluster_id == context.shard.image().cluster_id()
+                && node_id == context.shard.config().node_id.0;
+            reached.then_some(()).ok_or(ResponseError::RebootstrapRequired)
+        }
+    }
+}
+
+/// Letters and digits, with dashes and periods allowed inside.
+fn is_software_label(text: &str) -> bool {
+    let alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|character| alphanumeric(character) || matches!(character, '-' | '.'))
+}

@@ -1,0 +1,42 @@
+//! DescribeCluster: the cluster's id and its brokers.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+
+use super::cluster_view::{controller_id, reachable_brokers};
+use super::{Context, authorized_operations};
+
+const BROKER_ENDPOINTS: i8 = 1;
+const CONTROLLER_ENDPOINTS: i8 = 2;
+
+pub async fn handle(
+    context: &Context,
+    request: DescribeClusterRequest,
+    _version: i16,
+) -> DescribeClusterResponse {
+    if request.endpoint_type != BROKER_ENDPOINTS {
+        let error = match request.endpoint_type {
+            CONTROLLER_ENDPOINTS => ResponseError::MismatchedEndpointType,
+            _ => ResponseError::UnsupportedEndpointType,
+        };
+        return DescribeClusterResponse::default()
+            .with_error_code(error.code())
+            .with_error_message(Some("A broker's listener describes only brokers.".into()));
+    }
+    let image = context.shard.image();
+    let brokers = reachable_brokers(context, &image).into_iter().map(|broker| {
+        DescribeClusterBroker::default()
+            .with_broker_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    });
+    let operations =
+        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+    DescribeClusterResponse::default()
+        .with_cluster_authorized_operations(operations)
+        .with_cluster_id(image.cluster_id().to_owned().into())
+        .with_controller_id(controller_id(context))
+        .with_brokers(brokers.collect())
+}

@@ -1,0 +1,142 @@
+//! Metadata: the brokers, and who leads each partition. It also creates topics on first mention.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{
+    BrokerId, CreateTopicsRequest, MetadataRequest, MetadataResponse, TopicName,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::cluster_view::{broker_ids, controller_id, missing_topic_error, reachable_brokers};
+use super::{Context, authorized_operations};
+use crate::metadata::{Image, Topic, is_internal_topic};
+use crate::types::TopicId;
+use crate::types::limits::MAX_NEW_PARTITIONS_PER_REQUEST;
+
+/// The fields for ids came two versions earlier, but may not be used before this one.
+const FIRST_VERSION_WITH_IDS: i16 = 12;
+
+pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
+    let image = context.shard.image();
+    let operations = authorized_operations::on_topic(request.include_topic_authorized_operations);
+    // Version 0 has no null list, so there an empty one means every topic.
+    let topics = match request.topics.as_deref().filter(|list| version > 0 || !list.is_empty()) {
+        None => image.topics().map(|topic| describe(topic, operations)).collect(),
+        Some(wanted) => match look_up(&image, wanted, version, operations) {
+            Ok(topics) => topics,
+            Err(error) => return refuse(wanted, error),
+        },
+    };
+    if request.allow_auto_topic_creation {
+        create_missing(context, &topics).await;
+    }
+    let brokers = reachable_brokers(context, &image).into_iter().map(|broker| {
+        MetadataResponseBroker::default()
+            .with_node_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    });
+    let on_cluster =
+        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+    MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(image.cluster_id().to_owned().into()))
+        .with_controller_id(controller_id(context))
+        .with_topics(topics)
+        .with_cluster_authorized_operations(on_cluster)
+}
+
+/// As in Kafka, a request that gives any id has its names ignored.
+fn look_up(
+    image: &Image,
+    wanted: &[MetadataRequestTopic],
+    version: i16,
+    operations: i32,
+) -> Result<Vec<MetadataResponseTopic>, ResponseError> {
+    let ids: BTreeSet<_> = wanted.iter().map(|it| it.topic_id).filter(|id| !id.is_nil()).collect();
+    let names: Option<BTreeSet<_>> = wanted.iter().map(|topic| topic.name.as_ref()).collect();
+    let by_name = |name: &TopicName| match image.topic(name) {
+        Some(topic) => describe(topic, operations),
+        None => failed(Some(name.clone()), missing_topic_error(name))
+            .with_is_internal(is_internal_topic(name))
+            .with_topic_authorized_operations(operations),
+    };
+    let by_id = |id| match image.topic_by_id(TopicId(id)) {
+        Some(topic) => describe(topic, operations),
+        None => failed(None, ResponseError::UnknownTopicId).with_topic_id(id),
+    };
+    match names {
+        Some(names) if ids.is_empty() => Ok(names.into_iter().map(by_name).collect()),
+        _ if version < FIRST_VERSION_WITH_IDS => Err(ResponseError::InvalidRequest),
+        // A topic with neither a name nor an id.
+        _ if ids.is_empty() => Err(ResponseError::UnknownServerError),
+        _ => Ok(ids.into_iter().map(by_id).collect()),
+    }
+}
+
+fn describe(topic: &Topic, operations: i32) -> MetadataResponseTopic {
+    let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(BrokerId(partition.leader.0))
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(broker_ids(&partition.replicas))
+            .with_isr_nodes(broker_ids(&partition.isr))
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(StrBytes::from(topic.name.to_string()).into()))
+        .with_topic_id(topic.id.0)
+        .with_is_internal(topic.is_internal())
+        .with_partitions(partitions.collect())
+        .with_topic_authorized_operations(operations)
+}
+
+fn failed(name: Option<TopicName>, error: ResponseError) -> MetadataResponseTopic {
+    MetadataResponseTopic::default().with_name(name).with_error_code(error.code())
+}
+
+fn refuse(wanted: &[MetadataRequestTopic], error: ResponseError) -> MetadataResponse {
+    let topics = wanted.iter().map(|topic| {
+        failed(Some(topic.name.clone().unwrap_or_default()), error).with_topic_id(topic.topic_id)
+    });
+    MetadataResponse::default().with_topics(topics.collect()).with_error_code(error.code())
+}
+
+/// The reply still calls these topics unknown, as Kafka's does, but the client's retry finds them.
+/// An internal topic is left to its coordinator, which knows the settings that it needs.
+async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
+    let config = context.shard.config();
+    if !config.auto_create_topics {
+        return;
+    }
+    let unknown = ResponseError::UnknownTopicOrPartition.code();
+    let missing = topics.iter().filter(|topic| topic.error_code == unknown && !topic.is_internal);
+    let with_defaults = |name| {
+        CreatableTopic::default()
+            .with_name(name)
+            .with_num_partitions(-1)
+            .with_replication_factor(-1)
+    };
+    // Any that do not fit are created by the retries.
+    let fitting = (MAX_NEW_PARTITIONS_PER_REQUEST / config.num_partitions as usize).max(1);
+    let wanted: Vec<_> =
+        missing.filter_map(|topic| topic.name.clone()).take(fitting).map(with_defaults).collect();
+    if wanted.is_empty() {
+        return;
+    }
+    let request = CreateTopicsRequest::default().with_topics(wanted);
+    let outcomes = context.shard.controller().create_topics(request).await;
+    let mut failures = outcomes.into_iter().filter_map(|(name, it)| Some((name, it.err()?)));
+    if let Some((name, error)) = failures.find(|it| it.1.code != ResponseError::TopicAlreadyExists)
+    {
+        let reason = error.message.unwrap_or_default();
+        tracing::warn!("The topic {:?} was not created automatically. {reason}", name.as_str());
+    }
+}
