@@ -7,15 +7,22 @@ use std::time::Duration;
 use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
-use super::{ConfigError, Settings, startup};
+use super::{ConfigError, QuorumConfig, Settings, quoted, startup};
 use crate::types::NodeId;
+
+const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
 #[derive(Clone, Debug)]
 pub struct BrokerConfig {
     pub node_id: NodeId,
     pub rack: Option<String>,
-    /// The listeners for clients; never empty.
+    /// The listeners for clients. Empty on a node that is no broker, and only there.
     pub listeners: Vec<Listener>,
+    /// The name of one of `listeners`.
+    pub inter_broker_listener: String,
+    pub quorum: QuorumConfig,
+    /// How many controllers the settings name; 1 if they name none.
+    pub configured_voters: usize,
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: PathBuf,
@@ -37,6 +44,20 @@ pub struct BrokerConfig {
     pub producer_id_expiration_ms: i64,
     pub producer_id_expiration_check_interval_ms: i64,
     pub max_request_partition_size_limit: usize,
+    pub broker_session_timeout: Duration,
+    pub broker_heartbeat_interval: Duration,
+    pub controlled_shutdown: bool,
+    pub auto_leader_rebalance: bool,
+    pub leader_imbalance_check_interval: Duration,
+    pub replica_lag_time_max: Duration,
+    pub replica_fetch_wait_max: Duration,
+    pub replica_fetch_max_bytes: usize,
+    pub replica_fetch_response_max_bytes: usize,
+    pub rack_aware_reads: bool,
+    /// These three are in bytes a second. `None` means no limit.
+    pub leader_throttled_rate: Option<u64>,
+    pub follower_throttled_rate: Option<u64>,
+    pub log_dir_move_rate: Option<u64>,
     pub(super) layers: Layers,
 }
 
@@ -47,8 +68,18 @@ impl BrokerConfig {
     ) -> Result<(Self, Vec<String>), ConfigError> {
         let build = || {
             let (layers, warnings) = startup::check(settings)?;
-            let listeners = listeners::for_clients(&layers)?;
-            Ok((Self::new(layers, listeners), warnings))
+            let (listeners, controller_listener) = listeners::read(&layers)?;
+            let inter_broker_listener = listeners::between_brokers(&layers, &listeners)?;
+            let quorum = QuorumConfig::read(&layers, &listeners, controller_listener)?;
+            let selector = layers.optional::<String>("replica.selector.class");
+            if let Some(class) = selector.filter(|class| class != RACK_AWARE_SELECTOR) {
+                return Err(format!(
+                    "replica.selector.class cannot be {}: Hotspool cannot load Java classes, and \
+                     has only {RACK_AWARE_SELECTOR}",
+                    quoted(&class)
+                ));
+            }
+            Ok((Self::new(layers, listeners, inter_broker_listener, quorum), warnings))
         };
         build().map_err(ConfigError::InvalidConfig)
     }
@@ -60,17 +91,32 @@ impl BrokerConfig {
             cluster_wide: Arc::new(cluster_wide.clone()),
             file: self.layers.file.clone(),
         };
-        Self::new(layers, self.listeners.clone())
+        Self::new(
+            layers,
+            self.listeners.clone(),
+            self.inter_broker_listener.clone(),
+            self.quorum.clone(),
+        )
     }
 
-    fn new(layers: Layers, listeners: Vec<Listener>) -> Self {
+    fn new(
+        layers: Layers,
+        listeners: Vec<Listener>,
+        inter_broker_listener: String,
+        quorum: QuorumConfig,
+    ) -> Self {
         let log_dirs: String = layers.optional("log.dirs").unwrap_or_else(|| layers.get("log.dir"));
         let log_dirs: Vec<_> = items(&log_dirs).map(PathBuf::from).collect();
         let replication_factor = "default.replication.factor";
+        let milliseconds = |name| Duration::from_millis(layers.get(name));
+        let rate = |name| Some(layers.get::<u64>(name)).filter(|&rate| rate < i64::MAX as u64);
         Self {
             node_id: NodeId(layers.get("node.id")),
             rack: layers.optional("broker.rack"),
             listeners,
+            inter_broker_listener,
+            configured_voters: quorum.controllers.len().max(1),
+            quorum,
             metadata_log_dir: layers
                 .optional("metadata.log.dir")
                 .unwrap_or_else(|| log_dirs[0].clone()),
@@ -98,6 +144,22 @@ impl BrokerConfig {
             producer_id_expiration_check_interval_ms: layers
                 .get("producer.id.expiration.check.interval.ms"),
             max_request_partition_size_limit: layers.get("max.request.partition.size.limit"),
+            broker_session_timeout: milliseconds("broker.session.timeout.ms"),
+            broker_heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),
+            controlled_shutdown: layers.get("controlled.shutdown.enable"),
+            auto_leader_rebalance: layers.get("auto.leader.rebalance.enable"),
+            // A longer wait would overflow a clock, and 136 years mean "never" as well.
+            leader_imbalance_check_interval: Duration::from_secs(
+                layers.get::<u64>("leader.imbalance.check.interval.seconds").min(u32::MAX.into()),
+            ),
+            replica_lag_time_max: milliseconds("replica.lag.time.max.ms"),
+            replica_fetch_wait_max: milliseconds("replica.fetch.wait.max.ms"),
+            replica_fetch_max_bytes: layers.get("replica.fetch.max.bytes"),
+            replica_fetch_response_max_bytes: layers.get("replica.fetch.response.max.bytes"),
+            rack_aware_reads: layers.optional::<String>("replica.selector.class").is_some(),
+            leader_throttled_rate: rate("leader.replication.throttled.rate"),
+            follower_throttled_rate: rate("follower.replication.throttled.rate"),
+            log_dir_move_rate: rate("replica.alter.log.dirs.io.max.bytes.per.second"),
             layers,
         }
     }

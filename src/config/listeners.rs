@@ -1,4 +1,4 @@
-//! Works out the client listeners from the four settings that describe them.
+//! Works out the listeners from the settings that describe them.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -44,7 +44,7 @@ impl Endpoint {
     }
 }
 
-fn host_and_port(address: &str) -> Option<(&str, u16)> {
+pub fn host_and_port(address: &str) -> Option<(&str, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     let host = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || ".-_:%".contains(letter);
@@ -69,21 +69,19 @@ fn named<'a>(endpoints: &'a [Endpoint], name: &str) -> Option<&'a Endpoint> {
     endpoints.iter().find(|endpoint| endpoint.name == name)
 }
 
-pub fn for_clients(layers: &Layers) -> Result<Vec<Listener>, String> {
+/// The listeners for clients, and the one for the other nodes of the quorum.
+pub fn read(layers: &Layers) -> Result<(Vec<Listener>, Option<Listener>), String> {
     let names = layers.value("controller.listener.names").unwrap_or_default().to_ascii_uppercase();
-    let is_for_controller = |endpoint: &Endpoint| items(&names).any(|name| name == endpoint.name);
-    let (controller, bound): (Vec<_>, Vec<_>) =
-        endpoints(layers, "listeners")?.into_iter().partition(is_for_controller);
-    let (advertised_controller, advertised): (Vec<_>, Vec<_>) =
-        endpoints(layers, "advertised.listeners")?.into_iter().partition(is_for_controller);
-    if bound.is_empty() {
-        return Err("listeners names no listener for clients".to_owned());
-    }
-    check_plaintext(layers, &bound)?;
-    check_bootstrap_server(layers, controller.iter().chain(&advertised_controller))?;
+    let is_for_controller = |name: &str| items(&names).any(|listed| listed == name);
+    let bound = endpoints(layers, "listeners")?;
+    let advertised = endpoints(layers, "advertised.listeners")?;
+    let for_clients = || bound.iter().filter(|endpoint| !is_for_controller(&endpoint.name));
+    // A broker has no such listener, but would speak its protocol to the controllers.
+    let controller_name = items(&names).next();
+    check_plaintext(layers, for_clients(), controller_name)?;
     for endpoint in &advertised {
         let name = quoted(&endpoint.name);
-        if named(&bound, &endpoint.name).is_none() {
+        if named(&bound, &endpoint.name).is_none() && !is_for_controller(&endpoint.name) {
             return Err(format!("advertised.listeners names {name}, which listeners does not"));
         }
         if endpoint.is_wildcard() {
@@ -102,10 +100,31 @@ pub fn for_clients(layers: &Layers) -> Result<Vec<Listener>, String> {
             advertised_port: public.port,
         }
     };
-    Ok(bound.iter().map(listener).collect())
+    let controller = controller_name.and_then(|name| named(&bound, name));
+    Ok((for_clients().map(listener).collect(), controller.map(listener)))
 }
 
-fn check_plaintext(layers: &Layers, listeners: &[Endpoint]) -> Result<(), String> {
+/// The name of the listener on which brokers reach each other.
+pub fn between_brokers(layers: &Layers, listeners: &[Listener]) -> Result<String, String> {
+    const SETTING: &str = "inter.broker.listener.name";
+    let set = layers.optional::<String>(SETTING).map(|name| name.to_ascii_uppercase());
+    let wanted = set.clone().unwrap_or_else(|| "PLAINTEXT".to_owned());
+    match listeners.first() {
+        Some(first) if listeners.iter().all(|listener| listener.name != wanted) => match set {
+            Some(name) => {
+                Err(format!("{SETTING} is {}, which is no listener for clients", quoted(&name)))
+            }
+            None => Ok(first.name.clone()),
+        },
+        _ => Ok(wanted),
+    }
+}
+
+fn check_plaintext<'a>(
+    layers: &Layers,
+    for_clients: impl Iterator<Item = &'a Endpoint>,
+    controller_name: Option<&'a str>,
+) -> Result<(), String> {
     const MAP: &str = "listener.security.protocol.map";
     let map = layers.get::<String>(MAP).to_ascii_uppercase();
     let mut protocols = BTreeMap::new();
@@ -117,9 +136,12 @@ fn check_plaintext(layers: &Layers, listeners: &[Endpoint]) -> Result<(), String
             return Err(format!("{MAP} names {} twice", quoted(name)));
         }
     }
-    for listener in listeners {
-        let name = quoted(&listener.name);
-        match protocols.get(&*listener.name) {
+    if let Some(name) = controller_name {
+        protocols.entry(name).or_insert("PLAINTEXT");
+    }
+    for listener in for_clients.map(|endpoint| &*endpoint.name).chain(controller_name) {
+        let name = quoted(listener);
+        match protocols.get(listener) {
             Some(&"PLAINTEXT") => {}
             Some(protocol) => {
                 return Err(format!(
@@ -135,26 +157,4 @@ fn check_plaintext(layers: &Layers, listeners: &[Endpoint]) -> Result<(), String
         }
     }
     Ok(())
-}
-
-/// Refuses a bootstrap server that is plainly another machine.
-fn check_bootstrap_server<'a>(
-    layers: &Layers,
-    own: impl Iterator<Item = &'a Endpoint>,
-) -> Result<(), String> {
-    const SERVERS: &str = "controller.quorum.bootstrap.servers";
-    let Some(server) = layers.optional::<String>(SERVERS) else { return Ok(()) };
-    let (host, _) = host_and_port(&server)
-        .ok_or_else(|| format!("{SERVERS} holds {}: expected host:port", quoted(&server)))?;
-    let own: Vec<_> = own.filter_map(Endpoint::named_host).collect();
-    let is_loopback = host.eq_ignore_ascii_case("localhost")
-        || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if is_loopback || own.is_empty() || own.iter().any(|own| own.eq_ignore_ascii_case(host)) {
-        return Ok(());
-    }
-    Err(format!(
-        "{SERVERS} names {}, which is not the host of this node's controller listener, but \
-         Hotspool runs as a single node for now",
-        quoted(host)
-    ))
 }

@@ -10,6 +10,7 @@ mod describe;
 mod layers;
 mod listeners;
 mod properties;
+mod quorum;
 mod startup;
 mod table;
 #[cfg(test)]
@@ -25,7 +26,8 @@ pub use describe::{Described, Synonym, describe_broker, describe_cluster, descri
 pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;
-pub use topic::{CompressionType, TimestampType, TopicConfig};
+pub use quorum::{ControllerAddress, QuorumConfig};
+pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig};
 pub use value::Kind;
 
 /// Values by name, as text.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::layers::Layers;
 use super::table::{Effect, TABLE};
-use super::value::items;
 use super::{Settings, quoted};
 
 pub fn check(
@@ -42,7 +41,6 @@ pub fn check(
     }
     let mut layers = Layers { file: Arc::new(file), ..Layers::default() };
     unite_ids(&mut layers)?;
-    check_roles(&layers)?;
     check_storage(&layers)?;
     Ok((layers, warnings))
 }
@@ -75,31 +73,6 @@ fn unite_ids(layers: &mut Layers) -> Result<(), String> {
     if let Some(id) = node_id.or(broker_id) {
         let both = ["node.id", "broker.id"].map(|name| (name.to_owned(), id.to_string()));
         Arc::make_mut(&mut layers.file).extend(both);
-    }
-    Ok(())
-}
-
-/// A member of a cluster must not start as a cluster of its own: it would take writes that the
-/// others never see.
-fn check_roles(layers: &Layers) -> Result<(), String> {
-    let alone =
-        |problem: &str| Err(format!("{problem}, but Hotspool runs as a single node for now"));
-    if items(&layers.get::<String>("process.roles")).count() != 2 {
-        return alone("process.roles is not broker,controller");
-    }
-    if layers.file.contains_key("zookeeper.connect") && !layers.file.contains_key("process.roles") {
-        return alone("zookeeper.connect names a cluster to join");
-    }
-    for name in ["controller.quorum.voters", "controller.quorum.bootstrap.servers"] {
-        if items(&layers.get::<String>(name)).count() > 1 {
-            return alone(&format!("{name} names several controllers"));
-        }
-    }
-    let node_id: i32 = layers.get("node.id");
-    if let Some(voter) = layers.optional::<String>("controller.quorum.voters")
-        && voter.split_once('@').is_none_or(|(id, _)| id.trim().parse() != Ok(node_id))
-    {
-        return alone(&format!("controller.quorum.voters is not {node_id}@host:port, this node"));
     }
     Ok(())
 }

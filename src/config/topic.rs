@@ -1,11 +1,13 @@
 //! The settings in force for one topic.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use super::layers::typed;
 use super::table::TABLE;
 use super::value::items;
-use super::{BrokerConfig, Settings};
+use super::{BrokerConfig, Settings, Source};
+use crate::types::NodeId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CompressionType {
@@ -25,6 +27,30 @@ pub enum TimestampType {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ThrottledReplicas {
+    All,
+    /// Partitions and their brokers.
+    Listed(BTreeSet<(i32, NodeId)>),
+}
+
+impl ThrottledReplicas {
+    fn parse(text: &str) -> Self {
+        let pair = |item: &str| {
+            let (partition, broker) = item.split_once(':')?;
+            Some((partition.parse().ok()?, NodeId(broker.parse().ok()?)))
+        };
+        if text == "*" { Self::All } else { Self::Listed(items(text).filter_map(pair).collect()) }
+    }
+
+    pub fn contains(&self, partition: i32, broker: NodeId) -> bool {
+        match self {
+            Self::All => true,
+            Self::Listed(replicas) => replicas.contains(&(partition, broker)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicConfig {
     pub segment_bytes: u64,
     pub segment_ms: i64,
@@ -34,6 +60,10 @@ pub struct TopicConfig {
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
     pub min_insync_replicas: i32,
+    min_insync_replicas_is_set: bool,
+    pub unclean_leader_election: bool,
+    pub leader_throttled_replicas: ThrottledReplicas,
+    pub follower_throttled_replicas: ThrottledReplicas,
     pub compacted: bool,
     pub compression: CompressionType,
     pub gzip_level: i32,
@@ -56,9 +86,23 @@ impl Values<'_> {
     fn get<T: FromStr>(&self, name: &str) -> T {
         typed(name, self.text(name))
     }
+
+    /// For a setting that has the same name on topics and on brokers.
+    fn is_set(&self, name: &str) -> bool {
+        let sets = |source| {
+            source != Source::Default && self.broker.layers.written(source, name).is_some()
+        };
+        self.overrides.contains_key(name) || Source::OF_BROKER.into_iter().any(sets)
+    }
 }
 
 impl TopicConfig {
+    /// The fewest in-sync replicas with which a partition of this many takes `acks=all`.
+    pub fn min_in_sync(&self, replicas: usize) -> usize {
+        let by_default = !self.min_insync_replicas_is_set && replicas >= 3;
+        if by_default { 2 } else { (self.min_insync_replicas as usize).min(replicas) }
+    }
+
     /// The topic's own settings, over the broker's defaults.
     pub fn resolve(broker: &BrokerConfig, overrides: &Settings) -> Self {
         let values = Values { broker, overrides };
@@ -73,6 +117,14 @@ impl TopicConfig {
             max_message_bytes: values.get("max.message.bytes"),
             max_decompressed_message_bytes: values.get("max.decompressed.message.bytes"),
             min_insync_replicas: values.get("min.insync.replicas"),
+            min_insync_replicas_is_set: values.is_set("min.insync.replicas"),
+            unclean_leader_election: values.get("unclean.leader.election.enable"),
+            leader_throttled_replicas: ThrottledReplicas::parse(
+                &values.get::<String>("leader.replication.throttled.replicas"),
+            ),
+            follower_throttled_replicas: ThrottledReplicas::parse(
+                &values.get::<String>("follower.replication.throttled.replicas"),
+            ),
             compacted: items(&values.get::<String>("cleanup.policy")).any(|item| item == "compact"),
             compression: match values.text("compression.type").as_deref() {
                 Some("uncompressed") => CompressionType::Uncompressed,

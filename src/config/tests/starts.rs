@@ -157,17 +157,21 @@ fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
         ("remote.log.storage.system.enable=TRUE", "tiered storage"),
         ("max.connections.per.ip=0", "shuts addresses out"),
         ("max.connections.per.ip.overrides=a:5,b:0", "shuts addresses out"),
-        ("process.roles=broker", "single node"),
-        ("process.roles=controller,controller", "single node"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "several controllers"),
-        ("controller.quorum.voters=2@a:1", "this node"),
-        ("controller.quorum.bootstrap.servers=a:1,b:1", "several controllers"),
-        (
-            "listeners=PLAINTEXT://a:1,C://a:2\ncontroller.listener.names=C\n\
-             controller.quorum.bootstrap.servers=b:2",
-            "single node",
-        ),
-        ("zookeeper.connect=a:2181", "single node"),
+        ("process.roles=broker", "name the controllers"),
+        ("process.roles=", "names no role"),
+        ("process.roles=controller", "is no broker"),
+        ("process.roles=broker\ncontroller.quorum.voters=1@a:1", "lacks controller"),
+        ("controller.quorum.voters=1@a:1,2@b:1", "needs a listener"),
+        ("controller.quorum.voters=2@a:1", "needs a listener"),
+        ("controller.quorum.bootstrap.servers=a:1", "needs a listener"),
+        ("controller.quorum.voters=a:1", "expected id@host:port"),
+        ("controller.quorum.voters=1@a:1,1@b:1", "twice"),
+        ("controller.quorum.bootstrap.servers=a:1,A:1", "twice"),
+        ("controller.quorum.bootstrap.servers=a", "expected host:port"),
+        ("controller.listener.names=SSL", "only PLAINTEXT"),
+        ("inter.broker.listener.name=OTHER", "no listener for clients"),
+        ("replica.selector.class=a.B", "Java classes"),
+        ("zookeeper.connect=a:2181", "no ZooKeeper"),
         ("hotspool.fsync=false\nlog.flush.interval.messages=1", "asks for flushes"),
         ("node.id=1\nbroker.id=2", "set only one"),
         ("log.dirs= ", "no directory"),
@@ -200,4 +204,37 @@ fn secrets_reach_no_warning_description_or_debug_output() {
         (warnings, describe_broker(&config), describe_cluster(&dynamic), refusal.unwrap_err());
     let shown = format!("{shown:?} {config:?}");
     assert!(shown.contains("my.plugin.token") && !shown.contains("hunter2"));
+}
+
+#[test]
+fn roles_and_controllers_are_read_from_either_setting() {
+    let address = |node: Option<i32>, host: &str, port| ControllerAddress {
+        node: node.map(NodeId),
+        host: host.into(),
+        port,
+    };
+    let controller = broker(
+        "process.roles=controller\nlisteners=c://:7\ncontroller.listener.names=C\n\
+         controller.quorum.voters=1@a:7, 2 @[::1]:8\ncontroller.quorum.bootstrap.servers=b:9",
+    );
+    assert!(controller.listeners.is_empty() && !controller.quorum.is_broker);
+    assert_eq!(controller.quorum.listener, Some(listener("C", ("", 7), (None, 7))));
+    assert_eq!(
+        controller.quorum.controllers,
+        [address(Some(1), "a", 7), address(Some(2), "::1", 8)]
+    );
+    let only_broker = broker("process.roles=broker\ncontroller.quorum.bootstrap.servers=b:9");
+    assert_eq!(only_broker.quorum.controllers, [address(None, "b", 9)]);
+    assert_eq!(broker("").quorum.listener, None);
+}
+
+#[test]
+fn two_of_three_replicas_must_be_in_sync_unless_a_minimum_is_set() {
+    let minimums = |file, topic| {
+        let topic = TopicConfig::resolve(&broker(file), &settings(topic));
+        [1, 2, 3, 5].map(|replicas| topic.min_in_sync(replicas))
+    };
+    assert_eq!(minimums("", ""), [1, 1, 2, 2]);
+    assert_eq!(minimums("min.insync.replicas=1", ""), [1, 1, 1, 1]);
+    assert_eq!(minimums("", "min.insync.replicas=3"), [1, 2, 3, 3]);
 }
