@@ -99,6 +99,10 @@ impl BrokerConfig {
         )
     }
 
+    pub fn min_insync_replicas_in_file(&self) -> Option<i32> {
+        self.layers.file.get("min.insync.replicas")?.trim().parse().ok()
+    }
+
     fn new(
         layers: Layers,
         listeners: Vec<Listener>,

@@ -27,7 +27,7 @@ pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;
 pub use quorum::{ControllerAddress, QuorumConfig};
-pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig};
+pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use value::Kind;
 
 /// Values by name, as text.

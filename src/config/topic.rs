@@ -96,11 +96,16 @@ impl Values<'_> {
     }
 }
 
+/// What `min.insync.replicas`, set or not, asks of a partition with this many replicas.
+pub fn min_in_sync(setting: Option<i32>, replicas: usize) -> usize {
+    let by_default = if replicas >= 3 { 2 } else { 1 };
+    setting.map_or(by_default, |minimum| (minimum as usize).min(replicas))
+}
+
 impl TopicConfig {
     /// The fewest in-sync replicas with which a partition of this many takes `acks=all`.
     pub fn min_in_sync(&self, replicas: usize) -> usize {
-        let by_default = !self.min_insync_replicas_is_set && replicas >= 3;
-        if by_default { 2 } else { (self.min_insync_replicas as usize).min(replicas) }
+        min_in_sync(self.min_insync_replicas_is_set.then_some(self.min_insync_replicas), replicas)
     }
 
     /// The topic's own settings, over the broker's defaults.

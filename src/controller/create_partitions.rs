@@ -42,7 +42,7 @@ fn increase<'a>(
 fn extend(draft: &mut Draft, wanted: &CreatePartitionsTopic) -> Result<(), ApiError> {
     let image = draft.image();
     let (topic, added) = increase(image, wanted)?;
-    let replicas = topic.partitions[0].replicas.len();
+    let replicas = topic.partitions[0].target().count();
     let partitions = match &wanted.assignments {
         None => placement::place(image, added, replicas)?,
         Some(assignments) if assignments.len() == added => {

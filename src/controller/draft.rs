@@ -11,6 +11,7 @@ use crate::metadata::{Image, Record};
 use crate::protocol::ApiError;
 use crate::types::TopicId;
 
+/// Serves one command, or one tick.
 pub struct Draft {
     image: Image,
     records: Vec<Record>,

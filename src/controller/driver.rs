@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use kafka_protocol::ResponseError;
 
-use super::{Draft, Inbox};
+use super::{Active, Draft, Inbox};
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, Record, decode_records, encode_records};
 use crate::protocol::ApiError;
@@ -53,22 +53,24 @@ impl Controller {
 
     /// Serves until every handle is gone. An error means that the log can no longer be written.
     pub async fn run(mut self, mut inbox: Inbox, publish: impl AsyncFn(Arc<Image>)) -> Result<()> {
+        let mut active = Active::new(&self.image, runtime::now());
         let mut next_tick = runtime::now() + TICK;
         loop {
+            let image = Image::clone(&self.image);
+            let mut draft = Draft::new(image, self.config.clone(), runtime::random_u64());
+            let mut reply = None;
             if runtime::now() >= next_tick {
                 next_tick = runtime::now() + TICK;
                 self.raft.tick();
                 if self.advance().await? {
                     publish(self.image()).await;
+                    continue;
                 }
+                active.tick(&mut draft, runtime::now());
+            } else if let Some(message) = runtime::timeout_at(next_tick, inbox.0.next()).await {
+                let Some((command, sender)) = message else { return Ok(()) };
+                reply = Some((sender, active.decide(&mut draft, command, runtime::now())));
             }
-            let Some(message) = runtime::timeout_at(next_tick, inbox.0.next()).await else {
-                continue;
-            };
-            let Some(operation) = message else { return Ok(()) };
-            let image = Image::clone(&self.image);
-            let mut draft = Draft::new(image, self.config.clone(), runtime::random_u64());
-            let reply = operation(&mut draft);
             let records = draft.into_records();
             let mut outcome = Ok(());
             if !records.is_empty() {
@@ -78,12 +80,16 @@ impl Controller {
                     Err(refusal) => tracing::warn!("A change of metadata was refused. {refusal}"),
                 }
             }
-            reply(outcome.map_err(api_error));
+            if let Some((sender, answer)) = reply {
+                // A change stands even if whoever asked for it has gone.
+                drop(sender.send(outcome.map(|()| answer).map_err(api_error)));
+            }
         }
     }
 
     async fn commit(&mut self, records: Vec<Record>) -> Result<Result<(), Refusal>> {
-        let growth = if records.iter().all(is_upkeep) { Growth::AddsNothing } else { Growth::Adds };
+        let growth =
+            if records.iter().all(Record::is_upkeep) { Growth::AddsNothing } else { Growth::Adds };
         let snapshot = || encode_records(self.image.snapshot());
         let proposed = self.raft.propose(encode_records(records), growth, snapshot).await?;
         if proposed.is_ok() {
@@ -103,14 +109,6 @@ impl Controller {
         let image = Arc::make_mut(&mut self.image);
         Ok(decode_records(encoded)?.into_iter().try_for_each(|record| image.replay(record))?)
     }
-}
-
-/// Whether the record must go through on a full disk, for the broker to start and to free room.
-fn is_upkeep(record: &Record) -> bool {
-    matches!(
-        record,
-        Record::RemoveTopic { .. } | Record::RegisterBroker { .. } | Record::ProducerIds { .. }
-    )
 }
 
 fn api_error(refusal: Refusal) -> ApiError {

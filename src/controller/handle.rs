@@ -1,51 +1,105 @@
-//! How any shard reaches the controller.
+//! How any shard reaches the controller: a method for each command.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use futures::channel::{mpsc, oneshot};
 use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, TopicName};
 
-use super::create_partitions::create_partitions;
-use super::create_topics::create_topics;
-use super::delete_topics::delete_topics;
-use super::settings::alter_settings;
-use super::{Draft, NameAndId, Outcomes, Resource, brokers, producer_ids};
+use super::brokers::{Registration, Sender};
+use super::command::{Answer, Command, Wish};
+use super::named_partitions::{ByTopic, PartitionOutcomes};
+use super::submission::Submitter;
+use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
-use crate::metadata::{Broker, Endpoint, Topic};
+use crate::metadata::Topic;
 use crate::protocol::ApiError;
-use crate::types::{NodeId, ProducerId};
+use crate::types::{BrokerEpoch, NodeId, PartitionId, ProducerId};
 
-type Operation = Box<dyn FnOnce(&mut Draft) -> Reply + Send>;
+/// Submits a command and takes its answer apart.
+macro_rules! ask {
+    ($handle:ident, $command:expr, $($answer:pat => $value:expr),*) => {
+        match $handle.submitter.submit($command).await {
+            $(Ok($answer) => Ok($value),)*
+            Ok(Answer::Refused { error }) | Err(error) => Err(error),
+            Ok(_) => Err(ApiError::new(
+                ResponseError::UnknownServerError,
+                "The controller's answer does not fit the command.",
+            )),
+        }
+    };
+}
 
-/// Is told whether the operation's records were committed.
-type Reply = Box<dyn FnOnce(Result<(), ApiError>)>;
-
-/// A method returns when its change is durable and visible on every shard.
+/// A method returns when its change is durable and visible on every shard of this node.
 #[derive(Clone)]
 pub struct Handle {
-    /// Each operation has a request waiting for it, so the admission of requests bounds the queue.
-    operations: mpsc::UnboundedSender<Operation>,
+    pub(super) submitter: Submitter,
+    registered: Arc<OnceLock<Sender>>,
     unused_producer_ids: Arc<Mutex<Range<i64>>>,
 }
 
-pub struct Inbox(pub(super) mpsc::UnboundedReceiver<Operation>);
-
-pub fn channel() -> (Handle, Inbox) {
-    let (operations, inbox) = mpsc::unbounded();
-    (Handle { operations, unused_producer_ids: Arc::default() }, Inbox(inbox))
+/// The controller's answer to a heartbeat.
+pub(super) struct Heard {
+    pub fenced: bool,
+    pub session_timeout_ms: u64,
 }
 
 impl Handle {
-    pub async fn register_broker(
-        &self,
-        id: NodeId,
-        rack: Option<String>,
-        endpoints: Vec<Endpoint>,
-    ) -> Result<(), ApiError> {
-        self.run(move |draft| brokers::register(draft, Broker { id, rack, endpoints })).await?.1
+    pub(super) fn new(submitter: Submitter) -> Self {
+        Self { submitter, registered: Arc::default(), unused_producer_ids: Arc::default() }
+    }
+
+    /// Of this process's registration.
+    pub fn broker_epoch(&self) -> Option<BrokerEpoch> {
+        self.registered.get().map(|sender| sender.epoch)
+    }
+
+    fn sender(&self) -> Result<Sender, ApiError> {
+        Ok(*self.registered.get().ok_or(ResponseError::BrokerIdNotRegistered)?)
+    }
+
+    pub(super) async fn register(&self, registration: &Registration) -> Result<Sender, ApiError> {
+        let mut replaces = None;
+        loop {
+            let command = Command::Register { registration: registration.clone(), replaces };
+            match ask!(self, command,
+                Answer::Registered { epoch } => Ok(epoch),
+                Answer::MustReplace { epoch } => Err(epoch))?
+            {
+                Ok(epoch) => {
+                    return Ok(*self
+                        .registered
+                        .get_or_init(|| Sender { id: registration.id, epoch }));
+                }
+                Err(current) => replaces = current,
+            }
+        }
+    }
+
+    pub(super) async fn heartbeat(&self, wish: Wish) -> Result<Heard, ApiError> {
+        ask!(self, Command::Heartbeat { sender: self.sender()?, wish },
+            Answer::Heard { fenced, session_timeout_ms } => Heard { fenced, session_timeout_ms })
+    }
+
+    pub async fn unregister_broker(&self, id: NodeId) -> Result<(), ApiError> {
+        self.perform(Command::Unregister { id }).await
+    }
+
+    /// A change with stale epochs does nothing. Any other raises the partition's epoch, even if it
+    /// is refused. Only the image tells which.
+    pub async fn alter_isr(&self, changes: Vec<IsrChange>) -> Result<(), ApiError> {
+        self.perform(Command::AlterIsr { sender: self.sender()?, changes }).await
+    }
+
+    /// This broker's copies of these partitions cannot be used.
+    pub async fn report_offline(&self, partitions: Vec<PartitionId>) -> Result<(), ApiError> {
+        self.perform(Command::ReportOffline { sender: self.sender()?, partitions }).await
+    }
+
+    /// Success allows this broker to empty its copy. It needs another broker to be the leader.
+    pub async fn rebuild_replica(&self, partition: PartitionId) -> Result<(), ApiError> {
+        self.perform(Command::RebuildReplica { sender: self.sender()?, partition }).await
     }
 
     pub async fn create_topics(
@@ -53,7 +107,8 @@ impl Handle {
         request: CreateTopicsRequest,
     ) -> Outcomes<TopicName, Arc<Topic>> {
         let names = request.topics.iter().map(|topic| topic.name.clone()).collect();
-        self.run_for_each(names, move |draft| create_topics(draft, &request)).await
+        let command = Command::CreateTopics { request };
+        for_each(names, ask!(self, command, Answer::TopicsCreated { outcomes } => outcomes))
     }
 
     pub async fn create_partitions(
@@ -61,11 +116,13 @@ impl Handle {
         request: CreatePartitionsRequest,
     ) -> Outcomes<TopicName, ()> {
         let names = request.topics.iter().map(|topic| topic.name.clone()).collect();
-        self.run_for_each(names, move |draft| create_partitions(draft, &request)).await
+        let command = Command::CreatePartitions { request };
+        for_each(names, ask!(self, command, Answer::PartitionsCreated { outcomes } => outcomes))
     }
 
     pub async fn delete_topics(&self, topics: Vec<NameAndId>) -> Outcomes<NameAndId, ()> {
-        self.run_for_each(topics.clone(), move |draft| delete_topics(draft, &topics)).await
+        let command = Command::DeleteTopics { topics: topics.clone() };
+        for_each(topics, ask!(self, command, Answer::TopicsDeleted { outcomes } => outcomes))
     }
 
     /// The outcomes are in the order of the changes.
@@ -75,8 +132,24 @@ impl Handle {
         validate_only: bool,
     ) -> Outcomes<Resource, ()> {
         let resources = changes.iter().map(|(resource, _)| resource.clone()).collect();
-        self.run_for_each(resources, move |draft| Ok(alter_settings(draft, changes, validate_only)))
-            .await
+        let command = Command::AlterSettings { changes, validate_only };
+        for_each(resources, ask!(self, command, Answer::SettingsAltered { outcomes } => outcomes))
+    }
+
+    pub async fn elect_leaders(
+        &self,
+        election: Election,
+        partitions: Option<ByTopic<()>>,
+    ) -> Result<PartitionOutcomes, ApiError> {
+        self.change_partitions(Command::ElectLeaders { election, partitions }).await
+    }
+
+    pub async fn reassign(
+        &self,
+        targets: Targets,
+        may_change_replication_factor: bool,
+    ) -> Result<PartitionOutcomes, ApiError> {
+        self.change_partitions(Command::Reassign { targets, may_change_replication_factor }).await
     }
 
     /// An id that no producer has had, or will have after a crash.
@@ -86,45 +159,24 @@ impl Handle {
             if let Some(id) = unused.next() {
                 return Ok(ProducerId(id));
             }
-            let (block, committed) = self.run(producer_ids::reserve_block).await?;
-            committed?;
-            *unused = block;
+            let command = Command::ReserveProducerIds;
+            *unused = ask!(self, command, Answer::ProducerIds { first, end } => first..end)?;
         }
     }
 
-    /// A refusal of the whole request is the outcome of each of `keys`.
-    async fn run_for_each<Key: Send + 'static, T: Send + 'static>(
-        &self,
-        keys: Vec<Key>,
-        operation: impl FnOnce(&mut Draft) -> Result<Outcomes<Key, T>, ApiError> + Send + 'static,
-    ) -> Outcomes<Key, T> {
-        match self.run(operation).await {
-            Ok((Ok(outcomes), committed)) => outcomes
-                .into_iter()
-                .map(|(key, outcome)| (key, outcome.and_then(|it| committed.clone().map(|()| it))))
-                .collect(),
-            Ok((Err(error), _)) | Err(error) => {
-                keys.into_iter().map(|key| (key, Err(error.clone()))).collect()
-            }
-        }
+    async fn perform(&self, command: Command) -> Result<(), ApiError> {
+        ask!(self, command, Answer::Done => ())
     }
 
-    /// What the operation returned, and whether its records were committed.
-    async fn run<T: Send + 'static>(
-        &self,
-        operation: impl FnOnce(&mut Draft) -> T + Send + 'static,
-    ) -> Result<(T, Result<(), ApiError>), ApiError> {
-        let (sender, receiver) = oneshot::channel();
-        let operation: Operation = Box::new(move |draft| {
-            let decided = operation(draft);
-            // A change stands even if whoever asked for it has gone.
-            Box::new(move |committed| drop(sender.send((decided, committed))))
-        });
-        // A failed send drops the sender, which the receiver reports.
-        drop(self.operations.unbounded_send(operation));
-        receiver.await.map_err(|_| {
-            // Unlike NOT_CONTROLLER, this code does not claim that nothing was changed.
-            ApiError::new(ResponseError::RequestTimedOut, "The broker is stopping.")
-        })
+    async fn change_partitions(&self, command: Command) -> Result<PartitionOutcomes, ApiError> {
+        ask!(self, command, Answer::PartitionsChanged { outcomes } => outcomes)
     }
+}
+
+/// A refusal of the whole request is the outcome of each of `keys`.
+fn for_each<Key, T>(
+    keys: Vec<Key>,
+    answer: Result<Outcomes<Key, T>, ApiError>,
+) -> Outcomes<Key, T> {
+    answer.unwrap_or_else(|error| keys.into_iter().map(|key| (key, Err(error.clone()))).collect())
 }

@@ -4,25 +4,45 @@
 //! The driver runs one at a time, commits its records as one entry of the Raft log, and releases the
 //! reply when every shard has the new image.
 
+mod active;
 mod brokers;
+mod command;
+mod command_fields;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod draft;
 mod driver;
+mod elections;
 mod handle;
+mod leadership;
+mod life_cycle;
+mod named_partitions;
 mod placement;
 mod producer_ids;
+mod reassignment;
+mod replicas;
+mod revision;
+mod rules;
 mod settings;
+mod submission;
 #[cfg(test)]
 mod tests;
 
+pub use self::active::Active;
+pub use self::command::{Answer, Command};
 pub use self::create_topics::check_topic_name;
 pub use self::delete_topics::NameAndId;
-use self::draft::Draft;
+pub use self::draft::Draft;
 pub use self::driver::Controller;
-pub use self::handle::{Handle, Inbox, channel};
+pub use self::elections::Election;
+pub use self::handle::Handle;
+pub use self::life_cycle::{Arrival, LifeCycle};
+pub use self::named_partitions::{ByTopic, PartitionOutcomes, refuse_all};
+pub use self::reassignment::Targets;
+pub use self::replicas::IsrChange;
 pub use self::settings::Resource;
+pub use self::submission::{Inbox, channel};
 use crate::protocol::ApiError;
 
 /// How each of a request's topics or resources fared.

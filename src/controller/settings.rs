@@ -2,7 +2,8 @@
 
 use kafka_protocol::ResponseError;
 
-use super::{Draft, Outcomes};
+use super::revision::revise_all;
+use super::{Draft, Outcomes, brokers};
 use crate::config::{self, Alteration, ConfigError, Scope};
 use crate::metadata::Record;
 use crate::protocol::ApiError;
@@ -23,9 +24,16 @@ pub fn alter_settings(
     validate_only: bool,
 ) -> Outcomes<Resource, ()> {
     let mut outcomes = Outcomes::new();
+    let mut changed = false;
     for (resource, alteration) in changes {
         let outcome = alter(draft, &resource, &alteration);
-        outcomes.push((resource, outcome));
+        changed |= outcome == Ok(true);
+        outcomes.push((resource, outcome.map(drop)));
+    }
+    // A lower minimum lets high watermarks move, so the same entry must end what relied on their
+    // standing still. Unclean elections may have been allowed, too.
+    if changed {
+        revise_all(draft, |_, _| ());
     }
     if validate_only {
         draft.discard();
@@ -33,7 +41,12 @@ pub fn alter_settings(
     outcomes
 }
 
-fn alter(draft: &mut Draft, resource: &Resource, alteration: &Alteration) -> Result<(), ApiError> {
+/// Whether anything changed.
+fn alter(
+    draft: &mut Draft,
+    resource: &Resource,
+    alteration: &Alteration,
+) -> Result<bool, ApiError> {
     let image = draft.image();
     let altered = |scope, current| {
         let settings = config::alter(scope, current, alteration).map_err(refusal)?;
@@ -50,8 +63,7 @@ fn alter(draft: &mut Draft, resource: &Resource, alteration: &Alteration) -> Res
         }
         &Resource::Broker(id) => {
             if image.broker(id).is_none() {
-                let message = format!("Broker {id} is not registered.");
-                return Err(ApiError::new(ResponseError::BrokerIdNotRegistered, message));
+                return Err(brokers::not_registered(id));
             }
             altered(Scope::Broker, image.broker_settings(id))?
                 .map(|settings| Record::BrokerSettings { broker: Some(id), settings })
@@ -59,8 +71,9 @@ fn alter(draft: &mut Draft, resource: &Resource, alteration: &Alteration) -> Res
         Resource::Cluster => altered(Scope::Cluster, image.cluster_settings())?
             .map(|settings| Record::BrokerSettings { broker: None, settings }),
     };
+    let changed = record.is_some();
     record.into_iter().for_each(|record| draft.add(record));
-    Ok(())
+    Ok(changed)
 }
 
 pub fn refusal(error: ConfigError) -> ApiError {

@@ -6,7 +6,9 @@ use uuid::Uuid;
 
 use super::{Broker, DecodeError, Endpoint, Partition};
 use crate::config::Settings;
-use crate::types::{LeaderEpoch, NodeId, ProducerId, TopicId};
+use crate::types::{
+    BrokerEpoch, LeaderEpoch, NodeId, PartitionEpoch, PartitionId, ProducerId, TopicId,
+};
 
 pub(crate) trait Field: Sized {
     fn put(&self, output: &mut Vec<u8>);
@@ -29,31 +31,98 @@ macro_rules! numbers {
     )*};
 }
 
+/// Lays out each struct as the listed fields, in that order.
 macro_rules! structs {
     ($($name:ident { $($field:tt),* })*) => {$(
-        impl Field for $name {
+        impl $crate::metadata::Field for $name {
             fn put(&self, output: &mut Vec<u8>) {
-                $(self.$field.put(output);)*
+                $($crate::metadata::Field::put(&self.$field, output);)*
             }
 
-            fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
-                Ok(Self { $($field: Field::take(input)?),* })
+            fn take(input: &mut &[u8]) -> Result<Self, $crate::metadata::DecodeError> {
+                Ok(Self { $($field: $crate::metadata::Field::take(input)?),* })
             }
         }
     )*};
 }
 
-numbers!(u8, u16, u32, i32, u64, i64, u128);
+/// Declares an enum that is laid out as its variant's kind, version and fields.
+macro_rules! versioned {
+    (
+        $(#[$attribute:meta])*
+        pub enum $enum:ident {
+            $($(#[$doc:meta])* ($kind:literal, $version:literal) $name:ident $({ $($field:ident: $type:ty),* })?)*
+        }
+    ) => {
+        $(#[$attribute])*
+        pub enum $enum {
+            $($(#[$doc])* $name $({ $($field: $type),* })?,)*
+        }
+
+        impl $crate::metadata::Field for $enum {
+            fn put(&self, output: &mut Vec<u8>) {
+                match self {
+                    $(Self::$name $({ $($field),* })? => {
+                        output.extend([$kind, $version]);
+                        $($($crate::metadata::Field::put($field, output);)*)?
+                    })*
+                }
+            }
+
+            fn take(input: &mut &[u8]) -> Result<Self, $crate::metadata::DecodeError> {
+                use $crate::metadata::{DecodeError, Field};
+                match Field::take(input)? {
+                    $(($kind, $version) => Ok(Self::$name $({ $($field: Field::take(input)?),* })?),)*
+                    (kind, version) => Err(DecodeError::Unknown { kind, version }),
+                }
+            }
+        }
+    };
+}
+
+pub(crate) use {structs, versioned};
+
+numbers!(u8, u16, i16, u32, i32, u64, i64, u128);
 
 // These lists are the format on disk. A new field needs a new version of the record that holds it.
 structs! {
     NodeId { 0 }
+    BrokerEpoch { 0 }
     LeaderEpoch { 0 }
+    PartitionEpoch { 0 }
     ProducerId { 0 }
     TopicId { 0 }
+    PartitionId { topic, index }
     Endpoint { listener, host, port }
-    Broker { id, rack, endpoints }
-    Partition { leader, leader_epoch, replicas, isr }
+    Broker {
+        id, epoch, raft_id, run_id, fenced, fencings, shutting_down, rack, endpoints,
+        min_insync_replicas
+    }
+    Partition {
+        leader, leader_epoch, partition_epoch, replicas, isr, eligible, last_known, offline,
+        adding, removing
+    }
+}
+
+impl Field for bool {
+    fn put(&self, output: &mut Vec<u8>) {
+        u8::from(*self).put(output);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok(u8::take(input)? != 0)
+    }
+}
+
+impl<First: Field, Second: Field> Field for (First, Second) {
+    fn put(&self, output: &mut Vec<u8>) {
+        self.0.put(output);
+        self.1.put(output);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        Ok((First::take(input)?, Second::take(input)?))
+    }
 }
 
 fn put_count(count: usize, output: &mut Vec<u8>) {
@@ -102,12 +171,12 @@ impl Field for String {
 
 impl<T: Field> Field for Option<T> {
     fn put(&self, output: &mut Vec<u8>) {
-        u8::from(self.is_some()).put(output);
+        self.is_some().put(output);
         self.iter().for_each(|value| value.put(output));
     }
 
     fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
-        (u8::take(input)? != 0).then(|| T::take(input)).transpose()
+        bool::take(input)?.then(|| T::take(input)).transpose()
     }
 }
 

@@ -10,13 +10,14 @@ use imbl::{OrdMap, OrdSet, Vector};
 use super::{Broker, Partition, Record, Topic};
 use crate::config::Settings;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
-use crate::types::{NodeId, ProducerId, TopicId};
+use crate::types::{NodeId, PartitionId, ProducerId, TopicId};
 
 /// A clone shares its contents with the original, so deriving an image costs only what changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: Arc<str>,
     brokers: Arc<BTreeMap<NodeId, Broker>>,
+    former_brokers: Arc<BTreeMap<NodeId, Broker>>,
     topics: OrdMap<TopicId, Arc<Topic>>,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     names_by_metric_name: OrdMap<String, Arc<str>>,
@@ -51,6 +52,15 @@ impl Image {
 
     pub fn broker(&self, id: NodeId) -> Option<&Broker> {
         self.brokers.get(&id)
+    }
+
+    /// The broker's latest registration, even if it has been unregistered since.
+    pub fn last_registration(&self, id: NodeId) -> Option<&Broker> {
+        self.broker(id).or_else(|| self.former_brokers.get(&id))
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
+        self.topic_by_id(id.topic)?.partition(id.index)
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -120,7 +130,19 @@ impl Image {
         match record {
             Record::Cluster { id } => self.cluster_id = id.into(),
             Record::RegisterBroker { broker } => {
+                Arc::make_mut(&mut self.former_brokers).remove(&broker.id);
                 Arc::make_mut(&mut self.brokers).insert(broker.id, broker);
+            }
+            Record::UnregisterBroker { id } => {
+                let removed = Arc::make_mut(&mut self.brokers).remove_entry(&id);
+                Arc::make_mut(&mut self.former_brokers).extend(removed);
+            }
+            Record::ChangePartitions { topic, changes } => {
+                let partitions = &mut self.topic_mut(topic)?.partitions;
+                for (index, partition) in changes {
+                    let slot = partitions.get_mut(index as usize);
+                    *slot.ok_or(ReplayError::PartitionGap(topic))? = partition;
+                }
             }
             Record::Topic { id, name } => self.add_topic(id, name)?,
             Record::Partitions { topic, first_index, partitions } => {
@@ -145,7 +167,10 @@ impl Image {
             Record::Cluster { id: self.cluster_id.to_string() },
             Record::ProducerIds { next: self.next_producer_id },
         ];
-        let brokers = self.brokers().cloned().map(|broker| Record::RegisterBroker { broker });
+        let brokers = self.brokers().chain(self.former_brokers.values()).cloned();
+        let brokers = brokers
+            .map(|broker| Record::RegisterBroker { broker })
+            .chain(self.former_brokers.keys().map(|&id| Record::UnregisterBroker { id }));
         let settings = self.settings.iter().map(|(&broker, settings)| Record::BrokerSettings {
             broker,
             settings: settings.clone(),

@@ -5,27 +5,47 @@
 
 mod field;
 mod image;
+mod partition;
 mod record;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-pub(crate) use field::Field;
+pub(crate) use field::{Field, structs, versioned};
 pub use image::{Image, ReplayError};
+pub use partition::Partition;
 pub use record::{DecodeError, Record, decode_records, encode_records};
 
 use crate::config::Settings;
-use crate::types::{LeaderEpoch, NodeId, TopicId};
+use crate::types::{BrokerEpoch, NodeId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Broker {
     pub id: NodeId,
+    pub epoch: BrokerEpoch,
+    /// Drawn when its disk was formatted, so another under the same `id` holds none of its data.
+    pub raft_id: u64,
+    /// Drawn when its process started.
+    pub run_id: u64,
+    /// A fenced broker leads nothing, is in no ISR and is hidden from clients.
+    pub fenced: bool,
+    /// How often it was fenced in this epoch. It shows that it has caught up by knowing the count.
+    pub fencings: u32,
+    /// It keeps only the partitions that no other broker can take over.
+    pub shutting_down: bool,
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
+    /// From its own file, which the controller's file need not agree with.
+    pub min_insync_replicas: Option<i32>,
 }
 
 impl Broker {
+    /// Whether it may join an ISR or become a leader.
+    pub fn is_active(&self) -> bool {
+        !self.fenced && !self.shutting_down
+    }
+
     /// Where the clients of the named listener reach this broker.
     pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
         self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
@@ -73,19 +93,4 @@ impl Topic {
 /// Whether the name is that of a topic in which a coordinator keeps its state.
 pub fn is_internal_topic(name: &str) -> bool {
     matches!(name, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Partition {
-    pub leader: NodeId,
-    pub leader_epoch: LeaderEpoch,
-    pub replicas: Vec<NodeId>,
-    pub isr: Vec<NodeId>,
-}
-
-impl Partition {
-    /// A new partition, led by the first of its replicas. There must be one.
-    pub fn new(replicas: Vec<NodeId>) -> Self {
-        Self { leader: replicas[0], leader_epoch: LeaderEpoch(0), isr: replicas.clone(), replicas }
-    }
 }

@@ -4,55 +4,50 @@
 //! goes on reading the old ones, so no log needs rewriting. A record that is not known here stops
 //! the replay: skipping it would build a wrong image.
 
-use super::field::Field;
+use super::field::{Field, versioned};
 use super::{Broker, Partition};
 use crate::config::Settings;
 use crate::types::{NodeId, ProducerId, TopicId};
 
-macro_rules! records {
-    ($($(#[$doc:meta])* ($kind:literal, $version:literal) $name:ident { $($field:ident: $type:ty),* })*) => {
-        #[derive(Clone, Debug, PartialEq, Eq)]
-        pub enum Record {
-            $($(#[$doc])* $name { $($field: $type),* },)*
-        }
-
-        impl Field for Record {
-            fn put(&self, output: &mut Vec<u8>) {
-                match self {
-                    $(Self::$name { $($field),* } => {
-                        output.extend([$kind, $version]);
-                        $($field.put(output);)*
-                    })*
-                }
-            }
-
-            fn take(input: &mut &[u8]) -> Result<Self, DecodeError> {
-                match (u8::take(input)?, u8::take(input)?) {
-                    $(($kind, $version) => Ok(Self::$name { $($field: Field::take(input)?),* }),)*
-                    (kind, version) => Err(DecodeError::Unknown { kind, version }),
-                }
-            }
-        }
-    };
+versioned! {
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub enum Record {
+        /// The first record of a log.
+        (1, 0) Cluster { id: String }
+        /// Adds a broker, or replaces all that is known of it.
+        (2, 0) RegisterBroker { broker: Broker }
+        /// Adds a topic with no partitions yet.
+        (3, 0) Topic { id: TopicId, name: String }
+        /// Sets a run of a topic's partitions, which may extend past its last.
+        (4, 0) Partitions { topic: TopicId, first_index: u32, partitions: Vec<Partition> }
+        /// Removes a topic, if it is there, and remembers that it was deleted.
+        (5, 0) RemoveTopic { id: TopicId }
+        /// Replaces all the settings of a topic.
+        (6, 0) TopicSettings { topic: TopicId, settings: Settings }
+        /// Replaces all the dynamic settings of a broker or, with none named, those that all share.
+        (7, 0) BrokerSettings { broker: Option<NodeId>, settings: Settings }
+        /// Every producer id below `next` may have been handed out.
+        (8, 0) ProducerIds { next: ProducerId }
+        /// Replaces some of a topic's partitions, each named by its index.
+        (9, 0) ChangePartitions { topic: TopicId, changes: Vec<(u32, Partition)> }
+        /// Removes a broker, if it is there, and remembers its last registration.
+        (10, 0) UnregisterBroker { id: NodeId }
+    }
 }
 
-records! {
-    /// The first record of a log.
-    (1, 0) Cluster { id: String }
-    /// Adds a broker, or replaces its earlier registration.
-    (2, 0) RegisterBroker { broker: Broker }
-    /// Adds a topic with no partitions yet.
-    (3, 0) Topic { id: TopicId, name: String }
-    /// Sets a run of a topic's partitions, which may extend past its last.
-    (4, 0) Partitions { topic: TopicId, first_index: u32, partitions: Vec<Partition> }
-    /// Removes a topic, if it is there, and remembers that it was deleted.
-    (5, 0) RemoveTopic { id: TopicId }
-    /// Replaces all the settings of a topic.
-    (6, 0) TopicSettings { topic: TopicId, settings: Settings }
-    /// Replaces all the dynamic settings of a broker or, with none named, those that all share.
-    (7, 0) BrokerSettings { broker: Option<NodeId>, settings: Settings }
-    /// Every producer id below `next` may have been handed out.
-    (8, 0) ProducerIds { next: ProducerId }
+impl Record {
+    /// Whether the record must go through on a full disk, for brokers to start, to take over from
+    /// each other and to free room.
+    pub fn is_upkeep(&self) -> bool {
+        matches!(
+            self,
+            Self::RegisterBroker { .. }
+                | Self::UnregisterBroker { .. }
+                | Self::ChangePartitions { .. }
+                | Self::RemoveTopic { .. }
+                | Self::ProducerIds { .. }
+        )
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

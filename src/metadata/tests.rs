@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use super::*;
-use crate::types::ProducerId;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
+use crate::types::{LeaderEpoch, PartitionEpoch, ProducerId};
 
 fn id(number: u128) -> TopicId {
     TopicId(Uuid::from_u128(number))
@@ -24,29 +24,61 @@ fn one_of_each_kind() -> Vec<Record> {
     let endpoints = vec![Endpoint { listener: "L".into(), host: "h".into(), port: 9092 }];
     let settings = Settings::from([("k".into(), "v".into())]);
     let partitions = vec![Partition::new(vec![NodeId(1)])];
+    let broker = Broker {
+        id: NodeId(1),
+        epoch: BrokerEpoch(2),
+        raft_id: 3,
+        run_id: 4,
+        fenced: true,
+        fencings: 5,
+        shutting_down: false,
+        rack: None,
+        endpoints,
+        min_insync_replicas: Some(6),
+    };
+    let changed = Partition {
+        leader: NodeId(1),
+        leader_epoch: LeaderEpoch(2),
+        partition_epoch: PartitionEpoch(3),
+        replicas: vec![NodeId(4)],
+        isr: vec![NodeId(5)],
+        eligible: vec![NodeId(6)],
+        last_known: vec![NodeId(7)],
+        offline: vec![NodeId(8)],
+        adding: vec![NodeId(9)],
+        removing: vec![NodeId(10)],
+    };
     vec![
         Record::Cluster { id: "c".into() },
-        Record::RegisterBroker { broker: Broker { id: NodeId(1), rack: None, endpoints } },
+        Record::RegisterBroker { broker },
         Record::Topic { id: id(7), name: "t".into() },
         Record::Partitions { topic: id(7), first_index: 0, partitions },
         Record::RemoveTopic { id: id(8) },
         Record::TopicSettings { topic: id(7), settings: settings.clone() },
         Record::BrokerSettings { broker: Some(NodeId(1)), settings },
         Record::ProducerIds { next: ProducerId(1000) },
+        Record::ChangePartitions { topic: id(7), changes: vec![(0, changed)] },
+        Record::UnregisterBroker { id: NodeId(1) },
     ]
 }
 
 #[test]
 fn the_format_on_disk_does_not_drift() {
     let expected = "0100 00000001 63 \
-        0200 00000001 00 00000001 00000001 4c 00000001 68 2384 \
+        0200 00000001 0000000000000002 0000000000000003 0000000000000004 01 00000005 00 \
+             00 00000001 00000001 4c 00000001 68 2384 01 00000006 \
         0300 00000000000000000000000000000007 00000001 74 \
         0400 00000000000000000000000000000007 00000000 00000001 \
-             00000001 00000000 00000001 00000001 00000001 00000001 \
+             00000001 00000000 00000000 00000001 00000001 00000001 00000001 \
+             00000000 00000000 00000000 00000000 00000000 \
         0500 00000000000000000000000000000008 \
         0600 00000000000000000000000000000007 00000001 00000001 6b 00000001 76 \
         0700 01 00000001 00000001 00000001 6b 00000001 76 \
-        0800 00000000000003e8";
+        0800 00000000000003e8 \
+        0900 00000000000000000000000000000007 00000001 00000000 00000001 00000002 00000003 \
+             00000001 00000004 00000001 00000005 00000001 00000006 00000001 00000007 \
+             00000001 00000008 00000001 00000009 00000001 0000000a \
+        0a00 00000001";
     let bytes = encode_records(one_of_each_kind());
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     assert_eq!(hex, expected.replace(' ', ""));

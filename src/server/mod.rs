@@ -11,14 +11,15 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
+use futures::FutureExt;
 use futures::future::{Either, pending, select, try_join_all};
 
 use self::blueprint::Blueprint;
 use self::budget::Budget;
 use crate::api::ShardState;
 use crate::config::BrokerConfig;
-use crate::controller::{self, Controller};
+use crate::controller::{self, Arrival, Controller, LifeCycle};
 use crate::runtime::{self, first};
 use crate::shard::{self, Planner, Shard};
 use crate::storage::directory::Directories;
@@ -88,16 +89,21 @@ pub async fn run(
         });
         let serving = async {
             let endpoints = listeners.iter().map(|listener| listener.endpoint.clone()).collect();
-            let registration =
-                shard.controller().register_broker(config.node_id, config.rack.clone(), endpoints);
-            registration
-                .await
-                .map_err(|error| anyhow!("{}", error.message.unwrap_or_default()))
-                .context("cannot register the broker")?;
+            let arrival = Arrival {
+                raft_id: directories.raft_id,
+                endpoints,
+                may_have_lost_data: false,
+                offline: Vec::new(),
+            };
+            let handle = shard.controller().clone();
+            let life_cycle =
+                LifeCycle::register(handle, config.clone(), arrival, || shard.image()).await?;
+            life_cycle.unfence().await?;
             listeners.iter().for_each(|listener| {
                 (options.on_listening)(&listener.endpoint.listener, listener.address)
             });
-            select(pin!(listeners::accept(listeners, &shard)), pin!(stop)).await;
+            let accepting = listeners::accept(listeners, &shard).map(Ok);
+            first(accepting, life_cycle.run(stop)).await?;
             tracing::info!("stopping");
             shard
                 .call_all(async |shard: Rc<Shard>| {

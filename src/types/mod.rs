@@ -34,6 +34,14 @@ number!(
     LeaderEpoch(i32)
 );
 number!(
+    /// Rises with each change of a partition's metadata.
+    PartitionEpoch(i32)
+);
+number!(
+    /// Rises each time that a broker registers, and so tells its runs apart.
+    BrokerEpoch(i64)
+);
+number!(
     /// Names an idempotent producer.
     ProducerId(i64)
 );
@@ -51,6 +59,10 @@ impl Offset {
 }
 
 impl LeaderEpoch {
+    pub const NONE: Self = Self(-1);
+}
+
+impl NodeId {
     pub const NONE: Self = Self(-1);
 }
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::*;
-use crate::controller::{Controller, Handle, channel};
+use crate::controller::{Arrival, Controller, Handle, LifeCycle, channel};
 use crate::metadata::{Endpoint, Image};
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{self, random_u64, sleep};
-use crate::types::{NodeId, ProducerId};
+use crate::types::ProducerId;
 
 type Published = Rc<RefCell<Arc<Image>>>;
 
@@ -32,7 +32,18 @@ async fn start() -> (Handle, Published) {
     };
     runtime::spawn(async { controller.run(inbox, publish).await.unwrap() });
     let endpoint = Endpoint { listener: "L".into(), host: "h".into(), port: random_u64() as u16 };
-    handle.register_broker(NodeId(1), None, vec![endpoint]).await.unwrap();
+    let arrival = Arrival {
+        raft_id: 7,
+        endpoints: vec![endpoint],
+        may_have_lost_data: false,
+        offline: Vec::new(),
+    };
+    let shared = published.clone();
+    let image = move || shared.borrow().clone();
+    let life_cycle =
+        LifeCycle::register(handle.clone(), config(&[]), arrival, image).await.unwrap();
+    life_cycle.unfence().await.unwrap();
+    runtime::spawn(async move { life_cycle.run(std::future::pending()).await.unwrap() });
     (handle, published)
 }
 

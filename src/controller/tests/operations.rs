@@ -16,7 +16,7 @@ use crate::controller::create_topics::create_topics;
 use crate::controller::delete_topics::delete_topics;
 use crate::controller::settings::alter_settings;
 use crate::controller::{Draft, Resource, brokers};
-use crate::metadata::{Broker, Image};
+use crate::metadata::Image;
 use crate::types::NodeId;
 use crate::types::limits::{MAX_NEW_PARTITIONS_PER_REQUEST, MAX_PARTITIONS};
 
@@ -24,7 +24,8 @@ use crate::types::limits::{MAX_NEW_PARTITIONS_PER_REQUEST, MAX_PARTITIONS};
 fn cluster(broker_count: i32, settings: &[(&str, &str)]) -> Draft {
     let mut draft = Draft::new(Image::default(), config(settings), 1);
     for id in (1..=broker_count).map(NodeId) {
-        brokers::register(&mut draft, Broker { id, rack: None, endpoints: Vec::new() });
+        brokers::register(&mut draft, brokers::Registration { id, ..Default::default() });
+        brokers::unfence(&mut draft, id);
     }
     create_topics(&mut draft, &creating([topic("old.one", 2).with_replication_factor(1)])).unwrap();
     Draft::new(draft.image().clone(), config(settings), 1)
@@ -109,7 +110,7 @@ fn replicas_follow_the_assignments_or_the_defaults() {
     };
     assert_eq!(created(1, &[], topic("new", -1)).unwrap(), [[1]]);
     let two = [("num.partitions", "2")];
-    assert_eq!(created(4, &two, topic("new", -1)).unwrap(), [[3, 4, 1], [4, 1, 2]]);
+    assert_eq!(created(4, &two, topic("new", -1)).unwrap(), [[3, 1, 2], [4, 1, 2]]);
     assert_eq!(created(2, &[], assigned(&[(1, &[1]), (0, &[2])])).unwrap(), [[2], [1]]);
     let never_lowered = [("default.replication.factor", "3")];
     assert_eq!(created(1, &never_lowered, topic("new", 1)), Err(InvalidReplicationFactor));
@@ -167,7 +168,7 @@ fn a_dry_run_or_a_change_to_nothing_leaves_no_record() {
     let mut draft = cluster(1, &[]);
     let request = growing("old.one", 3, None).with_validate_only(true);
     assert_eq!(errors(create_partitions(&mut draft, &request).unwrap()), [None]);
-    brokers::register(&mut draft, Broker { id: NodeId(1), rack: None, endpoints: Vec::new() });
+    brokers::unfence(&mut draft, NodeId(1));
     let unchanged = vec![(Resource::Cluster, Alteration::Replace(Settings::new()))];
     assert_eq!(errors(alter_settings(&mut draft, unchanged, false)), [None]);
     assert_eq!(draft.into_records(), []);

@@ -1,0 +1,174 @@
+//! Pure: the active controller. It exists only on the leader of the quorum.
+//!
+//! All that it keeps beside the image is when each broker was last heard, so nothing is lost with
+//! it, and nothing goes wrong if the records of a decision are never committed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::brokers::{self, Registration, Sender};
+use super::command::{Answer, Command, Wish};
+use super::create_partitions::create_partitions;
+use super::create_topics::create_topics;
+use super::delete_topics::delete_topics;
+use super::settings::alter_settings;
+use super::{Draft, elections, producer_ids, reassignment, replicas};
+use crate::metadata::Image;
+use crate::protocol::ApiError;
+use crate::types::{BrokerEpoch, NodeId};
+
+/// Of a longer gap between two calls only this much counts against the brokers: while the
+/// controller was held up, their heartbeats were waiting for it.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
+
+pub struct Active {
+    last_call: Instant,
+    /// How long this controller has been listening.
+    clock: Duration,
+    /// By `clock`. A broker with no entry counts as dead.
+    last_heard: BTreeMap<NodeId, Duration>,
+    last_rebalance: Duration,
+}
+
+impl Active {
+    /// Every unfenced broker gets a whole session in which to find the new controller.
+    pub fn new(image: &Image, now: Instant) -> Self {
+        let unfenced = image.brokers().filter(|broker| !broker.fenced);
+        Self {
+            last_call: now,
+            clock: Duration::ZERO,
+            last_heard: unfenced.map(|broker| (broker.id, Duration::ZERO)).collect(),
+            last_rebalance: Duration::ZERO,
+        }
+    }
+
+    pub fn decide(&mut self, draft: &mut Draft, command: Command, now: Instant) -> Answer {
+        self.advance_clock(now);
+        self.run(draft, command).unwrap_or_else(|error| Answer::Refused { error })
+    }
+
+    /// Fences silent brokers and returns leaders to their places. Due at least twice a second.
+    pub fn tick(&mut self, draft: &mut Draft, now: Instant) {
+        self.advance_clock(now);
+        let timeout = draft.config().broker_session_timeout;
+        self.last_heard.retain(|_, heard| self.clock - *heard < timeout);
+        let unfenced = draft.image().brokers().filter(|broker| !broker.fenced);
+        let silent: Vec<_> =
+            unfenced.map(|it| it.id).filter(|id| !self.last_heard.contains_key(id)).collect();
+        brokers::fence(draft, &silent);
+
+        let config = draft.config();
+        let is_due = self.clock - self.last_rebalance >= config.leader_imbalance_check_interval;
+        if config.auto_leader_rebalance && is_due {
+            self.last_rebalance = self.clock;
+            elections::rebalance(draft);
+        }
+    }
+
+    /// The broker's process is known to be gone, so there is no need to wait out its session.
+    pub fn note_unreachable(&mut self, draft: &mut Draft, id: NodeId) {
+        self.last_heard.remove(&id);
+        brokers::fence(draft, &[id]);
+    }
+
+    fn advance_clock(&mut self, now: Instant) {
+        self.clock += now.saturating_duration_since(self.last_call).min(LONGEST_STEP);
+        self.last_call = now;
+    }
+
+    fn run(&mut self, draft: &mut Draft, command: Command) -> Result<Answer, ApiError> {
+        Ok(match command {
+            Command::Register { registration, replaces } => {
+                self.register(draft, registration, replaces)?
+            }
+            Command::Heartbeat { sender, wish } => self.hear(draft, sender, wish)?,
+            Command::Unregister { id } => {
+                brokers::unregister(draft, id)?;
+                Answer::Done
+            }
+            Command::AlterIsr { sender, changes } => {
+                sender.find(draft.image())?;
+                replicas::alter_isr(draft, sender.id, &changes);
+                Answer::Done
+            }
+            Command::ReportOffline { sender, partitions } => {
+                sender.find(draft.image())?;
+                replicas::report_offline(draft, sender.id, &partitions);
+                Answer::Done
+            }
+            Command::RebuildReplica { sender, partition } => {
+                sender.find(draft.image())?;
+                replicas::rebuild(draft, sender.id, partition)?;
+                Answer::Done
+            }
+            Command::CreateTopics { request } => {
+                Answer::TopicsCreated { outcomes: create_topics(draft, &request)? }
+            }
+            Command::CreatePartitions { request } => {
+                Answer::PartitionsCreated { outcomes: create_partitions(draft, &request)? }
+            }
+            Command::DeleteTopics { topics } => {
+                Answer::TopicsDeleted { outcomes: delete_topics(draft, &topics)? }
+            }
+            Command::AlterSettings { changes, validate_only } => {
+                Answer::SettingsAltered { outcomes: alter_settings(draft, changes, validate_only) }
+            }
+            Command::ReserveProducerIds => {
+                let block = producer_ids::reserve_block(draft);
+                Answer::ProducerIds { first: block.start, end: block.end }
+            }
+            Command::ElectLeaders { election, partitions } => Answer::PartitionsChanged {
+                outcomes: elections::elect_leaders(draft, election, partitions),
+            },
+            Command::Reassign { targets, may_change_replication_factor } => {
+                let outcomes =
+                    reassignment::reassign(draft, &targets, may_change_replication_factor);
+                Answer::PartitionsChanged { outcomes }
+            }
+        })
+    }
+
+    fn register(
+        &mut self,
+        draft: &mut Draft,
+        registration: Registration,
+        replaces: Option<BrokerEpoch>,
+    ) -> Result<Answer, ApiError> {
+        let id = registration.id;
+        if let Some(holder) = draft.image().broker(id) {
+            if (holder.raft_id, holder.run_id) == (registration.raft_id, registration.run_id) {
+                return Ok(Answer::Registered { epoch: holder.epoch });
+            }
+            // With the same Raft id it has the lock on the same directory: the holder is dead.
+            if holder.raft_id != registration.raft_id && self.last_heard.contains_key(&id) {
+                return Err(brokers::duplicate(holder));
+            }
+        }
+        let epoch = draft.image().last_registration(id).map(|last| last.epoch);
+        if replaces != epoch {
+            return Ok(Answer::MustReplace { epoch });
+        }
+        self.last_heard.insert(id, self.clock);
+        Ok(Answer::Registered { epoch: brokers::register(draft, registration) })
+    }
+
+    fn hear(&mut self, draft: &mut Draft, sender: Sender, wish: Wish) -> Result<Answer, ApiError> {
+        let fencings = sender.find(draft.image())?.fencings;
+        self.last_heard.insert(sender.id, self.clock);
+        match wish {
+            Wish::Serve { fencings_seen } if fencings_seen == Some(fencings) => {
+                brokers::unfence(draft, sender.id);
+            }
+            Wish::Serve { .. } => {}
+            Wish::HandOver => brokers::begin_shutdown(draft, sender.id),
+            Wish::Stop => {
+                brokers::begin_shutdown(draft, sender.id);
+                self.note_unreachable(draft, sender.id);
+            }
+        }
+        Ok(Answer::Heard {
+            fenced: sender.find(draft.image())?.fenced,
+            session_timeout_ms: draft.config().broker_session_timeout.as_millis() as u64,
+        })
+    }
+}
