@@ -30,6 +30,9 @@ pub mod network;
 // The replicated log of metadata; the only user of the Raft library.
 pub mod raft;
 
+// A partition's leader and followers, its ISR, and the fetchers.
+pub mod replication;
+
 // Decides every change of metadata.
 pub mod controller;
 

@@ -1,6 +1,7 @@
 //! DescribeProducers.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_producers_response::{
@@ -12,7 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::{Context, on_leaders};
 use crate::controller::check_topic_name;
 use crate::protocol::ApiError;
-use crate::shard::Leader;
+use crate::replication::Replica;
 
 pub async fn handle(
     context: &Context,
@@ -53,8 +54,8 @@ pub async fn handle(
     DescribeProducersResponse::default().with_topics(topics.collect())
 }
 
-async fn producers(leader: Leader, (): ()) -> Result<Vec<ProducerState>, ResponseError> {
-    let states = leader.log.producers().into_iter().map(|producer| {
+async fn producers(replica: Rc<Replica>, (): ()) -> Result<Vec<ProducerState>, ResponseError> {
+    let states = replica.log.producers().into_iter().map(|producer| {
         ProducerState::default()
             .with_producer_id(producer.id.0.into())
             .with_producer_epoch(producer.epoch.into())

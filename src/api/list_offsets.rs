@@ -1,6 +1,7 @@
 //! ListOffsets.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_response::{
@@ -8,8 +9,9 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::{Context, on_leaders};
-use crate::shard::Leader;
+use super::{Context, DEBUGGING_REPLICA, on_leaders};
+use crate::replication::Replica;
+use crate::runtime;
 use crate::types::{LeaderEpoch, Offset};
 
 const LATEST: i64 = -1;
@@ -20,6 +22,17 @@ const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
 const FIRST_WITH_EPOCH: i16 = 4;
+const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+
+const COMMIT_PATIENCE: std::time::Duration = std::time::Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+struct Question {
+    timestamp: i64,
+    epoch: LeaderEpoch,
+    version: i16,
+    debugging: bool,
+}
 
 struct Found {
     offset: Offset,
@@ -42,7 +55,12 @@ pub async fn handle(
                 timestamp if version < first_version_with(timestamp) => {
                     Err(ResponseError::UnsupportedVersion)
                 }
-                timestamp => Ok((timestamp, LeaderEpoch(partition.current_leader_epoch))),
+                timestamp => Ok(Question {
+                    timestamp,
+                    epoch: LeaderEpoch(partition.current_leader_epoch),
+                    version,
+                    debugging: request.replica_id.0 == DEBUGGING_REPLICA,
+                }),
             };
             asked
                 .entry((&topic.name, partition.partition_index))
@@ -97,35 +115,49 @@ fn first_version_with(timestamp: i64) -> i16 {
 }
 
 async fn find(
-    leader: Leader,
-    (timestamp, epoch): (i64, LeaderEpoch),
+    replica: Rc<Replica>,
+    Question { timestamp, epoch, version, debugging }: Question,
 ) -> Result<Option<Found>, ResponseError> {
-    leader.check_epoch(epoch)?;
-    let log = &leader.log;
+    replica.check_epoch(epoch)?;
+    if !debugging {
+        replica.check_leads()?;
+    }
+    // The end must never seem to move back.
+    let check_end_is_known = || match replica.high_watermark_may_lag() && !debugging {
+        true if version >= FIRST_WITH_OFFSET_NOT_AVAILABLE => {
+            Err(ResponseError::OffsetNotAvailable)
+        }
+        true => Err(ResponseError::LeaderNotAvailable),
+        false => Ok(()),
+    };
+    let log = &replica.log;
     let at = |offset, timestamp| Found {
         offset,
         timestamp,
-        epoch: log.epoch_at(offset).unwrap_or(leader.epoch),
+        epoch: log.epoch_at(offset).unwrap_or(replica.epoch()),
     };
     let target = match timestamp {
         LATEST => {
+            check_end_is_known()?;
             return Ok(Some(Found {
                 offset: log.high_watermark(),
                 timestamp: -1,
-                epoch: leader.epoch,
+                epoch: replica.epoch(),
             }));
         }
         EARLIEST | EARLIEST_LOCAL => return Ok(Some(at(log.start_offset(), -1))),
         LATEST_TIERED | EARLIEST_PENDING_UPLOAD => return Ok(None),
         MAX_TIMESTAMP => {
-            // The largest timestamp may be in a batch that is still on its way to the disk.
-            let largest = log.max_timestamp();
-            log.committed(log.end_offset()).await?;
+            // The largest timestamp may be in a batch that is still on its way to the consumers.
+            let (largest, end) = (log.max_timestamp(), log.end_offset());
+            let committed = log.wait_until(|| Ok(log.high_watermark() >= end));
+            runtime::timeout(COMMIT_PATIENCE, committed).await;
             largest
         }
         _ => timestamp,
     };
-    let found =
-        log.find_timestamp(target).await?.filter(|found| found.offset < log.high_watermark());
-    Ok(found.map(|found| at(found.offset, found.timestamp)))
+    match log.find_timestamp(target).await?.filter(|found| found.offset < log.high_watermark()) {
+        Some(found) => Ok(Some(at(found.offset, found.timestamp))),
+        None => check_end_is_known().map(|()| None),
+    }
 }

@@ -13,6 +13,7 @@ mod describe_topic_partitions;
 mod error_fields;
 mod fetch;
 mod find_coordinator;
+mod hints;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
@@ -30,6 +31,9 @@ use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
 use crate::shard::Shard;
 
+/// The replica id with which tools read any replica, not only the leader.
+const DEBUGGING_REPLICA: i32 = -2;
+
 /// What serving clients adds to a shard, as its attachment.
 pub struct ShardState {
     pub connections: Rc<Connections>,
@@ -45,12 +49,12 @@ pub struct Context {
 
 impl Service for Context {
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
-        produce::start(&self.shard, request).await
+        produce::start(self, request).await
     }
 
     async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
         if request.api == ApiKey::Fetch {
-            return Ok(fetch::handle(&self.shard, request, permit).await?);
+            return Ok(fetch::handle(self, request, permit).await?);
         }
         let request = &request;
         let frame = match request.api {

@@ -1,5 +1,7 @@
 //! OffsetForLeaderEpoch.
 
+use std::rc::Rc;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
     EpochEndOffset, OffsetForLeaderTopicResult,
@@ -7,7 +9,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
 use super::{Context, on_leaders};
-use crate::shard::Leader;
+use crate::replication::Replica;
 use crate::types::{LeaderEpoch, Offset};
 
 pub async fn handle(
@@ -41,9 +43,10 @@ pub async fn handle(
 }
 
 async fn end_of_epoch(
-    leader: Leader,
+    leader: Rc<Replica>,
     (asked, current): (LeaderEpoch, LeaderEpoch),
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
     leader.check_epoch(current)?;
-    Ok(leader.log.end_of_epoch(asked, leader.epoch))
+    leader.check_leads()?;
+    Ok(leader.log.end_of_epoch(asked, leader.epoch()))
 }

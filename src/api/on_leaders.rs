@@ -6,14 +6,15 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 
 use crate::protocol::TopicKey;
+use crate::replication::Replica;
 use crate::runtime;
-use crate::shard::{Leader, PerShard, Shard};
+use crate::shard::{PerShard, Shard};
 
 /// The answers come in the order of the questions.
 pub async fn ask<'a, Question, Answer, F>(
     shard: &Rc<Shard>,
     questions: impl Iterator<Item = (&'a TopicName, i32, Question)>,
-    answer: fn(Leader, Question) -> F,
+    answer: fn(Rc<Replica>, Question) -> F,
 ) -> impl Iterator<Item = Result<Answer, ResponseError>>
 where
     Question: Send + 'static,
@@ -30,7 +31,8 @@ where
     let asked = sorted.send(shard, async move |shard: Rc<Shard>, questions: Vec<_>| {
         let mut answers = Vec::with_capacity(questions.len());
         for (place, partition, question) in questions {
-            answers.push((place, async { answer(shard.leader(partition)?, question).await }.await));
+            answers
+                .push((place, async { answer(shard.replica(partition)?, question).await }.await));
             if answers.len().is_multiple_of(64) {
                 runtime::yield_now().await;
             }

@@ -1,17 +1,20 @@
 //! Produce. Batches are checked on the connection's shard, and appended on their partitions'.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 
+use super::Context;
+use super::hints::Hints;
 use crate::network::{Closing, LaterReply};
-use crate::protocol::produce::{PartitionResponse, ProduceRequest};
+use crate::protocol::produce::{FIRST_WITH_HINTS, PartitionResponse, ProduceRequest};
 use crate::protocol::{ApiError, Request};
 use crate::record::{RequestBudget, ValidBatch};
+use crate::replication::{Acks, Replica};
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
-use crate::storage::Log;
+
 use crate::types::{Offset, PartitionId};
 
 /// How long a request may decompress before the shard's other work gets a turn.
@@ -24,11 +27,15 @@ struct Write {
     batch: ValidBatch,
 }
 
-pub async fn start(shard: &Rc<Shard>, mut request: Request) -> Result<LaterReply, Closing> {
+pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply, Closing> {
+    let (shard, listener) = (context.shard.clone(), context.listener);
     let mut produce = ProduceRequest::decode(&request)?;
     let now_ms = runtime::wall_clock_ms();
-    let (writes, refusals) = check(shard, &mut produce, request.version, now_ms).await;
-    let written = writes.send(shard, move |shard, writes| append(&shard, writes, now_ms));
+    let (writes, refusals) = check(&shard, &mut produce, request.version, now_ms).await;
+    let acks = if produce.acks == -1 { Acks::All } else { Acks::Leader };
+    let timeout = Duration::from_millis(produce.timeout_ms.max(0) as u64);
+    let written =
+        writes.send(&shard, move |shard, writes| append(&shard, writes, acks, timeout, now_ms));
     request.body.clear();
 
     Ok(Box::pin(async move {
@@ -41,8 +48,20 @@ pub async fn start(shard: &Rc<Shard>, mut request: Request) -> Result<LaterReply
             });
         }
         responses.sort_by_key(|(place, _)| *place);
-        let responses: Vec<_> = responses.into_iter().map(|(_, response)| response).collect();
-        Ok(Some(produce.encode_response(&request, &responses)?))
+        let mut responses: Vec<_> = responses.into_iter().map(|(_, response)| response).collect();
+        let mut hints = Hints::new(&shard, listener);
+        for topic in produce.topics.iter().filter(|_| request.version >= FIRST_WITH_HINTS) {
+            for place in topic.partitions.clone() {
+                if let Some(rejection) = &mut responses[place].rejection {
+                    rejection.current_leader = hints.after(
+                        rejection.error.code,
+                        &topic.topic,
+                        produce.partitions[place].index,
+                    );
+                }
+            }
+        }
+        Ok(Some(produce.encode_response(&request, &responses, &hints.endpoints)?))
     }))
 }
 
@@ -114,54 +133,94 @@ fn no_transaction(has_transactional_id: bool) -> ApiError {
     }
 }
 
-/// Appends at once, and returns the wait for the disk.
+/// A batch whose reply waits for the disk and the followers.
+struct Commit {
+    /// Among the responses.
+    response: usize,
+    replica: Rc<Replica>,
+    end_offset: Offset,
+    tenure: u32,
+}
+
+/// Appends at once, and returns the wait for the commits.
 fn append(
     shard: &Shard,
     writes: Vec<Write>,
+    acks: Acks,
+    timeout: Duration,
     now_ms: i64,
 ) -> impl Future<Output = Vec<(usize, PartitionResponse)>> + use<> {
     let mut responses = Vec::with_capacity(writes.len());
-    let mut commits: Vec<(usize, Rc<Log>, Offset)> = Vec::with_capacity(writes.len());
-    for Write { place, partition, batch: ValidBatch { header, body } } in writes {
-        let leader = match shard.leader(partition) {
-            Ok(leader) => leader,
-            Err(error) => {
-                responses.push((place, PartitionResponse::rejected(error)));
-                continue;
+    let mut commits = Vec::with_capacity(writes.len());
+    // As in Kafka, the timeout applies only to the wait for other brokers.
+    let mut deadline = None;
+    for Write { place, partition, batch } in writes {
+        let appending = shard
+            .replica(partition)
+            .map_err(ApiError::from)
+            .and_then(|replica| Ok((replica.append(&batch, acks, now_ms)?, replica)));
+        let response = match appending {
+            Ok((appended, replica)) => {
+                if acks == Acks::All && deadline.is_none() && replica.partition().replicas.len() > 1
+                {
+                    deadline = Some(runtime::now() + timeout);
+                }
+                let append_time =
+                    batch.header.has_log_append_time().then_some(batch.header.max_timestamp);
+                let response = PartitionResponse {
+                    base_offset: appended.base_offset,
+                    log_append_time_ms: appended.original_timestamp.or(append_time).unwrap_or(-1),
+                    log_start_offset: replica.log.start_offset(),
+                    rejection: None,
+                };
+                commits.push(Commit {
+                    response: responses.len(),
+                    tenure: replica.tenure(),
+                    replica,
+                    end_offset: appended.end_offset,
+                });
+                response
             }
+            Err(error) => PartitionResponse {
+                log_start_offset: reported_start(shard, partition, error.code),
+                ..PartitionResponse::rejected(error)
+            },
         };
-        let log_start_offset = leader.log.start_offset();
-        let response =
-            match leader.log.append(header, &body, leader.epoch, &leader.route.config, now_ms) {
-                Ok(appended) => {
-                    commits.push((responses.len(), leader.log, appended.end_offset));
-                    let append_time = header.has_log_append_time().then_some(header.max_timestamp);
-                    PartitionResponse {
-                        base_offset: appended.base_offset,
-                        log_append_time_ms: appended
-                            .original_timestamp
-                            .or(append_time)
-                            .unwrap_or(-1),
-                        log_start_offset,
-                        rejection: None,
-                    }
-                }
-                Err(error) if error.code == ResponseError::RecordListTooLarge => {
-                    PartitionResponse::rejected(error)
-                }
-                Err(error) => {
-                    PartitionResponse { log_start_offset, ..PartitionResponse::rejected(error) }
-                }
-            };
         responses.push((place, response));
     }
     async move {
         // The last batch tends to be the last on disk, so this is usually one wait.
-        for (response, log, end_offset) in commits.into_iter().rev() {
-            if let Err(error) = log.committed(end_offset).await {
-                responses[response].1 = PartitionResponse::rejected(error);
+        for commit in commits.into_iter().rev() {
+            if let Err(error) = commit.wait(acks, deadline).await {
+                responses[commit.response].1 = PartitionResponse::rejected(error);
             }
         }
         responses
+    }
+}
+
+/// Kafka gives the log's start with a refusal by the log itself.
+fn reported_start(shard: &Shard, partition: PartitionId, error: ResponseError) -> Offset {
+    let reports =
+        !matches!(error, ResponseError::RecordListTooLarge | ResponseError::NotLeaderOrFollower);
+    shard
+        .replica(partition)
+        .ok()
+        .filter(|_| reports)
+        .map_or(Offset::NONE, |replica| replica.log.start_offset())
+}
+
+impl Commit {
+    async fn wait(&self, acks: Acks, deadline: Option<Instant>) -> Result<(), ResponseError> {
+        let committed = self
+            .replica
+            .log
+            .wait_until(|| self.replica.is_committed(self.end_offset, acks, self.tenure));
+        match deadline {
+            Some(deadline) => runtime::timeout_at(deadline, committed)
+                .await
+                .unwrap_or(Err(ResponseError::RequestTimedOut)),
+            None => committed.await,
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! Client connections: reading requests within a memory budget, and sending replies in order.
 
 mod admission;
+mod client;
 mod connection;
 mod frames;
 mod reply;
 
 pub use self::admission::{Admission, Permit};
+pub use self::client::Client;
 pub use self::connection::{Closing, Connections, LaterReply, Service};
 pub use self::reply::Reply;

@@ -25,7 +25,9 @@ impl Reply {
                 Piece::Memory(bytes) => memory.push(bytes),
                 Piece::File(part) => {
                     socket.send(std::mem::take(&mut memory)).await?;
-                    socket.send_file(&part.open().await?, part.range).await?;
+                    socket.send_file(&part.open().await?, part.range.clone()).await?;
+                    // A reply that stays unfinished is one that its reader discards.
+                    part.check_unchanged()?;
                 }
             }
         }

@@ -3,14 +3,16 @@
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
+use super::hints::write_endpoints;
 use super::wire::Writer;
-use super::{BadRequest, Request, TopicKey};
-use crate::types::{LeaderEpoch, Offset};
+use super::{BadRequest, CurrentLeader, LeaderEndpoint, Request, TopicKey};
+use crate::types::{LeaderEpoch, NodeId, Offset};
 
 const FIRST_WITH_LOG_START: i16 = 5;
 const FIRST_WITH_SESSIONS: i16 = 7;
-const FIRST_WITH_READ_REPLICA: i16 = 11;
+pub const FIRST_WITH_READ_REPLICA: i16 = 11;
 const FIRST_WITH_DIVERGING_EPOCH: i16 = 12;
+pub const FIRST_WITH_HINTS: i16 = 16;
 
 /// `Records` is a collection of whatever stands for record bytes: chunks of memory, file ranges.
 #[derive(Debug)]
@@ -32,6 +34,9 @@ pub struct FetchedPartition<Records> {
     pub log_start_offset: Offset,
     /// The last epoch that the fetcher shares with this log, and where it ends here.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
+    /// Set only from [`FIRST_WITH_HINTS`] on.
+    pub current_leader: Option<CurrentLeader>,
+    pub preferred_replica: Option<NodeId>,
     /// Whether the list of aborted transactions is present, as under `read_committed`, or null.
     pub lists_aborted_transactions: bool,
     /// The size of all of `records`.
@@ -51,6 +56,7 @@ impl<Records: IntoIterator> FetchResponse<Records> {
     pub fn encode(
         self,
         request: &Request,
+        leaders: &[LeaderEndpoint],
         mut send: impl FnMut(Part<Records::Item>),
     ) -> Result<(), BadRequest> {
         let mut writer = request.start_response(80 + 64 * self.partitions.len());
@@ -74,7 +80,7 @@ impl<Records: IntoIterator> FetchResponse<Records> {
             }
             writer.no_tagged_fields();
         }
-        writer.no_tagged_fields();
+        write_endpoints(leaders, &mut writer);
 
         let records_bytes = self.partitions.iter().map(|partition| partition.records_bytes).sum();
         let mut encoded = request.finish_response(writer, records_bytes)?;
@@ -108,24 +114,26 @@ impl<Records> FetchedPartition<Records> {
             writer.null_array();
         }
         if version >= FIRST_WITH_READ_REPLICA {
-            let no_preferred_replica = -1;
-            writer.i32(no_preferred_replica);
+            writer.i32(self.preferred_replica.unwrap_or(NodeId::NONE).0);
         }
         writer.length(self.records_bytes);
     }
 
     fn write_after_records(&self, version: i16, writer: &mut Writer) {
-        match self.diverging_epoch {
-            Some((epoch, end_offset)) if version >= FIRST_WITH_DIVERGING_EPOCH => {
-                let (tagged_fields, tag, field_bytes) = (1, 0, 4 + 8 + 1);
-                writer.varint(tagged_fields);
-                writer.varint(tag);
-                writer.varint(field_bytes);
+        if version < FIRST_WITH_DIVERGING_EPOCH {
+            return;
+        }
+        writer.varint(
+            usize::from(self.diverging_epoch.is_some())
+                + usize::from(self.current_leader.is_some()),
+        );
+        if let Some((epoch, end_offset)) = self.diverging_epoch {
+            writer.tagged_field(0, |writer| {
                 writer.i32(epoch.0);
                 writer.i64(end_offset.0);
                 writer.no_tagged_fields();
-            }
-            _ => writer.no_tagged_fields(),
+            });
         }
+        self.current_leader.into_iter().for_each(|leader| leader.write(1, writer));
     }
 }

@@ -12,6 +12,7 @@ mod bounded;
 mod error;
 pub mod fetch;
 mod frame;
+mod hints;
 pub mod produce;
 mod request;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use kafka_protocol::protocol::StrBytes;
 pub use self::apis::{APIS, Api};
 pub use self::error::{ApiError, BadRequest};
 pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
+pub use self::hints::{CurrentLeader, LeaderEndpoint};
 pub use self::request::Request;
 pub(crate) use self::wire::write_unsigned_varint;
 use crate::types::TopicId;

@@ -6,14 +6,16 @@ use kafka_protocol::protocol::StrBytes;
 use smallvec::SmallVec;
 use uuid::Uuid;
 
+use super::hints::write_endpoints;
 use super::wire::{Malformed, Reader, Writer};
-use super::{ApiError, BadRequest, Request, TopicKey};
+use super::{ApiError, BadRequest, CurrentLeader, LeaderEndpoint, Request, TopicKey};
 use crate::types::limits::MAX_PRODUCE_PARTITIONS;
 use crate::types::{Offset, TopicId};
 
 const FIRST_WITH_LOG_START: i16 = 5;
 const FIRST_WITH_MESSAGES: i16 = 8;
 const FIRST_FLEXIBLE: i16 = 9;
+pub const FIRST_WITH_HINTS: i16 = 10;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// A request for one partition is decoded without allocating.
@@ -48,6 +50,8 @@ pub struct Rejection {
     pub record_errors: Vec<RecordError>,
     /// Whether Kafka's reply to this refusal gives the partition's log start offset, and not -1.
     pub reports_log_start: bool,
+    /// Set only from [`FIRST_WITH_HINTS`] on.
+    pub current_leader: Option<CurrentLeader>,
 }
 
 /// A record that caused its batch to be rejected.
@@ -68,7 +72,7 @@ pub struct PartitionResponse {
 
 impl From<ApiError> for Rejection {
     fn from(error: ApiError) -> Self {
-        Self { error, record_errors: Vec::new(), reports_log_start: false }
+        Self { error, record_errors: Vec::new(), reports_log_start: false, current_leader: None }
     }
 }
 
@@ -107,7 +111,13 @@ impl PartitionResponse {
             }
             writer.string(rejection.and_then(|rejection| rejection.error.message.as_deref()));
         }
-        writer.no_tagged_fields();
+        match rejection.and_then(|rejection| rejection.current_leader) {
+            Some(leader) => {
+                writer.varint(1);
+                leader.write(0, writer);
+            }
+            None => writer.no_tagged_fields(),
+        }
     }
 }
 
@@ -176,6 +186,7 @@ impl ProduceRequest {
         &self,
         request: &Request,
         responses: &[PartitionResponse],
+        leaders: &[LeaderEndpoint],
     ) -> Result<Bytes, BadRequest> {
         assert_eq!(responses.len(), self.partitions.len());
         let mut writer = request.start_response(8 + 64 * self.topics.len() + 36 * responses.len());
@@ -193,7 +204,7 @@ impl ProduceRequest {
         }
         let throttle_time_ms = 0;
         writer.i32(throttle_time_ms);
-        writer.no_tagged_fields();
+        write_endpoints(leaders, &mut writer);
         request.finish_response(writer, 0)
     }
 }

@@ -177,6 +177,16 @@ impl Writer {
         }
     }
 
+    /// A tag, a size and what `content` writes. The count of fields is the caller's.
+    pub fn tagged_field(&mut self, tag: usize, content: impl FnOnce(&mut Self)) {
+        let start = self.buffer.len();
+        content(self);
+        let content = self.buffer.split_off(start);
+        self.varint(tag);
+        self.varint(content.len());
+        self.buffer.extend(content);
+    }
+
     pub fn no_tagged_fields(&mut self) {
         if self.flexible {
             self.buffer.push(0);

@@ -10,6 +10,7 @@ use super::budget::Budget;
 use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
 use crate::network::{Admission, Connections};
+use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
 use crate::shard::{Mailboxes, Shard};
 use crate::storage::recovery::Survey;
@@ -26,6 +27,7 @@ pub struct Blueprint {
     pub surveys: Vec<Survey>,
     pub mailboxes: Mailboxes,
     pub controller: controller::Handle,
+    pub throttles: Arc<Throttles>,
 }
 
 impl Blueprint {
@@ -41,8 +43,14 @@ impl Blueprint {
             .iter()
             .map(|survey| Store::new(survey, id, cache.clone(), flush))
             .collect();
-        let shard =
-            Shard::new(id, stores, config.clone(), self.mailboxes.clone(), self.controller.clone());
+        let shard = Shard::new(
+            id,
+            stores,
+            config.clone(),
+            self.mailboxes.clone(),
+            self.controller.clone(),
+            self.throttles.clone(),
+        );
         let admission = Admission::new(budget.request_bytes());
         shard.attach(ShardState {
             connections: Rc::new(Connections::new(
@@ -59,6 +67,7 @@ impl Blueprint {
 /// Starts a recovered shard's background work.
 pub fn start(shard: Rc<Shard>) {
     shard.stores.iter().for_each(Store::start);
+    shard.start_upkeep();
     runtime::spawn(async move {
         loop {
             let interval_ms = shard.config().producer_id_expiration_check_interval_ms;

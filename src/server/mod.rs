@@ -62,6 +62,7 @@ pub async fn run(
         surveys,
         mailboxes,
         controller: handle,
+        throttles: Arc::default(),
     });
     let mut inboxes = inboxes.into_iter().zip((0..).map(ShardId));
     let (own_inbox, own_id) = inboxes.next().expect("there is a shard");
@@ -107,6 +108,7 @@ pub async fn run(
             tracing::info!("stopping");
             shard
                 .call_all(async |shard: Rc<Shard>| {
+                    shard.stop_replication();
                     shard.attachment::<ShardState>().connections.close_all().await
                 })
                 .await;

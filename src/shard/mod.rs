@@ -4,15 +4,20 @@ mod mailbox;
 mod partitions;
 mod planner;
 pub mod recovery;
+mod upkeep;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::Shared;
 use kafka_protocol::ResponseError;
 
 pub use self::mailbox::{Inbox, Mailboxes, PerShard, mailboxes};
-pub use self::partitions::Leader;
+
 pub use self::planner::{Planner, Route, Update};
 
 use self::partitions::OwnedTopic;
@@ -21,21 +26,27 @@ use crate::controller;
 use crate::metadata::Image;
 use crate::protocol::TopicKey;
 use crate::record::Validator;
+use crate::replication::{Fetcher, Throttles};
 use crate::runtime::HashMap;
 use crate::storage::Store;
-use crate::types::{PartitionId, ShardId, TopicId};
+use crate::types::{NodeId, PartitionId, ShardId, TopicId};
 
 pub struct Shard {
     pub id: ShardId,
     /// One for each log directory, in the order of `log.dirs`.
     pub stores: Vec<Store>,
     pub validator: RefCell<Validator>,
+    pub throttles: Arc<Throttles>,
     /// What the layers above keep for each shard.
     attachment: std::cell::OnceCell<Rc<dyn std::any::Any>>,
     mailboxes: Mailboxes,
     controller: controller::Handle,
     view: RefCell<View>,
     owned: RefCell<HashMap<TopicId, OwnedTopic>>,
+    /// By the leader that they fetch from.
+    fetchers: RefCell<BTreeMap<NodeId, Rc<Fetcher>>>,
+    /// Dropping the sender ends the fetchers and the upkeep.
+    replicating: (Shared<oneshot::Receiver<()>>, Cell<Option<oneshot::Sender<()>>>),
 }
 
 /// The `Rc` keeps requests from contending with other cores for the `Arc`'s count.
@@ -43,6 +54,8 @@ pub type LocalRoute = Rc<Arc<Route>>;
 
 struct View {
     image: Arc<Image>,
+    /// Ahead of `image` between the two steps of an update.
+    newest_image: Arc<Image>,
     config: Arc<BrokerConfig>,
     routes: HashMap<TopicId, LocalRoute>,
     routes_by_name: HashMap<Arc<str>, LocalRoute>,
@@ -55,11 +68,26 @@ impl Shard {
         config: Arc<BrokerConfig>,
         mailboxes: Mailboxes,
         controller: controller::Handle,
+        throttles: Arc<Throttles>,
     ) -> Self {
-        let (image, routes, routes_by_name) = Default::default();
-        let view = RefCell::new(View { image, config, routes, routes_by_name });
-        let (validator, attachment, owned) = Default::default();
-        Self { id, stores, validator, attachment, mailboxes, controller, view, owned }
+        let (image, newest_image, routes, routes_by_name) = Default::default();
+        let view = RefCell::new(View { image, newest_image, config, routes, routes_by_name });
+        let (validator, attachment, owned, fetchers) = Default::default();
+        let (sender, receiver) = oneshot::channel();
+        let replicating = (receiver.shared(), Cell::new(Some(sender)));
+        Self {
+            id,
+            stores,
+            validator,
+            throttles,
+            attachment,
+            mailboxes,
+            controller,
+            view,
+            owned,
+            fetchers,
+            replicating,
+        }
     }
 
     pub fn image(&self) -> Arc<Image> {
@@ -109,7 +137,7 @@ impl Shard {
     /// The second step of an update, once every shard has adopted its partitions.
     pub fn show(&self, update: &Update) {
         let view = &mut *self.view.borrow_mut();
-        (view.image, view.config) = (update.image.clone(), update.config.clone());
+        view.image = update.image.clone();
         for id in &update.deleted {
             if let Some(route) = view.routes.remove(id) {
                 view.routes_by_name.remove(&route.topic.name);

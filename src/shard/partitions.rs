@@ -1,81 +1,142 @@
-//! The partitions that a shard owns.
+//! The replicas that a shard owns, and how they follow the metadata.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use kafka_protocol::ResponseError;
 
-use super::{LocalRoute, Shard, Update};
+use super::{Route, Shard, Update};
+use crate::config::TopicConfig;
+use crate::replication::{Fetcher, Replica, Source};
+use crate::runtime;
 use crate::storage::Log;
-use crate::types::{LeaderEpoch, PartitionId};
+use crate::types::{NodeId, PartitionId};
 
 const REMOVALS_AT_ONCE: usize = 16;
 
-pub(super) struct OwnedTopic {
-    route: LocalRoute,
-    /// By partition.
-    logs: Vec<Option<Rc<Log>>>,
-}
-
-/// A partition that this shard leads.
-pub struct Leader {
-    pub log: Rc<Log>,
-    pub epoch: LeaderEpoch,
-    pub route: LocalRoute,
-}
-
-impl Leader {
-    /// Compares the epoch that a client believes in, if it gave one, with the true one.
-    pub fn check_epoch(&self, claimed: LeaderEpoch) -> Result<(), ResponseError> {
-        match claimed.cmp(&self.epoch) {
-            _ if claimed == LeaderEpoch::NONE => Ok(()),
-            Ordering::Equal => Ok(()),
-            Ordering::Less => Err(ResponseError::FencedLeaderEpoch),
-            Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
-        }
-    }
-}
+/// By partition. `None` where another shard owns it, or this broker has no replica.
+pub(super) type OwnedTopic = Vec<Option<Rc<Replica>>>;
 
 impl Shard {
     #[inline]
-    pub fn leader(&self, id: PartitionId) -> Result<Leader, ResponseError> {
+    pub fn replica(&self, id: PartitionId) -> Result<Rc<Replica>, ResponseError> {
         let owned = self.owned.borrow();
-        let index = id.index as usize;
-        let found =
-            owned.get(&id.topic).and_then(|topic| Some((topic, topic.logs.get(index)?.as_ref()?)));
-        let (topic, log) = found.ok_or(ResponseError::UnknownTopicOrPartition)?;
-        log.check_readable()?;
-        let epoch = topic.route.topic.partitions[index].leader_epoch;
-        Ok(Leader { log: log.clone(), epoch, route: topic.route.clone() })
+        let topic = owned.get(&id.topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
+        let replica = topic.get(id.index as usize).and_then(Option::as_ref);
+        let replica = replica.ok_or(ResponseError::NotLeaderOrFollower)?;
+        replica.log.check_readable()?;
+        Ok(replica.clone())
     }
 
-    /// The first step of an update: drops the logs of deleted topics, and opens those of new ones.
-    pub(super) async fn adopt(&self, update: &Update) {
+    pub fn replicas(&self) -> Vec<Rc<Replica>> {
+        self.owned.borrow().values().flatten().flatten().cloned().collect()
+    }
+
+    /// The first step of an update: drops the logs of deleted topics, opens those of new replicas,
+    /// and gives each replica its role.
+    pub(super) async fn adopt(self: &Rc<Self>, update: &Update) {
         let deleted = update.deleted.iter().filter_map(|id| self.owned.borrow_mut().remove(id));
-        let logs: Vec<_> = deleted.flat_map(|topic| topic.logs).flatten().collect();
+        let replicas: Vec<_> = deleted.flatten().flatten().collect();
+        replicas.iter().for_each(|replica| self.unfollow(replica));
+        let logs = replicas.into_iter().map(|replica| replica.log.clone());
         stream::iter(logs).for_each_concurrent(REMOVALS_AT_ONCE, Log::remove).await;
 
-        let mut owned = self.owned.borrow_mut();
+        // Fetchers look up their leaders in it.
+        let mut view = self.view.borrow_mut();
+        (view.newest_image, view.config) = (update.image.clone(), update.config.clone());
+        drop(view);
         for route in &update.routes {
-            let mut logs =
-                owned.remove(&route.topic.id).map(|topic| topic.logs).unwrap_or_default();
-            for (index, &owner) in route.owners.iter().enumerate().skip(logs.len()) {
-                let id = PartitionId { topic: route.topic.id, index: index as i32 };
-                logs.push((owner == self.id).then(|| self.open_log(id, &route.topic.name)));
-            }
-            owned.insert(route.topic.id, OwnedTopic { route: Rc::new(Arc::clone(route)), logs });
+            self.adopt_topic(route, update.config.node_id);
         }
     }
 
-    /// The log that recovery found, or a new one in the directory that has the fewest.
-    fn open_log(&self, id: PartitionId, topic_name: &str) -> Rc<Log> {
-        self.stores.iter().find_map(|store| store.log(id)).unwrap_or_else(|| {
-            // Each shard starts with another directory, so that small topics spread too.
-            let stores = self.stores.iter().cycle().skip(self.id.0).take(self.stores.len());
-            let store = stores.min_by_key(|store| (store.has_failed(), store.log_count()));
-            store.expect("there is a log directory").add_log(id, topic_name)
+    fn adopt_topic(self: &Rc<Self>, route: &Route, node: NodeId) {
+        let config = Rc::new(TopicConfig::clone(&route.config));
+        let mut owned = self.owned.borrow_mut();
+        let replicas = owned.entry(route.topic.id).or_default();
+        let known_before = replicas.len();
+        replicas.resize(route.owners.len(), None);
+        for (index, partition) in route.topic.partitions.iter().enumerate() {
+            if route.owners[index] != self.id {
+                continue;
+            }
+            let id = PartitionId { topic: route.topic.id, index: index as i32 };
+            if let Some(replica) = &replicas[index] {
+                let before = (replica.source(), replica.epoch());
+                if *replica.partition() == *partition && *replica.config() == *config {
+                    continue;
+                }
+                replica.follow_metadata(partition, config.clone());
+                if before != (replica.source(), replica.epoch()) {
+                    before.0.into_iter().for_each(|leader| self.fetcher(leader).unfollow(id));
+                    self.follow(replica);
+                }
+                continue;
+            }
+            // A recovered log of a replica that has moved away is retired like any other.
+            let recovered =
+                (index >= known_before).then(|| self.stores.iter().find_map(|store| store.log(id)));
+            let log = recovered.flatten().or_else(|| {
+                partition.replicas.contains(&node).then(|| self.new_log(id, &route.topic.name))
+            });
+            replicas[index] =
+                log.map(|log| Rc::new(Replica::new(log, node, partition.clone(), config.clone())));
+            replicas[index].iter().for_each(|replica| self.follow(replica));
+        }
+    }
+
+    /// In the directory that has the fewest.
+    fn new_log(&self, id: PartitionId, topic_name: &str) -> Rc<Log> {
+        // Each shard starts with another directory, so that small topics spread too.
+        let stores = self.stores.iter().cycle().skip(self.id.0).take(self.stores.len());
+        let store = stores.min_by_key(|store| (store.has_failed(), store.log_count()));
+        store.expect("there is a log directory").add_log(id, topic_name)
+    }
+
+    /// Forgets a replica that has moved away, whose log has been cleared.
+    pub(super) fn drop_replica(&self, replica: &Replica) {
+        let id = replica.log.id();
+        if let Some(topic) = self.owned.borrow_mut().get_mut(&id.topic) {
+            topic[id.index as usize] = None;
+        }
+        replica.log.detach();
+    }
+
+    fn follow(self: &Rc<Self>, replica: &Rc<Replica>) {
+        if let Some(leader) = replica.source() {
+            self.fetcher(leader).follow(replica.clone());
+        }
+    }
+
+    fn unfollow(self: &Rc<Self>, replica: &Replica) {
+        if let Some(leader) = replica.source() {
+            self.fetcher(leader).unfollow(replica.log.id());
+        }
+    }
+
+    fn fetcher(self: &Rc<Self>, leader: NodeId) -> Rc<Fetcher> {
+        let mut fetchers = self.fetchers.borrow_mut();
+        let fetcher = fetchers.entry(leader).or_insert_with(|| {
+            let fetcher = Rc::new(Fetcher::new(leader, self.throttles.clone()));
+            let (shard, running) = (self.clone(), fetcher.clone());
+            runtime::spawn(async move {
+                runtime::first(running.run(|| shard.source(leader)), shard.replication_stopped())
+                    .await;
+            });
+            fetcher
+        });
+        fetcher.clone()
+    }
+
+    fn source(&self, leader: NodeId) -> Option<Source> {
+        let (view, own_run) = (self.view.borrow(), self.controller.broker_epoch()?);
+        let endpoint =
+            view.newest_image.broker(leader)?.endpoint(&view.config.inter_broker_listener)?;
+        Some(Source {
+            host: endpoint.host.clone(),
+            port: endpoint.port,
+            config: view.config.clone(),
+            own_run,
         })
     }
 }

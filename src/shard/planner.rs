@@ -9,17 +9,26 @@ use kafka_protocol::ResponseError;
 use super::Shard;
 use crate::config::{BrokerConfig, TopicConfig};
 use crate::metadata::{Image, Topic};
-use crate::types::{PartitionId, ShardId, TopicId};
+use crate::types::{NodeId, PartitionId, ShardId, TopicId};
 
 /// A topic as this broker serves it.
 pub struct Route {
     pub topic: Arc<Topic>,
     pub config: TopicConfig,
-    /// By partition. Nothing on disk depends on it, so it may differ at the next start.
+    /// By partition, whether or not this broker has a replica. Nothing on disk depends on it, so it
+    /// may differ at the next start.
     pub owners: Vec<ShardId>,
 }
 
 impl Route {
+    /// The owner of each replica that `node` has.
+    fn busy_shards(&self, node: NodeId) -> impl Iterator<Item = ShardId> {
+        let partitions = self.topic.partitions.iter().zip(&self.owners);
+        partitions
+            .filter(move |(partition, _)| partition.replicas.contains(&node))
+            .map(|(_, &owner)| owner)
+    }
+
     #[inline]
     pub fn locate(&self, index: i32) -> Result<(PartitionId, ShardId), ResponseError> {
         let owner = usize::try_from(index).ok().and_then(|index| self.owners.get(index));
@@ -40,7 +49,7 @@ pub struct Planner {
     image: Arc<Image>,
     config: Arc<BrokerConfig>,
     routes: BTreeMap<TopicId, Arc<Route>>,
-    /// How many partitions each shard owns.
+    /// How many replicas each shard owns.
     loads: Vec<usize>,
 }
 
@@ -61,14 +70,26 @@ impl Planner {
         }
         let (mut routes, mut deleted) = (Vec::new(), Vec::new());
         for id in changed {
-            let mut owners =
-                self.routes.remove(&id).map(|route| route.owners.clone()).unwrap_or_default();
+            let old = self.routes.remove(&id);
+            old.iter()
+                .flat_map(|route| route.busy_shards(node))
+                .for_each(|owner| self.loads[owner.0] -= 1);
+            let mut owners = old.map(|route| route.owners.clone()).unwrap_or_default();
             let Some(topic) = image.topic_by_id(id) else {
-                owners.iter().for_each(|owner| self.loads[owner.0] -= 1);
                 deleted.push(id);
                 continue;
             };
-            owners.resize_with(topic.partitions.len(), || self.take_least_loaded());
+            for (index, partition) in topic.partitions.iter().enumerate() {
+                let is_local = partition.replicas.contains(&node);
+                if index == owners.len() {
+                    owners.push(if is_local {
+                        self.least_loaded()
+                    } else {
+                        ShardId(index % self.loads.len())
+                    });
+                }
+                self.loads[owners[index].0] += usize::from(is_local);
+            }
             let config = TopicConfig::resolve(&self.config, &topic.settings);
             let route = Arc::new(Route { topic: topic.clone(), config, owners });
             self.routes.insert(id, route.clone());
@@ -78,11 +99,10 @@ impl Planner {
         Update { image, config: self.config.clone(), routes, deleted }
     }
 
-    fn take_least_loaded(&mut self) -> ShardId {
-        let shards = self.loads.iter_mut().enumerate();
-        let (shard, load) = shards.min_by_key(|(_, load)| **load).expect("there is a shard");
-        *load += 1;
-        ShardId(shard)
+    fn least_loaded(&self) -> ShardId {
+        ShardId(
+            (0..self.loads.len()).min_by_key(|&shard| self.loads[shard]).expect("there is a shard"),
+        )
     }
 }
 

@@ -24,6 +24,7 @@ pub struct Cache {
 /// The start of a segment, whose whole blocks are on disk and can be forgotten.
 struct Written {
     log: Weak<Log>,
+    history: u32,
     segment: Offset,
     size: u64,
     at: Instant,
@@ -40,8 +41,8 @@ impl Cache {
         })
     }
 
-    pub(super) fn note_written(&self, log: Weak<Log>, segment: Offset, size: u64) {
-        let written = Written { log, segment, size, at: runtime::now() };
+    pub(super) fn note_written(&self, log: Weak<Log>, history: u32, segment: Offset, size: u64) {
+        let written = Written { log, history, segment, size, at: runtime::now() };
         self.oldest_first.borrow_mut().push_back(written);
     }
 
@@ -64,7 +65,7 @@ impl Cache {
     fn evict_oldest_if(&self, due: impl FnOnce(&mut Written) -> bool) -> bool {
         let Some(written) = self.oldest_first.borrow_mut().pop_front_if(due) else { return false };
         if let Some(log) = written.log.upgrade() {
-            log.evict(written.segment, written.size);
+            log.evict(written.history, written.segment, written.size);
         }
         true
     }

@@ -2,11 +2,11 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::error::{AtPath, StorageError};
 use crate::runtime;
-use crate::runtime::fs::{self, File, Mode};
+use crate::runtime::fs;
 use crate::types::{Offset, PartitionId, TopicId};
 
 const TOPIC_ID_FILE: &str = "partition.metadata";
@@ -44,13 +44,13 @@ impl FileKind {
 pub struct Folder {
     pub path: PathBuf,
     topic: TopicId,
-    discarded: AtomicBool,
+    history: AtomicU32,
 }
 
 impl Folder {
     pub fn new(log_directory: &Path, topic_name: &str, id: PartitionId) -> Self {
         let path = log_directory.join(format!("{topic_name}-{}", id.index));
-        Self { path, topic: id.topic, discarded: AtomicBool::new(false) }
+        Self { path, topic: id.topic, history: AtomicU32::new(0) }
     }
 
     pub fn file(&self, base_offset: Offset, kind: FileKind) -> PathBuf {
@@ -71,17 +71,18 @@ impl Folder {
         fs::replace_file(&path, text.into()).await.at(&path)
     }
 
-    pub async fn open_segment(&self, base_offset: Offset) -> io::Result<File> {
-        let file = File::open(&self.file(base_offset, FileKind::Log), Mode::Read).await;
-        if self.discarded.load(Ordering::SeqCst) {
-            return Err(io::Error::other("the partition was deleted while it was being read"));
-        }
-        file
+    /// Changes before any byte of the files is taken back. Readers on other shards check it.
+    pub fn history(&self) -> u32 {
+        self.history.load(Ordering::SeqCst)
+    }
+
+    pub fn rewrite_history(&self) {
+        self.history.fetch_add(1, Ordering::SeqCst);
     }
 
     /// Frees the folder's name at once, and its space in the background.
     pub async fn discard(&self) -> Result<(), StorageError> {
-        self.discarded.store(true, Ordering::SeqCst);
+        self.rewrite_history();
         match move_aside(&self.path, DELETED).await {
             Ok(moved) => delete_later(moved),
             Err(StorageError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}

@@ -119,6 +119,10 @@ impl StoredStream {
 }
 
 impl EarlierRuns {
+    pub(super) fn are_superseded(&self) -> bool {
+        self.shards_in_need.load(Ordering::Acquire) == 0
+    }
+
     pub(super) async fn release(&self) {
         if self.shards_in_need.fetch_sub(1, Ordering::AcqRel) == 1 {
             for path in &self.files {

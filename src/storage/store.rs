@@ -46,8 +46,10 @@ pub(super) struct Shared {
     pub health: Cell<Health>,
     pub writers: Semaphore,
     stream: Stream,
-    /// Held during a checkpoint. The first one has these runs to retire.
-    checkpointing: Mutex<Option<Arc<EarlierRuns>>>,
+    earlier_runs: Arc<EarlierRuns>,
+    /// Held during a checkpoint. It guards the number of the last one that succeeded.
+    checkpointing: Mutex<u64>,
+    checkpoints_begun: Cell<u64>,
     checkpoint_wanted: Signal,
     /// Appended since the last checkpoint began.
     new_bytes: Cell<usize>,
@@ -69,7 +71,9 @@ impl Store {
             health: Cell::new(Health::Good),
             writers: Semaphore::new(WRITERS),
             stream,
-            checkpointing: Mutex::new(Some(survey.earlier_runs.clone())),
+            earlier_runs: survey.earlier_runs.clone(),
+            checkpointing: Mutex::new(0),
+            checkpoints_begun: Cell::new(0),
             checkpoint_wanted: Signal::default(),
             new_bytes: Cell::new(0),
             shortages: Cell::new(0),
@@ -252,9 +256,30 @@ impl Shared {
         }
     }
 
+    /// Resolves when no restart can bring back what the logs held before the call. False if the
+    /// store has failed instead.
+    pub async fn settle(&self) -> bool {
+        const LOOK_AGAIN: Duration = Duration::from_millis(10);
+        let mut saved = false;
+        while self.health.get() != Health::Failed {
+            saved = saved || self.checkpoint().await;
+            if saved && self.earlier_runs.are_superseded() {
+                return true;
+            }
+            runtime::sleep(if saved { LOOK_AGAIN } else { TICK }).await;
+        }
+        false
+    }
+
     /// Writes out every log and saves its state, which frees the journal up to where it ends now.
     async fn checkpoint(&self) -> bool {
-        let mut earlier_runs = self.checkpointing.lock().await;
+        let begun_before = self.checkpoints_begun.get();
+        let mut last_done = self.checkpointing.lock().await;
+        // One that began after this call has done its work too.
+        if *last_done > begun_before {
+            return true;
+        }
+        self.checkpoints_begun.update(|count| count + 1);
         let mark = self.journal.end();
         self.new_bytes.set(0);
         let mut writer = Some(CheckpointWriter::new(mark));
@@ -280,8 +305,8 @@ impl Shared {
             return false;
         }
         self.journal.files.release_before(mark.file);
-        if let Some(earlier_runs) = earlier_runs.take() {
-            earlier_runs.release().await;
+        if std::mem::replace(&mut *last_done, self.checkpoints_begun.get()) == 0 {
+            self.earlier_runs.release().await;
         }
         true
     }

@@ -9,6 +9,7 @@ mod sessions;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
@@ -18,13 +19,15 @@ pub use self::sessions::Sessions;
 
 use self::read::{Outcome, read_changed};
 use self::session::Session;
+use super::hints::Hints;
+use super::{Context, DEBUGGING_REPLICA};
 use crate::network::{Permit, Reply};
-use crate::protocol::fetch::{FetchResponse, Part};
+use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse, Part};
 use crate::protocol::{BadRequest, Request};
 use crate::runtime;
 use crate::shard::Shard;
 use crate::storage::Piece;
-use crate::types::ShardId;
+use crate::types::{BrokerEpoch, NodeId, ShardId};
 
 /// While a fetch has some bytes but too few, it looks again no more often than this.
 const GATHERING_PAUSE: Duration = Duration::from_millis(2);
@@ -35,17 +38,28 @@ const FIRST_WITH_REPLICA_STATE: i16 = 15;
 type Response = FetchResponse<smallvec::SmallVec<[Piece; 1]>>;
 
 /// What a request asks of all its partitions.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Terms {
     max_bytes: usize,
     min_bytes: usize,
     max_wait: Duration,
     read_committed: bool,
-    from_replica: bool,
+    reader: Reader,
+}
+
+#[derive(Clone)]
+enum Reader {
+    Follower(NodeId, BrokerEpoch),
+    Consumer {
+        /// Whether it can be served by a follower.
+        reads_any_replica: bool,
+        /// Set if it is to be sent to a replica in its rack.
+        rack: Option<Arc<str>>,
+    },
 }
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    Context { shard, listener }: &Context,
     mut request: Request,
     permit: Permit,
 ) -> Result<Reply, BadRequest> {
@@ -59,8 +73,14 @@ pub async fn handle(
     let answering = shard.call(home, move |shard| begin(shard, fetch, version));
     drop(permit);
 
+    let mut response = answering.await;
+    let mut hints = Hints::new(shard, *listener);
+    for partition in response.partitions.iter_mut().filter(|_| version >= FIRST_WITH_HINTS) {
+        partition.current_leader =
+            partition.error.and_then(|error| hints.after(error, &partition.topic, partition.index));
+    }
     let mut reply = Reply::default();
-    answering.await.encode(&request, |part| {
+    response.encode(&request, &hints.endpoints, |part| {
         reply.0.push(match part {
             Part::Encoded(bytes) => Piece::Memory(bytes),
             Part::Records(piece) => piece,
@@ -83,14 +103,23 @@ fn begin(shard: Rc<Shard>, fetch: FetchRequest, version: i16) -> impl Future<Out
         min_bytes: (fetch.min_bytes.max(0) as usize).min(max_bytes),
         max_wait: Duration::from_millis(fetch.max_wait_ms.max(0) as u64),
         read_committed: fetch.isolation_level == 1,
-        from_replica: replica.0 >= 0,
+        reader: match replica.0 {
+            0.. => {
+                Reader::Follower(NodeId(replica.0), BrokerEpoch(fetch.replica_state.replica_epoch))
+            }
+            id => Reader::Consumer {
+                reads_any_replica: version >= FIRST_WITH_READ_REPLICA || id == DEBUGGING_REPLICA,
+                rack: (!fetch.rack_id.is_empty() && shard.config().rack_aware_reads)
+                    .then(|| fetch.rack_id.as_str().into()),
+            },
+        },
     };
     let session = match fetch.isolation_level {
         0 | 1 => sessions.enter(&fetch, version >= FIRST_WITH_TOPIC_IDS),
         _ => Err(ResponseError::UnknownServerError),
     };
     async move {
-        let gathered = async { gather(&shard, &*session?, terms).await };
+        let gathered = async { gather(&shard, &*session?, &terms).await };
         gathered.await.unwrap_or_else(|error| FetchResponse {
             error: Some(error),
             session_id: 0,
@@ -102,19 +131,22 @@ fn begin(shard: Rc<Shard>, fetch: FetchRequest, version: i16) -> impl Future<Out
 async fn gather(
     shard: &Rc<Shard>,
     session: &RefCell<Session>,
-    terms: Terms,
+    terms: &Terms,
 ) -> Result<Response, ResponseError> {
     let (turn, watcher) = session.borrow().turn();
+    // Consumers that read from a follower see only as far as it has been told.
+    let wants_watermarks =
+        matches!(terms.reader, Reader::Follower(..)) && shard.config().rack_aware_reads;
     let deadline = runtime::now() + terms.max_wait;
     let mut may_wait = !terms.max_wait.is_zero() && !session.borrow().is_empty();
     loop {
         let changed = session.borrow_mut().changed(turn)?;
         let outcomes = read_changed(shard, changed, terms, &watcher).await;
-        session.borrow_mut().note_read(turn, &outcomes)?;
+        let has_news = session.borrow_mut().note_read(turn, &outcomes)?;
 
         let available =
             outcomes.iter().map(Outcome::available_bytes).fold(0, usize::saturating_add);
-        if may_wait && available < terms.min_bytes {
+        if may_wait && !(has_news && wants_watermarks) && available < terms.min_bytes {
             let more = async {
                 if available > 0 {
                     runtime::sleep(GATHERING_PAUSE).await;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
-use super::Terms;
+use super::{Reader, Terms};
 use crate::protocol::TopicKey;
+use crate::replication::Replica;
+use crate::runtime;
 use crate::shard::{PerShard, Shard};
 use crate::storage::{EndedBy, Records, Watcher};
-use crate::types::{LeaderEpoch, Offset, PartitionId};
+use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// What a client wants of one partition.
 #[derive(Clone, Copy)]
@@ -41,18 +43,23 @@ pub struct Read {
     pub high_watermark: Offset,
     pub start_offset: Offset,
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
+    pub preferred_replica: Option<NodeId>,
     pub records: Records,
+    /// The offset from which the same fetch would find nothing to do, until the log changes.
+    pub drained_at: Option<Offset>,
 }
 
 impl Outcome {
     /// What counts towards `min_bytes`: everything, if there is no point in waiting.
     pub fn available_bytes(&self) -> usize {
         match &self.result {
-            Ok(Read { diverging_epoch: None, records, .. }) => match records.ended_by {
-                EndedBy::Log => records.bytes,
-                EndedBy::Limit => records.bytes.max(self.wanted.position.max_bytes),
-                EndedBy::Segment => usize::MAX,
-            },
+            Ok(Read { diverging_epoch: None, preferred_replica: None, records, .. }) => {
+                match records.ended_by {
+                    EndedBy::Log => records.bytes,
+                    EndedBy::Limit => records.bytes.max(self.wanted.position.max_bytes),
+                    EndedBy::Segment => usize::MAX,
+                }
+            }
             _ => usize::MAX,
         }
     }
@@ -62,7 +69,7 @@ impl Outcome {
 pub async fn read_changed(
     shard: &Rc<Shard>,
     changed: Vec<(TopicKey, i32, Wanted)>,
-    terms: Terms,
+    terms: &Terms,
     watcher: &Arc<Watcher>,
 ) -> Vec<Outcome> {
     let (mut sorted, mut unknown, count) = (PerShard::default(), Vec::new(), changed.len());
@@ -72,19 +79,23 @@ pub async fn read_changed(
             Err(error) => unknown.push(Outcome { wanted, known: false, result: Err(error) }),
         }
     }
-    let watcher = watcher.clone();
-    let mut outcomes =
-        sorted.send(shard, move |shard, wanted| read_owned(shard, wanted, terms, watcher)).await;
+    let (watcher, owned_terms) = (watcher.clone(), terms.clone());
+    let mut outcomes = sorted
+        .send(shard, move |shard, wanted| read_owned(shard, wanted, owned_terms, watcher))
+        .await;
     outcomes.sort_by_key(|outcome| outcome.wanted.order);
 
     // Each shard has kept to the limits as though it were the only one.
     let mut sent_bytes = 0;
     for outcome in &mut outcomes {
-        let Ok(Read { records, .. }) = &mut outcome.result else { continue };
+        let Ok(Read { records, drained_at, .. }) = &mut outcome.result else { continue };
         let room =
             terms.max_bytes.saturating_sub(sent_bytes).min(outcome.wanted.position.max_bytes);
         if sent_bytes > 0 {
             records.truncate(if records.first_batch_bytes <= room { room } else { 0 });
+        }
+        if records.ended_by != EndedBy::Log {
+            *drained_at = None;
         }
         sent_bytes += records.bytes;
     }
@@ -101,7 +112,7 @@ async fn read_owned(
     let mut outcomes = Vec::with_capacity(wanted.len());
     let mut read_bytes = 0;
     for (partition, wanted) in wanted {
-        let result = read_one(&shard, partition, wanted, terms, read_bytes, &watcher).await;
+        let result = read_one(&shard, partition, wanted, &terms, read_bytes, &watcher).await;
         read_bytes += result.as_ref().map_or(0, |read| read.records.bytes);
         outcomes.push(Outcome { wanted, known: true, result });
     }
@@ -112,39 +123,113 @@ async fn read_one(
     shard: &Shard,
     partition: PartitionId,
     Wanted { slot, position, watched, .. }: Wanted,
-    terms: Terms,
+    terms: &Terms,
     read_bytes: usize,
     watcher: &Arc<Watcher>,
 ) -> Result<Read, ResponseError> {
-    let leader = shard.leader(partition)?;
-    leader.check_epoch(position.current_epoch)?;
-    if terms.from_replica {
-        return Err(match position.current_epoch {
-            LeaderEpoch::NONE => ResponseError::NotLeaderOrFollower,
-            _ => ResponseError::UnknownLeaderEpoch,
-        });
-    }
-    let log = &leader.log;
-    let (start_offset, high_watermark) = (log.start_offset(), log.high_watermark());
-    if position.offset < start_offset {
-        return Err(ResponseError::OffsetOutOfRange);
-    }
-    if !watched {
-        log.watch(watcher, slot);
-    }
-    let mut read =
-        Read { high_watermark, start_offset, diverging_epoch: None, records: Records::default() };
-    if position.last_fetched_epoch != LeaderEpoch::NONE {
-        let shared = log.end_of_epoch(position.last_fetched_epoch, leader.epoch);
-        let (epoch, end_offset) = shared.ok_or(ResponseError::OffsetOutOfRange)?;
-        if epoch < position.last_fetched_epoch || end_offset < position.offset {
-            return Ok(Read { diverging_epoch: shared, ..read });
+    let replica = shard.replica(partition)?;
+    let log = &replica.log;
+    let diverging_epoch = check(&replica, position, &terms.reader)?;
+    let (mut preferred_replica, mut throttle_rate) = (None, None);
+    let before = match &terms.reader {
+        &Reader::Follower(node, run) => {
+            // A diverging follower's offset says nothing of what it shares with this log.
+            let flushed = if diverging_epoch.is_some() { Offset::NONE } else { position.offset };
+            if !replica.note_fetch(node, run, flushed) {
+                return Err(match position.current_epoch {
+                    LeaderEpoch::NONE => ResponseError::NotLeaderOrFollower,
+                    _ => ResponseError::UnknownLeaderEpoch,
+                });
+            }
+            if !watched {
+                log.watch_end(watcher, slot);
+            }
+            throttle_rate = leader_throttle_rate(shard, &replica, node);
+            log.end_offset()
         }
-    }
-    if position.offset > log.end_offset() {
-        return Err(ResponseError::OffsetOutOfRange);
+        Reader::Consumer { rack, .. } => {
+            if !watched {
+                log.watch(watcher, slot);
+            }
+            preferred_replica =
+                rack.as_ref().and_then(|rack| nearest(shard, &replica, rack, position.offset));
+            log.high_watermark()
+        }
+    };
+    let mut read = Read {
+        high_watermark: log.high_watermark(),
+        start_offset: log.start_offset(),
+        diverging_epoch,
+        preferred_replica,
+        records: Records::default(),
+        drained_at: None,
+    };
+    let throttle = &shard.throttles.leader;
+    if diverging_epoch.is_some()
+        || preferred_replica.is_some()
+        || throttle_rate.is_some_and(|rate| throttle.is_exceeded(rate, runtime::now()))
+    {
+        return Ok(read);
     }
     let room = terms.max_bytes.saturating_sub(read_bytes).min(position.max_bytes);
-    read.records = log.read(position.offset, high_watermark, room, read_bytes == 0).await?;
+    read.records = log.read(position.offset, before, room, read_bytes == 0).await?;
+    // A follower's next offset has to come here even if nothing is new, for it is an acknowledgement.
+    let acknowledges = matches!(terms.reader, Reader::Follower(..)) && position.offset < before;
+    read.drained_at = (!acknowledges).then_some(before);
+    if let Some(rate) = throttle_rate {
+        throttle.charge(read.records.bytes, rate, runtime::now());
+    }
     Ok(read)
+}
+
+/// Whether the replica may serve this position, and where the reader's log diverges from it.
+fn check(
+    replica: &Replica,
+    position: Position,
+    reader: &Reader,
+) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
+    replica.check_epoch(position.current_epoch)?;
+    let log = &replica.log;
+    if !replica.leads() {
+        // Only the leader may tell a consumer that its offset is wrong.
+        let can_serve = matches!(reader, Reader::Consumer { reads_any_replica: true, .. })
+            && replica.is_in_sync()
+            && !replica.is_rewriting()
+            && (log.start_offset()..=log.end_offset()).contains(&position.offset);
+        return can_serve.then_some(None).ok_or(ResponseError::NotLeaderOrFollower);
+    }
+    if position.offset < log.start_offset() {
+        return Err(ResponseError::OffsetOutOfRange);
+    }
+    if position.last_fetched_epoch != LeaderEpoch::NONE {
+        let shared = log.end_of_epoch(position.last_fetched_epoch, replica.epoch());
+        let (epoch, end_offset) = shared.ok_or(ResponseError::OffsetOutOfRange)?;
+        if epoch < position.last_fetched_epoch || end_offset < position.offset {
+            return Ok(shared);
+        }
+    }
+    if position.offset > log.end_offset() { Err(ResponseError::OffsetOutOfRange) } else { Ok(None) }
+}
+
+fn leader_throttle_rate(shard: &Shard, replica: &Replica, follower: NodeId) -> Option<u64> {
+    if replica.partition().isr.contains(&follower) {
+        return None;
+    }
+    let config = shard.config();
+    let throttled =
+        replica.config().leader_throttled_replicas.contains(replica.log.id().index, config.node_id);
+    config.leader_throttled_rate.filter(|_| throttled)
+}
+
+/// The follower in the consumer's rack that is furthest along, unless the leader is there too.
+fn nearest(shard: &Shard, replica: &Replica, rack: &str, offset: Offset) -> Option<NodeId> {
+    let (image, partition) = (shard.image(), replica.partition());
+    let is_near =
+        |node| image.broker(node).is_some_and(|broker| broker.rack.as_deref() == Some(rack));
+    if is_near(partition.leader) {
+        return None;
+    }
+    let near = partition.isr.iter().filter(|&&node| is_near(node));
+    let able = near.filter_map(|&node| Some((replica.fetched_by(node)?.1, node)));
+    able.filter(|&(flushed, _)| flushed >= offset).max().map(|(_, node)| node)
 }

@@ -13,7 +13,7 @@ use super::Response;
 use super::read::{Outcome, Position, Read, Wanted};
 use crate::protocol::TopicKey;
 use crate::protocol::fetch::FetchedPartition;
-use crate::storage::{EndedBy, Watcher};
+use crate::storage::Watcher;
 use crate::types::{LeaderEpoch, Offset, TopicId};
 
 /// About what a partition costs in a session, its topic's name aside.
@@ -149,19 +149,20 @@ impl Session {
         Ok(wanted)
     }
 
-    pub fn note_read(&mut self, turn: u64, outcomes: &[Outcome]) -> Result<(), ResponseError> {
+    /// Returns whether a reply would now tell the client anything.
+    pub fn note_read(&mut self, turn: u64, outcomes: &[Outcome]) -> Result<bool, ResponseError> {
         self.check_turn(turn)?;
+        let mut has_news = false;
         for outcome in outcomes {
             let slot = &mut self.slots[outcome.wanted.slot as usize];
             slot.watched = outcome.result.is_ok();
             slot.drained_at = None;
-            if let Ok(read) = &outcome.result
-                && !slot.has_news(read)
-            {
-                slot.drained_at = drained_at(read);
+            match &outcome.result {
+                Ok(read) if !slot.has_news(read) => slot.drained_at = read.drained_at,
+                _ => has_news = true,
             }
         }
-        Ok(())
+        Ok(has_news)
     }
 
     pub fn respond(&mut self, outcomes: Vec<Outcome>, read_committed: bool) -> Response {
@@ -179,6 +180,8 @@ impl Session {
                 last_stable_offset: Offset::NONE,
                 log_start_offset: Offset::NONE,
                 diverging_epoch: None,
+                current_leader: None,
+                preferred_replica: None,
                 lists_aborted_transactions: !known,
                 records_bytes: 0,
                 records: Default::default(),
@@ -186,11 +189,12 @@ impl Session {
             slot.reported = None;
             if let Ok(read) = result {
                 slot.reported = Some((read.high_watermark, read.start_offset));
-                slot.drained_at = drained_at(&read);
+                slot.drained_at = read.drained_at;
                 partition.high_watermark = read.high_watermark;
                 partition.last_stable_offset = read.high_watermark;
                 partition.log_start_offset = read.start_offset;
                 partition.diverging_epoch = read.diverging_epoch;
+                partition.preferred_replica = read.preferred_replica;
                 partition.lists_aborted_transactions =
                     read_committed && read.diverging_epoch.is_none();
                 (partition.records_bytes, partition.records) =
@@ -213,13 +217,9 @@ impl Slot {
     fn has_news(&self, read: &Read) -> bool {
         read.records.bytes > 0
             || read.diverging_epoch.is_some()
+            || read.preferred_replica.is_some()
             || self.reported != Some((read.high_watermark, read.start_offset))
     }
-}
-
-fn drained_at(read: &Read) -> Option<Offset> {
-    (read.records.ended_by == EndedBy::Log && read.diverging_epoch.is_none())
-        .then_some(read.high_watermark)
 }
 
 fn cost_bytes(topic: &TopicKey) -> usize {

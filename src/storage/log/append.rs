@@ -17,7 +17,7 @@ use crate::types::{LeaderEpoch, Offset};
 #[derive(Clone, Copy)]
 pub struct Appended {
     pub base_offset: Offset,
-    /// The batch is safe once the log is [committed](Log::committed) up to here.
+    /// The batch is safe once the log is committed up to here.
     pub end_offset: Offset,
     /// For a retry, the largest timestamp of the batch that it repeats.
     pub original_timestamp: Option<i64>,
@@ -68,6 +68,20 @@ impl Log {
         };
         let end_offset = header.last_offset() + 1;
         Ok(Appended { base_offset: header.base_offset, end_offset, original_timestamp })
+    }
+
+    /// Appends a batch as the leader has it. It must begin at the end of this log.
+    pub fn append_copy(
+        self: &Rc<Self>,
+        header: &BatchHeader,
+        body: &Bytes,
+        config: &TopicConfig,
+        now_ms: i64,
+    ) -> Result<(), ResponseError> {
+        self.check_writable()?;
+        assert_eq!(header.base_offset, self.end_offset());
+        self.write(header, body, config, now_ms);
+        Ok(())
     }
 
     #[inline]
@@ -125,9 +139,17 @@ impl Log {
             let opens_segment = size == header.size() as u64;
             direct || opens_segment || size - segment.written >= store.cache.tuning.run_bytes
         });
+        self.end_watches.borrow_mut().fire();
         if write_now {
             self.start_writer();
         }
+    }
+
+    /// Drops the entries that the journal has not been given, and returns where the rest end.
+    pub(super) fn abandon_unjournaled(&self) -> Offset {
+        let first =
+            self.unjournaled.take().pop_front().and_then(|entry| BatchHeader::parse(&entry.header));
+        first.map_or(self.end_offset(), |header| header.base_offset)
     }
 
     /// Hands the journal the entries whose turn has come.

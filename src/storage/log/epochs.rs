@@ -19,6 +19,10 @@ impl Epochs {
         self.0.push((epoch, start));
     }
 
+    pub fn truncate(&mut self, end: Offset) {
+        self.0.retain(|&(_, start)| start < end);
+    }
+
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let begun = self.0.partition_point(|&(_, start)| start <= offset);
         self.0[..begun].last().map(|&(epoch, _)| epoch)

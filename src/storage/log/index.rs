@@ -66,6 +66,12 @@ pub struct Index {
     pub unwritten: Vec<u8>,
 }
 
+pub struct Split<E> {
+    count: u64,
+    pub below: Option<E>,
+    pub above: Option<E>,
+}
+
 impl Index {
     pub fn size(&self) -> u64 {
         self.written + self.unwritten.len() as u64
@@ -85,12 +91,24 @@ impl Index {
         Self { written, unwritten: self.unwritten[(written - self.written) as usize..].to_vec() }
     }
 
-    /// The last entry that is `before` the goal and the first that is not.
+    /// The index cut to the entries that are `kept`, and the last of those.
+    pub async fn cut<E: Entry>(
+        &self,
+        path: &Path,
+        kept: impl Fn(E) -> bool,
+    ) -> Result<(Self, Option<E>), StorageError> {
+        let Split { count, below, .. } = self.search(path, kept).await?;
+        let written = whole_blocks(count * E::BYTES);
+        let unwritten = self.read(path, &mut None, written..count * E::BYTES).await?;
+        Ok((Self { written, unwritten }, below))
+    }
+
+    /// Finds where the entries stop being `before` the goal.
     pub async fn search<E: Entry>(
         &self,
         path: &Path,
         before: impl Fn(E) -> bool,
-    ) -> Result<(Option<E>, Option<E>), StorageError> {
+    ) -> Result<Split<E>, StorageError> {
         let mut file = None;
         let (mut below, mut above) = (None, None);
         let mut open = 0..self.size() / E::BYTES;
@@ -110,7 +128,7 @@ impl Index {
                 (above, open.end) = (Some(entry), probed.start + earlier.len() as u64);
             }
         }
-        Ok((below, above))
+        Ok(Split { count: open.start, below, above })
     }
 
     async fn read(

@@ -5,10 +5,13 @@ mod epochs;
 mod index;
 mod producers;
 mod read;
+mod reader;
+mod records;
 mod restore;
 mod segment;
 mod state;
 mod tail;
+mod truncate;
 mod watcher;
 mod write_out;
 
@@ -23,7 +26,7 @@ use kafka_protocol::ResponseError;
 
 pub use self::append::Appended;
 pub use self::producers::ProducerSummary;
-pub use self::read::{EndedBy, FileRange, Piece, Records};
+pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::state::SavedLog;
 pub use self::watcher::Watcher;
 
@@ -45,10 +48,15 @@ pub struct Log {
     condition: Cell<Condition>,
     /// Everything before this offset would survive a power cut.
     durable_offset: Cell<Offset>,
+    /// Everything before this offset is durable on the other replicas that count.
+    replicated_offset: Cell<Offset>,
+    high_watermark: Cell<Offset>,
     /// Large batches on their way to the segment, and the batches that arrived behind them.
     unjournaled: RefCell<VecDeque<Unjournaled>>,
     waiters: RefCell<Vec<Waker>>,
     watches: RefCell<Watches>,
+    /// Those of followers, which also fire on an append.
+    end_watches: RefCell<Watches>,
     jitter_seed: u32,
     /// Whether anything has been appended since a checkpoint last wrote the log out.
     dirty: Cell<bool>,
@@ -76,9 +84,12 @@ impl Log {
             state: RefCell::new(State::new(runtime::wall_clock_ms())),
             condition: Cell::new(Condition::Online),
             durable_offset: Cell::default(),
+            replicated_offset: Cell::default(),
+            high_watermark: Cell::default(),
             unjournaled: RefCell::default(),
             waiters: RefCell::default(),
             watches: RefCell::default(),
+            end_watches: RefCell::default(),
             jitter_seed: (id.topic.0.as_u128() as u32)
                 .wrapping_add(id.index as u32)
                 .wrapping_mul(0x9e37_79b9),
@@ -101,9 +112,32 @@ impl Log {
         self.state.borrow().next_offset
     }
 
+    pub fn durable_offset(&self) -> Offset {
+        self.durable_offset.get()
+    }
+
     /// Consumers see nothing from here on, since a crash could take it back.
     pub fn high_watermark(&self) -> Offset {
-        self.durable_offset.get()
+        self.high_watermark.get()
+    }
+
+    /// Lets the high watermark rise as far as `offset`, as this log becomes durable.
+    #[inline]
+    pub fn set_replicated(&self, offset: Offset) {
+        self.replicated_offset.set(offset);
+        if self.raise_high_watermark() {
+            self.announce_change();
+        }
+    }
+
+    #[inline]
+    fn raise_high_watermark(&self) -> bool {
+        let reached = self.durable_offset().min(self.replicated_offset.get());
+        reached > self.high_watermark.replace(reached.max(self.high_watermark()))
+    }
+
+    pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
+        self.state.borrow().epochs.latest()
     }
 
     pub fn size_bytes(&self) -> u64 {
@@ -137,7 +171,7 @@ impl Log {
     }
 
     #[inline]
-    fn check_writable(&self) -> Result<(), ResponseError> {
+    pub fn check_writable(&self) -> Result<(), ResponseError> {
         self.check_readable()?;
         let healthy = self.store.health.get() == Health::Good;
         if healthy { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
@@ -145,12 +179,23 @@ impl Log {
 
     /// Resolves when everything before `offset` would survive a power cut. After an error it may
     /// still come to that.
-    pub async fn committed(&self, offset: Offset) -> Result<(), ResponseError> {
+    pub async fn flushed(&self, offset: Offset) -> Result<(), ResponseError> {
+        self.wait_until(|| match self.durable_offset() >= offset {
+            true => Ok(true),
+            false => self.check_writable().map(|()| false),
+        })
+        .await
+    }
+
+    /// Asks `is_done` again after each [announced](Self::announce_change) change.
+    pub async fn wait_until(
+        &self,
+        is_done: impl Fn() -> Result<bool, ResponseError>,
+    ) -> Result<(), ResponseError> {
         poll_fn(|context| {
-            if self.high_watermark() >= offset {
+            if is_done()? {
                 return Poll::Ready(Ok(()));
             }
-            self.check_writable()?;
             let mut waiters = self.waiters.borrow_mut();
             if !waiters.last().is_some_and(|last| last.will_wake(context.waker())) {
                 waiters.push(context.waker().clone());
@@ -165,20 +210,36 @@ impl Log {
         self.watches.borrow_mut().add(watcher, token);
     }
 
+    /// Like [`Self::watch`], but an append fires it before it is durable.
+    pub fn watch_end(&self, watcher: &Arc<Watcher>, token: u32) {
+        self.end_watches.borrow_mut().add(watcher, token);
+    }
+
     #[inline]
     pub(super) fn note_durable(&self, offset: Offset) {
         self.durable_offset.set(offset);
-        self.announce_change();
+        match self.raise_high_watermark() {
+            true => self.announce_change(),
+            false => self.wake_waiters(),
+        }
     }
 
     #[inline]
-    pub(super) fn announce_change(&self) {
-        self.waiters.borrow_mut().drain(..).for_each(Waker::wake);
+    pub fn announce_change(&self) {
+        self.wake_waiters();
         self.watches.borrow_mut().fire();
+        self.end_watches.borrow_mut().fire();
     }
 
-    pub(super) fn evict(&self, segment: Offset, size: u64) {
-        self.state.borrow_mut().segment_at_mut(segment).evict(size);
+    #[inline]
+    fn wake_waiters(&self) {
+        self.waiters.borrow_mut().drain(..).for_each(Waker::wake);
+    }
+
+    pub(super) fn evict(&self, history: u32, segment: Offset, size: u64) {
+        if history == self.folder.history() {
+            self.state.borrow_mut().segment_at_mut(segment).evict(size);
+        }
     }
 
     pub(super) fn forget_producers_idle_since(&self, time_ms: i64) {
@@ -198,19 +259,29 @@ impl Log {
     fn take_offline(&self, damage: &StorageError) {
         if self.condition.get() == Condition::Online {
             tracing::error!(
-                "{damage}. The partition is offline until its files are restored and the broker restarted"
+                "{damage}. This replica is offline until it is rebuilt from another, or its files are restored"
             );
             self.condition.set(Condition::Damaged);
             self.announce_change();
         }
     }
 
-    /// Ends the log's life. Its folder is out of the way when this returns, and is deleted later.
-    pub async fn remove(self: Rc<Self>) {
+    pub fn directory_has_failed(&self) -> bool {
+        self.store.health.get() == Health::Failed
+    }
+
+    /// Takes the log out of its store, and leaves its folder as it is.
+    pub fn detach(&self) {
         self.condition.set(Condition::Removed);
         self.store.logs.borrow_mut().remove(&self.id);
         self.forget_producers_idle_since(i64::MAX);
         self.announce_change();
+    }
+
+    /// Ends the life of a deleted topic's log. Its folder is out of the way when this returns, and
+    /// is deleted later.
+    pub async fn remove(self: Rc<Self>) {
+        self.detach();
         let _files = self.files.lock().await;
         if let Err(error) = self.folder.discard().await {
             self.store.fail(&error);

@@ -115,6 +115,20 @@ impl Producers {
         producer.last_write_ms = now_ms;
     }
 
+    /// Forgets the batches from `end` on. No producer retries a batch older than those that are
+    /// left, since it has at most five in flight.
+    pub fn truncate(&mut self, end: Offset) {
+        for producer in self.0.values_mut() {
+            let known = &producer.batches[..producer.count.into()];
+            let cut = known.iter().take_while(|batch| batch.base_offset >= end).count();
+            let Some(&oldest_cut) = known[..cut].last() else { continue };
+            producer.batches.copy_within(cut.., 0);
+            producer.count -= cut as u8;
+            producer.batches[0].last_sequence =
+                oldest_cut.first_sequence.wrapping_sub(1) & i32::MAX;
+        }
+    }
+
     pub fn forget_idle_since(&mut self, time_ms: i64) {
         self.0.retain(|_, producer| producer.last_write_ms > time_ms);
         self.0.shrink_to(2 * self.0.len());

@@ -13,6 +13,7 @@ use crate::storage::whole_blocks;
 
 impl Log {
     pub fn restore(&self, saved: SavedLog) {
+        self.high_watermark.set(saved.high_watermark);
         self.counting_producers(|state| *state = saved.into());
         self.durable_offset.set(self.end_offset());
     }

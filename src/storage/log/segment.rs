@@ -31,7 +31,7 @@ pub struct Summary {
     /// The first batch's, from which `segment.ms` counts.
     first_timestamp: i64,
     created_ms: i64,
-    last_indexed_position: u64,
+    pub last_indexed_position: u64,
     last_indexed_timestamp: i64,
 }
 
@@ -73,6 +73,41 @@ impl Segment {
         }
     }
 
+    /// The segment as it was when its indexes ended in these entries, but `size` bytes long. The
+    /// caller notes the timestamps of the batches from the last offset entry on.
+    pub fn cut(
+        &self,
+        size: u64,
+        last_block: &[u8],
+        (offsets, last_offset_entry): (Index, Option<OffsetEntry>),
+        (times, last_time_entry): (Index, Option<TimeEntry>),
+    ) -> Self {
+        let max_timestamp = last_time_entry.map_or(NO_TIMESTAMP, |entry| entry.timestamp);
+        let summary = Summary {
+            size,
+            max_timestamp,
+            offset_of_max_timestamp: last_time_entry.map_or(0, |entry| entry.last_offset),
+            last_indexed_position: last_offset_entry.map_or(0, |entry| entry.position.into()),
+            last_indexed_timestamp: max_timestamp,
+            ..self.summary
+        };
+        Self {
+            summary,
+            offsets,
+            times,
+            written: whole_blocks(size),
+            tail: Tail::parked(size, last_block),
+        }
+    }
+
+    #[inline]
+    pub fn note_timestamp(&mut self, header: &BatchHeader) {
+        if header.max_timestamp > self.summary.max_timestamp {
+            self.summary.max_timestamp = header.max_timestamp;
+            self.summary.offset_of_max_timestamp = self.relative(header.last_offset());
+        }
+    }
+
     pub fn relative(&self, offset: Offset) -> u32 {
         (offset - self.summary.base_offset).clamp(0, u32::MAX.into()) as u32
     }
@@ -106,16 +141,14 @@ impl Segment {
     #[inline]
     pub fn note(&mut self, header: &BatchHeader, index_interval_bytes: u64) {
         let last_offset = self.relative(header.last_offset());
+        self.note_timestamp(header);
         let summary = &mut self.summary;
         let position = summary.size;
         summary.size += header.size() as u64;
         if position == 0 {
             summary.first_timestamp = header.max_timestamp;
         }
-        if header.max_timestamp > summary.max_timestamp {
-            summary.max_timestamp = header.max_timestamp;
-            summary.offset_of_max_timestamp = last_offset;
-        }
+
         if position - summary.last_indexed_position > index_interval_bytes {
             summary.last_indexed_position = position;
             self.offsets.push(OffsetEntry { last_offset, position: position as u32 });

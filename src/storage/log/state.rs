@@ -30,6 +30,7 @@ pub struct SavedLog {
     index: i32,
     generation: u32,
     next_offset: Offset,
+    pub(super) high_watermark: Offset,
     active: SavedSegment,
     closed: Vec<SavedSegment>,
     sealed: u32,
@@ -65,7 +66,7 @@ impl State {
     }
 
     /// Counts the active segment as the one after the closed ones.
-    fn place_of(&self, offset: Offset) -> usize {
+    pub fn place_of(&self, offset: Offset) -> usize {
         if offset >= self.active.summary.base_offset {
             return self.closed.len();
         }
@@ -124,7 +125,7 @@ impl State {
     }
 
     /// The log as it is now or, with `written_out`, as it will be once all that is due is on disk.
-    pub fn save(&self, id: PartitionId, written_out: bool) -> SavedLog {
+    pub fn save(&self, id: PartitionId, high_watermark: Offset, written_out: bool) -> SavedLog {
         let save = |segment: &Segment, closed| {
             segment.save(if written_out { segment.due(closed) } else { segment.on_disk() })
         };
@@ -133,6 +134,7 @@ impl State {
             index: id.index,
             generation: self.generation,
             next_offset: self.next_offset,
+            high_watermark,
             active: save(&self.active, false),
             closed: self.closed.iter().map(|segment| save(segment, true)).collect(),
             sealed: if written_out { self.closed.len() } else { self.sealed } as u32,

@@ -45,7 +45,8 @@ impl Log {
     /// What a checkpoint is to hold of this log, once that is true of its files. `None` if they
     /// could not be written.
     pub(in crate::storage) async fn checkpoint(self: &Rc<Self>) -> Option<SavedLog> {
-        let save = |written_out| self.state.borrow().save(self.id, written_out);
+        let save =
+            |written_out| self.state.borrow().save(self.id, self.high_watermark(), written_out);
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
             let saved = save(true);
             if self.write_out().await {
@@ -71,7 +72,7 @@ impl Log {
     }
 
     /// Makes durable all that is due now. False if that failed, which has then been dealt with.
-    async fn write_out(self: &Rc<Self>) -> bool {
+    pub(super) async fn write_out(self: &Rc<Self>) -> bool {
         match self.try_write_out().await {
             Ok(written) => return written,
             Err(damage @ StorageError::Damaged { .. }) => self.take_offline(&damage),
@@ -106,7 +107,12 @@ impl Log {
             state.segment_at_mut(base_offset).note_on_disk(extent);
             state.sealed += usize::from(closed);
             drop(state);
-            self.store.cache.note_written(Rc::downgrade(self), base_offset, size);
+            self.store.cache.note_written(
+                Rc::downgrade(self),
+                self.folder.history(),
+                base_offset,
+                size,
+            );
             self.journal_written_batches();
             if !closed {
                 return Ok(true);

@@ -1,0 +1,82 @@
+//! A connection to another broker, for one Kafka request at a time.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::{Buf, BufMut, BytesMut};
+use kafka_protocol::messages::{RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+
+use crate::protocol::SIZE_PREFIX_BYTES;
+use crate::runtime::{self, Socket};
+
+/// How long a broker may be silent, beyond what its request lets it wait.
+const SILENCE: Duration = Duration::from_secs(10);
+/// Short, because the kernel waits ever longer between attempts, and the peer may be back by then.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+const FIRST_READ_BYTES: usize = 4096;
+/// Above any reply that the largest batch and `fetch.max.bytes` allow by default.
+const MAX_REPLY_BYTES: usize = 1 << 30;
+
+/// After an error or a dropped future it must not be used again.
+pub struct Client {
+    socket: Socket,
+    correlation_id: i32,
+    received: BytesMut,
+}
+
+impl Client {
+    pub async fn connect(host: &str, port: u16) -> Result<Self> {
+        let connecting = async { Socket::connect(runtime::resolve(host, port).await?).await };
+        let socket =
+            runtime::timeout(CONNECT_TIMEOUT, connecting).await.context("it does not answer")??;
+        Ok(Self { socket, correlation_id: 0, received: BytesMut::new() })
+    }
+
+    pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.correlation_id)
+            .with_client_id(Some(StrBytes::from_static_str("hotspool")));
+        let mut frame = BytesMut::with_capacity(FIRST_READ_BYTES);
+        frame.put_u32(0);
+        header.encode(&mut frame, R::header_version(version))?;
+        request.encode(&mut frame, version)?;
+        let size = (frame.len() - SIZE_PREFIX_BYTES) as u32;
+        frame[..SIZE_PREFIX_BYTES].copy_from_slice(&size.to_be_bytes());
+        Ok(runtime::timeout(SILENCE, self.socket.send(vec![frame.freeze()]))
+            .await
+            .context("it does not read")??)
+    }
+
+    /// Waits for the first bytes of a reply that may be held back for `wait`.
+    pub async fn reply_begins(&mut self, wait: Duration) -> Result<()> {
+        self.received = BytesMut::with_capacity(FIRST_READ_BYTES);
+        self.fill(SIZE_PREFIX_BYTES, wait + SILENCE).await
+    }
+
+    /// Follows [`Self::reply_begins`]. Record bytes are slices of the frame.
+    pub async fn receive<R: Request>(&mut self, version: i16) -> Result<R::Response> {
+        let size = self.received.get_u32() as usize;
+        ensure!(size <= MAX_REPLY_BYTES, "it does not speak the Kafka protocol");
+        let start = std::mem::replace(&mut self.received, BytesMut::with_capacity(size));
+        self.received.extend_from_slice(&start);
+        self.fill(size, SILENCE).await?;
+        let mut frame = std::mem::take(&mut self.received).freeze();
+        let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version))?;
+        ensure!(header.correlation_id == self.correlation_id, "it answered another request");
+        R::Response::decode(&mut frame, version)
+    }
+
+    async fn fill(&mut self, bytes: usize, silence: Duration) -> Result<()> {
+        while self.received.len() < bytes {
+            let receiving = self.socket.receive(std::mem::take(&mut self.received));
+            self.received =
+                runtime::timeout(silence, receiving).await.context("it has gone silent")??;
+        }
+        Ok(())
+    }
+}

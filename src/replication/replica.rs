@@ -1,0 +1,265 @@
+//! This broker's copy of a partition, and the role that the metadata gives it.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use kafka_protocol::ResponseError;
+
+use super::Review;
+use super::leadership::Leadership;
+use crate::config::TopicConfig;
+use crate::metadata::Partition;
+use crate::protocol::ApiError;
+use crate::record::ValidBatch;
+use crate::storage::{Appended, Log};
+use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset};
+
+pub struct Replica {
+    pub log: Rc<Log>,
+    node: NodeId,
+    state: RefCell<State>,
+    /// Rises when the replica stops leading, after which its log may be cut.
+    tenure: Cell<u32>,
+    /// While its log is being cut, a replica neither leads nor follows.
+    rewriting: Cell<bool>,
+}
+
+struct State {
+    partition: Partition,
+    config: Rc<TopicConfig>,
+    has_enough_in_sync: bool,
+    leadership: Option<Leadership>,
+}
+
+/// What a producer waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acks {
+    /// The leader's flush.
+    Leader,
+    /// The flush of every replica in the ISR.
+    All,
+}
+
+impl Replica {
+    pub fn new(log: Rc<Log>, node: NodeId, partition: Partition, config: Rc<TopicConfig>) -> Self {
+        let state =
+            RefCell::new(State { partition, config, has_enough_in_sync: false, leadership: None });
+        let replica = Self { log, node, state, tenure: Cell::new(0), rewriting: Cell::new(false) };
+        replica.take_up_role();
+        replica
+    }
+
+    pub fn follow_metadata(&self, partition: &Partition, config: Rc<TopicConfig>) {
+        let mut state = self.state.borrow_mut();
+        if state.partition.leader_epoch != partition.leader_epoch {
+            // With an epoch unseen in between, another broker may have led.
+            let still_leads = partition.leader == self.node
+                && partition.leader_epoch.0 == state.partition.leader_epoch.0 + 1;
+            self.tenure.update(|tenure| tenure + u32::from(!still_leads));
+            state.leadership = None;
+            self.log.set_replicated(Offset::NONE);
+        }
+        state.partition.clone_from(partition);
+        state.config = config;
+        drop(state);
+        self.take_up_role();
+    }
+
+    fn take_up_role(&self) {
+        let state = &mut *self.state.borrow_mut();
+        let partition = &state.partition;
+        state.has_enough_in_sync =
+            partition.isr.len() >= state.config.min_in_sync(partition.replicas.len());
+        if partition.leader == self.node && !self.rewriting.get() {
+            state
+                .leadership
+                .get_or_insert_with(|| Leadership::new(self.log.end_offset()))
+                .follow_metadata(partition);
+            self.advance_high_watermark(state);
+        } else {
+            state.leadership = None;
+        }
+        self.log.announce_change();
+    }
+
+    #[inline]
+    fn advance_high_watermark(&self, state: &State) {
+        if let Some(leadership) = &state.leadership {
+            self.log.set_replicated(if state.has_enough_in_sync {
+                leadership.replicated_offset()
+            } else {
+                Offset::NONE
+            });
+        }
+    }
+
+    pub fn partition(&self) -> Ref<'_, Partition> {
+        Ref::map(self.state.borrow(), |state| &state.partition)
+    }
+
+    pub fn config(&self) -> Ref<'_, TopicConfig> {
+        Ref::map(self.state.borrow(), |state| &*state.config)
+    }
+
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.partition().leader_epoch
+    }
+
+    /// False once a reassignment has moved the replica away.
+    pub fn is_assigned(&self) -> bool {
+        self.partition().replicas.contains(&self.node)
+    }
+
+    pub fn is_in_sync(&self) -> bool {
+        self.partition().isr.contains(&self.node)
+    }
+
+    pub fn is_marked_offline(&self) -> bool {
+        self.partition().offline.contains(&self.node)
+    }
+
+    pub fn is_rewriting(&self) -> bool {
+        self.rewriting.get()
+    }
+
+    #[inline]
+    pub fn leads(&self) -> bool {
+        self.state.borrow().leadership.is_some()
+    }
+
+    /// The broker that this replica should copy from.
+    pub fn source(&self) -> Option<NodeId> {
+        let leader = self.partition().leader;
+        let follows = leader != self.node
+            && leader != NodeId::NONE
+            && self.is_assigned()
+            && !self.is_marked_offline();
+        follows.then_some(leader)
+    }
+
+    /// Compares the epoch that a client believes in, if it gave one, with the true one.
+    pub fn check_epoch(&self, claimed: LeaderEpoch) -> Result<(), ResponseError> {
+        match claimed.cmp(&self.epoch()) {
+            _ if claimed == LeaderEpoch::NONE => Ok(()),
+            Ordering::Equal => Ok(()),
+            Ordering::Less => Err(ResponseError::FencedLeaderEpoch),
+            Ordering::Greater => Err(ResponseError::UnknownLeaderEpoch),
+        }
+    }
+
+    #[inline]
+    pub fn check_leads(&self) -> Result<(), ResponseError> {
+        if self.leads() { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
+    }
+
+    /// Whether an earlier leader may have shown consumers a later high watermark.
+    pub fn high_watermark_may_lag(&self) -> bool {
+        let state = self.state.borrow();
+        let lags = |leadership: &Leadership| self.log.high_watermark() < leadership.start_offset;
+        state.partition.replicas.len() > 1 && state.leadership.as_ref().is_none_or(lags)
+    }
+
+    #[inline]
+    pub fn append(
+        &self,
+        batch: &ValidBatch,
+        acks: Acks,
+        now_ms: i64,
+    ) -> Result<Appended, ApiError> {
+        self.check_leads()?;
+        let state = self.state.borrow();
+        if acks == Acks::All && !state.has_enough_in_sync {
+            return Err(ResponseError::NotEnoughReplicas.into());
+        }
+        self.log.append(
+            batch.header,
+            &batch.body,
+            state.partition.leader_epoch,
+            &state.config,
+            now_ms,
+        )
+    }
+
+    /// Taken with an append, and handed to [`Self::is_committed`].
+    pub fn tenure(&self) -> u32 {
+        self.tenure.get()
+    }
+
+    /// Whether all before `offset` may be acknowledged. After an error it may yet be committed.
+    #[inline]
+    pub fn is_committed(
+        &self,
+        offset: Offset,
+        acks: Acks,
+        tenure: u32,
+    ) -> Result<bool, ResponseError> {
+        if tenure != self.tenure() {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
+        let reached =
+            if acks == Acks::All { self.log.high_watermark() } else { self.log.durable_offset() };
+        if reached >= offset {
+            return Ok(true);
+        }
+        self.log.check_writable()?;
+        match acks == Acks::Leader || self.state.borrow().has_enough_in_sync {
+            true => Ok(false),
+            false => Err(ResponseError::NotEnoughReplicasAfterAppend),
+        }
+    }
+
+    /// A follower's fetch says that it has flushed all before `offset`. False if it is no follower.
+    #[inline]
+    pub fn note_fetch(&self, follower: NodeId, run: BrokerEpoch, offset: Offset) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let known = state
+            .leadership
+            .as_mut()
+            .is_some_and(|leadership| leadership.note_fetch(follower, run, offset));
+        self.advance_high_watermark(state);
+        known
+    }
+
+    /// The run of a follower's broker, and how far it has flushed.
+    pub fn fetched_by(&self, follower: NodeId) -> Option<(BrokerEpoch, Offset)> {
+        self.state.borrow().leadership.as_ref()?.fetched(follower)
+    }
+
+    /// Returns whether another ISR is being proposed.
+    pub fn review(&self, review: &Review) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let Some(leadership) =
+            state.leadership.as_mut().filter(|_| state.partition.replicas.len() > 1)
+        else {
+            return false;
+        };
+        leadership.review(
+            review,
+            &state.partition,
+            self.log.end_offset(),
+            self.log.high_watermark(),
+        );
+        let proposes = leadership.proposal().is_some();
+        self.advance_high_watermark(state);
+        proposes
+    }
+
+    pub fn proposed_isr(&self) -> Option<Vec<NodeId>> {
+        Some(self.state.borrow().leadership.as_ref()?.proposal()?.to_vec())
+    }
+
+    /// Runs something that cuts the log. The replica counts as rewriting from the call on.
+    pub fn rewrite<F: Future>(self: &Rc<Self>, cut: F) -> impl Future<Output = F::Output> + use<F> {
+        assert!(!self.rewriting.replace(true), "a log is cut by one task at a time");
+        self.tenure.update(|tenure| tenure + 1);
+        self.take_up_role();
+        let replica = self.clone();
+        async move {
+            let output = cut.await;
+            replica.rewriting.set(false);
+            replica.take_up_role();
+            output
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Limits on how fast replicas that are out of sync may copy, shared by a broker's shards.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// How much unused allowance is kept. It covers the pauses between a throttled follower's fetches.
+const BURST: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Throttles {
+    pub leader: Throttle,
+    pub follower: Throttle,
+}
+
+/// Bytes may pass while there is no debt; what they cost is paid off afterwards.
+#[derive(Default)]
+pub struct Throttle(Mutex<Option<Debt>>);
+
+struct Debt {
+    /// Below zero it is allowance.
+    bytes: f64,
+    at: Instant,
+}
+
+impl Throttle {
+    /// The debt is kept in bytes, so that a new rate applies at once.
+    pub fn is_exceeded(&self, bytes_per_second: u64, now: Instant) -> bool {
+        self.settle(0, bytes_per_second, now) > 0.0
+    }
+
+    pub fn charge(&self, bytes: usize, bytes_per_second: u64, now: Instant) {
+        self.settle(bytes, bytes_per_second, now);
+    }
+
+    fn settle(&self, bytes: usize, bytes_per_second: u64, now: Instant) -> f64 {
+        let mut debt = self.0.lock().expect("nothing panics under this lock");
+        let debt = debt.get_or_insert(Debt { bytes: 0.0, at: now });
+        let worth = |time: Duration| time.as_secs_f64() * bytes_per_second as f64;
+        let paid = worth(now.saturating_duration_since(debt.at));
+        *debt = Debt {
+            bytes: (debt.bytes - paid).max(-worth(BURST)) + bytes as f64,
+            at: now.max(debt.at),
+        };
+        debt.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_debt_is_paid_off_at_the_rate_in_force() {
+        let (throttle, start) = (Throttle::default(), Instant::now());
+        let after = |seconds| start + Duration::from_secs(seconds);
+        throttle.charge(1000, 100, start);
+        assert!(throttle.is_exceeded(100, after(5)));
+        assert!(!throttle.is_exceeded(500, after(6)));
+        throttle.charge(101, 100, after(60));
+        assert!(throttle.is_exceeded(100, after(60)), "a long pause earns one second's worth");
+    }
+}

@@ -1,0 +1,187 @@
+//! Finding batches in one segment, in its tail or through its indexes.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::index::{OffsetEntry, TimeEntry, read_part};
+use super::segment::Segment;
+use super::{FileRange, Log, Piece};
+use crate::record::{self, BatchHeader, FoundRecord, HEADER_BYTES};
+use crate::runtime::fs::File;
+use crate::storage::error::StorageError;
+use crate::storage::folder::FileKind;
+use crate::types::Offset;
+
+/// Enough to get from one index entry to the next, at the default `index.interval.bytes`.
+const SCAN_BYTES: u64 = 4096 + 2 * HEADER_BYTES as u64;
+
+/// The first batch that reaches an offset, or that ends after a position.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Offset(Offset),
+    Position(u64),
+}
+
+pub struct SegmentReader<'a> {
+    history: u32,
+    log: &'a Log,
+    base_offset: Offset,
+    file: Option<File>,
+}
+
+impl<'a> SegmentReader<'a> {
+    pub fn new(log: &'a Log, segment: &Segment) -> Self {
+        Self {
+            log,
+            history: log.folder.history(),
+            base_offset: segment.summary.base_offset,
+            file: None,
+        }
+    }
+
+    /// Whether the log has been cut since the read began.
+    pub fn is_outdated(&self) -> bool {
+        self.log.folder.history() != self.history
+    }
+
+    fn with<T>(&self, look: impl FnOnce(&Segment) -> T) -> Result<T, StorageError> {
+        if self.is_outdated() {
+            return Err(self.damage(0, "the log was cut during a read"));
+        }
+        Ok(look(self.log.state.borrow().segment_at(self.base_offset).0))
+    }
+
+    /// Where the batch lies in the segment.
+    pub async fn seek(&mut self, goal: Goal) -> Result<Range<u64>, StorageError> {
+        match self.with(|segment| seek_in_tail(segment, goal))? {
+            Some(span) => Ok(span),
+            None => Box::pin(self.seek_by_index(goal)).await,
+        }
+    }
+
+    async fn seek_by_index(&mut self, goal: Goal) -> Result<Range<u64>, StorageError> {
+        let start = self.indexed_position(goal).await?;
+        let found = self.scan(start, |header, span| match goal {
+            Goal::Offset(offset) => header.last_offset() >= offset,
+            Goal::Position(position) => span.end > position,
+        });
+        found.await
+    }
+
+    /// The start of a batch that is not after the goal, and at most an index interval before it.
+    async fn indexed_position(&self, goal: Goal) -> Result<u64, StorageError> {
+        let path = self.log.folder.file(self.base_offset, FileKind::OffsetIndex);
+        let index = self.with(|segment| segment.offsets.clone())?;
+        let search = index.search(&path, |entry: OffsetEntry| match goal {
+            Goal::Offset(offset) => self.base_offset + entry.last_offset.into() <= offset,
+            Goal::Position(position) => u64::from(entry.position) <= position,
+        });
+        Ok(search.await?.below.map_or(0, |entry| entry.position.into()))
+    }
+
+    pub async fn find_timestamp(
+        &mut self,
+        target: i64,
+    ) -> Result<Option<FoundRecord>, StorageError> {
+        let path = self.log.folder.file(self.base_offset, FileKind::TimeIndex);
+        let (index, offset_of_max) =
+            self.with(|segment| (segment.times.clone(), segment.summary.offset_of_max_timestamp))?;
+        let reaching =
+            index.search(&path, |entry: TimeEntry| entry.timestamp < target).await?.above;
+        // Up to the offset index's entry before this batch, every timestamp was below the target.
+        let reached_by =
+            self.base_offset + reaching.map_or(offset_of_max, |entry| entry.last_offset).into();
+        let start = self.indexed_position(Goal::Offset(reached_by + -1)).await?;
+        let span = self.scan(start, |header, _| header.max_timestamp >= target).await?;
+        let batch = self.bytes(span.clone()).await?;
+        record::find_by_timestamp(&batch, target, self.base_offset)
+            .map_err(|error| self.damage(span.start, &error.message.unwrap_or_default()))
+    }
+
+    /// Walks the headers from `position` to the batch that is wanted, which must exist.
+    pub async fn scan(
+        &mut self,
+        mut position: u64,
+        mut wanted: impl FnMut(&BatchHeader, &Range<u64>) -> bool,
+    ) -> Result<Range<u64>, StorageError> {
+        let size = self.with(|segment| segment.summary.size)?;
+        let (mut window_start, mut window) = (position, Vec::new());
+        loop {
+            if position + HEADER_BYTES as u64 > window_start + window.len() as u64 {
+                window_start = position.min(size);
+                window = self.bytes(window_start..size.min(position + SCAN_BYTES)).await?;
+            }
+            let header = BatchHeader::parse(
+                window.get((position - window_start) as usize..).unwrap_or_default(),
+            );
+            let header = header.filter(|header| position + header.size() as u64 <= size);
+            let header =
+                header.ok_or_else(|| self.damage(position, "no batch begins where one should"))?;
+            let span = position..position + header.size() as u64;
+            if wanted(&header, &span) {
+                return Ok(span);
+            }
+            position = span.end;
+        }
+    }
+
+    pub async fn bytes(&mut self, range: Range<u64>) -> Result<Vec<u8>, StorageError> {
+        let (on_disk, cached) = self.with(|segment| {
+            let (on_disk, cached) = split(segment, range);
+            (on_disk, segment.tail.copy(cached))
+        })?;
+        let path = self.log.folder.file(self.base_offset, FileKind::Log);
+        let mut bytes = read_part(&path, &mut self.file, on_disk).await?;
+        bytes.extend(cached);
+        Ok(bytes)
+    }
+
+    pub fn pieces(&self, range: Range<u64>) -> Result<SmallVec<[Piece; 1]>, StorageError> {
+        self.with(|segment| {
+            let (on_disk, cached) = split(segment, range);
+            let file = (!on_disk.is_empty()).then(|| {
+                let folder = self.log.folder.clone();
+                Piece::File(FileRange {
+                    folder,
+                    history: self.history,
+                    segment: self.base_offset,
+                    range: on_disk,
+                })
+            });
+            file.into_iter().chain(segment.tail.share(cached).map(Piece::Memory)).collect()
+        })
+    }
+
+    fn damage(&self, position: u64, reason: &str) -> StorageError {
+        StorageError::damaged(
+            &self.log.folder.file(self.base_offset, FileKind::Log),
+            position,
+            reason,
+        )
+    }
+}
+
+/// The part of a range that has to come from the file, and the part that the tail holds.
+fn split(segment: &Segment, range: Range<u64>) -> (Range<u64>, Range<u64>) {
+    let cached = segment.tail.start();
+    (range.start..range.end.min(cached), range.start.max(cached)..range.end.max(cached))
+}
+
+fn seek_in_tail(segment: &Segment, goal: Goal) -> Option<Range<u64>> {
+    let batches = segment.tail.batches();
+    let place = match goal {
+        Goal::Offset(offset) => {
+            let offset = segment.relative(offset);
+            if offset < segment.tail.first_offset() {
+                return None;
+            }
+            batches.partition_point(|batch| batch.last_offset < offset)
+        }
+        Goal::Position(position) => {
+            batches.partition_point(|batch| u64::from(batch.position) <= position).checked_sub(1)?
+        }
+    };
+    let end = batches.get(place + 1).map_or(segment.summary.size, |next| next.position.into());
+    Some(batches.get(place)?.position.into()..end)
+}
