@@ -1,19 +1,24 @@
 //! A file for each request.
 
+mod alter_configs;
 mod api_versions;
 mod authorized_operations;
 mod cluster_view;
+mod config_resources;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_cluster;
+mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod error_fields;
 mod fetch;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod list_config_resources;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
@@ -72,6 +77,12 @@ impl Service for Context {
             ApiKey::OffsetForLeaderEpoch => {
                 self.run(request, offset_for_leader_epoch::handle).await
             }
+            ApiKey::AlterConfigs => self.run(request, alter_configs::handle).await,
+            ApiKey::DescribeConfigs => self.run(request, describe_configs::handle).await,
+            ApiKey::IncrementalAlterConfigs => {
+                self.run(request, incremental_alter_configs::handle).await
+            }
+            ApiKey::ListConfigResources => self.run(request, list_config_resources::handle).await,
             ApiKey::DescribeLogDirs => self.run(request, describe_log_dirs::handle).await,
             ApiKey::DescribeProducers => self.run(request, describe_producers::handle).await,
             api => Err(BadRequest::UnknownApi { key: api as i16 }),

@@ -38,6 +38,10 @@ pub const MAX_SETTING_BYTES: usize = i16::MAX as usize;
 /// The most dynamic settings of one broker, or of the cluster. More get INVALID_CONFIG.
 pub const MAX_SETTINGS_PER_RESOURCE: usize = 1_000;
 
+/// The memory that one DescribeConfigs reply may take: every setting of over 20,000 topics. Further
+/// resources get INVALID_REQUEST.
+pub const MAX_DESCRIBED_SETTINGS_BYTES: usize = 256 << 20;
+
 /// How many deleted topics the metadata remembers, so that a broker that was down meanwhile removes
 /// their folders. It sets aside the folders of topics deleted before those.
 pub const REMEMBERED_TOPIC_DELETIONS: usize = 100_000;

@@ -1,0 +1,95 @@
+//! What the requests about settings share: naming a resource, and checking a list of changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Context;
+use crate::config::Alteration;
+use crate::controller::{Resource, check_topic_name};
+use crate::protocol::ApiError;
+use crate::types::NodeId;
+
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+const GROUP: i8 = 32;
+
+/// Every resource type that Kafka has.
+pub const RESOURCE_TYPES: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
+
+pub fn invalid(message: impl Into<String>) -> ApiError {
+    ApiError::new(ResponseError::InvalidRequest, message)
+}
+
+/// The resource of this type and name, if this broker can speak for it.
+pub fn resource(this_broker: NodeId, resource_type: i8, name: &str) -> Result<Resource, ApiError> {
+    match resource_type {
+        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.to_owned())),
+        BROKER if name.is_empty() => Ok(Resource::Cluster),
+        BROKER if name.parse() == Ok(this_broker.0) => Ok(Resource::Broker(this_broker)),
+        BROKER => Err(invalid(format!(
+            "This is broker {this_broker}. Name it, or give no name for the cluster's defaults."
+        ))),
+        BROKER_LOGGER => Err(invalid("Hotspool has no loggers that a client can read or set.")),
+        CLIENT_METRICS => Err(invalid("Hotspool does not collect client metrics.")),
+        GROUP => Err(invalid("Hotspool has no groups yet.")),
+        _ => Err(invalid(format!("There is no resource type {resource_type}."))),
+    }
+}
+
+/// One resource of an AlterConfigs or IncrementalAlterConfigs request.
+pub struct Change<'a> {
+    pub resource_type: i8,
+    pub name: &'a str,
+    pub alteration: Result<Alteration, ApiError>,
+}
+
+/// The outcome of each change, in order.
+pub async fn alter(
+    context: &Context,
+    changes: Vec<Change<'_>>,
+    validate_only: bool,
+) -> Vec<Result<(), ApiError>> {
+    let this_broker = context.shard.config().node_id;
+    let mut mentions = BTreeMap::new();
+    for change in &changes {
+        *mentions.entry((change.resource_type, change.name)).or_insert(0_usize) += 1;
+    }
+    let mut accepted = Vec::new();
+    let admit = |Change { resource_type, name, alteration }| {
+        if mentions[&(resource_type, name)] > 1 {
+            return Err(invalid("The request names this resource more than once."));
+        }
+        let alteration = alteration?;
+        if (resource_type, name) == (TOPIC, "") {
+            return Err(invalid("The defaults of topics are broker settings."));
+        }
+        accepted.push((resource(this_broker, resource_type, name)?, alteration));
+        Ok(())
+    };
+    let mut outcomes: Vec<_> = changes.into_iter().map(admit).collect();
+    let decisions = context.shard.controller().alter_settings(accepted, validate_only).await;
+    let admitted = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
+    for (outcome, (_, decision)) in admitted.zip(decisions) {
+        *outcome = decision;
+    }
+    outcomes
+}
+
+pub fn check_distinct<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), ApiError> {
+    let mut seen = BTreeSet::new();
+    if names.all(|name| seen.insert(name)) {
+        return Ok(());
+    }
+    Err(invalid("The request names a setting of this resource more than once."))
+}
+
+/// A value that may not be null. It is copied, so that it does not pin its request.
+pub fn required(name: &str, value: Option<&StrBytes>) -> Result<String, ApiError> {
+    value
+        .map(StrBytes::to_string)
+        .ok_or_else(|| invalid(format!("The value of {name:.200} is null.")))
+}

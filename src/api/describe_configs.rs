@@ -1,0 +1,112 @@
+//! DescribeConfigs: the settings of topics, of this broker and of the cluster.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::Context;
+use super::config_resources::{RESOURCE_TYPES, invalid, resource};
+use crate::config::{self, Described, Synonym};
+use crate::controller::Resource;
+use crate::protocol::ApiError;
+use crate::runtime;
+use crate::types::limits::MAX_DESCRIBED_SETTINGS_BYTES;
+
+pub async fn handle(
+    context: &Context,
+    request: DescribeConfigsRequest,
+    _version: i16,
+) -> DescribeConfigsResponse {
+    let types_are_known =
+        request.resources.iter().all(|wanted| RESOURCE_TYPES.contains(&wanted.resource_type));
+    let mut described_bytes = 0;
+    let mut results = Vec::new();
+    for wanted in &request.resources {
+        let outcome = if !types_are_known {
+            // As in Kafka, one unknown type spoils the whole request.
+            Err(invalid("The request holds an unknown resource type."))
+        } else if described_bytes > MAX_DESCRIBED_SETTINGS_BYTES {
+            Err(invalid("The reply is too large. Describe fewer resources at a time."))
+        } else {
+            describe(context, wanted)
+        };
+        let result = DescribeConfigsResult::default()
+            .with_resource_type(wanted.resource_type)
+            .with_resource_name(wanted.resource_name.clone());
+        results.push(match outcome {
+            Ok(settings) => {
+                // Settings that are filtered out count too, so that time is bounded as well.
+                described_bytes += settings.iter().map(weight_bytes).sum::<usize>();
+                result.with_configs(entries(&request, wanted, settings))
+            }
+            Err(error) => result
+                .with_error_code(error.code.code())
+                .with_error_message(Some(error.message.unwrap_or_default().into())),
+        });
+        runtime::yield_now().await;
+    }
+    DescribeConfigsResponse::default().with_results(results)
+}
+
+fn describe(
+    context: &Context,
+    wanted: &DescribeConfigsResource,
+) -> Result<Vec<Described>, ApiError> {
+    let (broker, image) = (context.shard.config(), context.shard.image());
+    Ok(match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
+        Resource::Topic(name) => {
+            let topic = image.topic(&name).ok_or(ResponseError::UnknownTopicOrPartition)?;
+            config::describe_topic(&broker, &topic.settings)
+        }
+        Resource::Broker(_) => config::describe_broker(&broker),
+        Resource::Cluster => config::describe_cluster(image.cluster_settings()),
+    })
+}
+
+/// About what a setting takes in memory on its way into the reply.
+fn weight_bytes(setting: &Described) -> usize {
+    let text_bytes =
+        |name: &str, value: &Option<String>| name.len() + value.as_ref().map_or(0, String::len);
+    let synonyms = setting.synonyms.iter().map(|synonym| text_bytes(&synonym.name, &synonym.value));
+    size_of::<DescribeConfigsResourceResult>()
+        + text_bytes(&setting.name, &setting.value)
+        + synonyms.map(|bytes| size_of::<DescribeConfigsSynonym>() + bytes).sum::<usize>()
+}
+
+fn entries(
+    request: &DescribeConfigsRequest,
+    wanted: &DescribeConfigsResource,
+    settings: Vec<Described>,
+) -> Vec<DescribeConfigsResourceResult> {
+    let names: BTreeSet<&str> =
+        wanted.configuration_keys.iter().flatten().map(|name| &**name).collect();
+    let entry = |setting: Described| {
+        let documentation =
+            request.include_documentation.then(|| setting.documentation()).flatten();
+        let synonyms = if request.include_synonyms { setting.synonyms } else { Vec::new() };
+        DescribeConfigsResourceResult::default()
+            .with_name(setting.name.into())
+            .with_value(setting.value.map(StrBytes::from))
+            .with_read_only(setting.read_only)
+            .with_config_source(setting.source as i8)
+            .with_is_sensitive(setting.sensitive)
+            .with_synonyms(synonyms.into_iter().map(synonym).collect())
+            .with_config_type(setting.kind as i8)
+            .with_documentation(documentation.map(StrBytes::from))
+    };
+    let is_wanted = |setting: &Described| names.is_empty() || names.contains(&*setting.name);
+    settings.into_iter().filter(is_wanted).map(entry).collect()
+}
+
+fn synonym(synonym: Synonym) -> DescribeConfigsSynonym {
+    DescribeConfigsSynonym::default()
+        .with_name(synonym.name.into())
+        .with_value(synonym.value.map(StrBytes::from))
+        .with_source(synonym.source as i8)
+}

@@ -1,0 +1,34 @@
+//! ListConfigResources: names the resources that have settings.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_config_resources_response::ConfigResource;
+use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+
+use super::Context;
+use super::config_resources::{BROKER, RESOURCE_TYPES, TOPIC};
+
+pub async fn handle(
+    context: &Context,
+    request: ListConfigResourcesRequest,
+    version: i16,
+) -> ListConfigResourcesResponse {
+    let response = ListConfigResourcesResponse::default();
+    let types = &request.resource_types;
+    if !types.iter().all(|wanted| RESOURCE_TYPES.contains(wanted)) {
+        return response.with_error_code(ResponseError::UnsupportedVersion.code());
+    }
+    // Version 0 lists only client-metrics subscriptions, and there are none.
+    let wants = |resource_type| version > 0 && (types.is_empty() || types.contains(&resource_type));
+    let entry = |resource_type, name: String| {
+        ConfigResource::default().with_resource_type(resource_type).with_resource_name(name.into())
+    };
+    let image = context.shard.image();
+    let mut resources = Vec::new();
+    if wants(BROKER) {
+        resources.extend(image.brokers().map(|broker| entry(BROKER, broker.id.to_string())));
+    }
+    if wants(TOPIC) {
+        resources.extend(image.topics().map(|topic| entry(TOPIC, topic.name.to_string())));
+    }
+    response.with_config_resources(resources)
+}
