@@ -33,7 +33,6 @@ pub struct TopicConfig {
     pub index_interval_bytes: u64,
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
-    pub min_insync_replicas: i32,
     pub compacted: bool,
     pub compression: CompressionType,
     pub gzip_level: i32,
@@ -72,7 +71,6 @@ impl TopicConfig {
             index_interval_bytes: values.get("index.interval.bytes"),
             max_message_bytes: values.get("max.message.bytes"),
             max_decompressed_message_bytes: values.get("max.decompressed.message.bytes"),
-            min_insync_replicas: values.get("min.insync.replicas"),
             compacted: items(&values.get::<String>("cleanup.policy")).any(|item| item == "compact"),
             compression: match values.text("compression.type").as_deref() {
                 Some("uncompressed") => CompressionType::Uncompressed,
