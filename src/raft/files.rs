@@ -117,7 +117,7 @@ impl Files {
 
 /// The number of the current file, once both files have durable names.
 async fn find_or_create(directory: &Path) -> Result<u64> {
-    fs::ensure_dir(directory).await?;
+    fs::ensure_path(directory).await?;
     let entries = fs::list_dir(directory).await?;
     let numbers =
         entries.iter().filter_map(|entry| entry.name.strip_suffix(EXTENSION)?.parse().ok());

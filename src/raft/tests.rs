@@ -9,7 +9,7 @@ use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{BLOCK_BYTES, sleep};
 
-const DIRECTORY: &str = "/metadata";
+const DIRECTORY: &str = "/data/metadata";
 const ID: u64 = 7;
 
 struct Log {

@@ -54,18 +54,28 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Makes a directory and its missing ancestors, durably.
+/// Makes a directory durably, unless it is there. Its parent must be durable already.
 pub async fn ensure_dir(path: &Path) -> io::Result<()> {
     match create_dir(path).await {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && parent(path) != path => {
-            Box::pin(ensure_dir(parent(path))).await?;
-            create_dir(path).await?;
-        }
         // Whoever made it may have died before flushing its name.
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         result => result?,
     }
     sync_dir(parent(path)).await
+}
+
+/// Like [`ensure_dir`], for a directory and each of its ancestors.
+pub async fn ensure_path(path: &Path) -> io::Result<()> {
+    let named = path.ancestors().filter(|ancestor| ancestor.file_name().is_some());
+    for directory in named.collect::<Vec<_>>().into_iter().rev() {
+        match ensure_dir(directory).await {
+            // A directory that this user may not read is not one that it has changed. If it
+            // could not make the path, its first use says so.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 pub async fn read_file(path: &Path) -> io::Result<Bytes> {

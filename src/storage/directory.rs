@@ -135,7 +135,7 @@ async fn check_is_ours_or_empty(path: &Path) -> anyhow::Result<()> {
 }
 
 async fn lock(directory: &Path) -> anyhow::Result<Lock> {
-    fs::ensure_dir(directory)
+    fs::ensure_path(directory)
         .await
         .with_context(|| format!("cannot create the data directory {directory:?}"))?;
     let path = directory.join(LOCK_FILE);
