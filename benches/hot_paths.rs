@@ -83,7 +83,7 @@ fn produce(criterion: &mut Criterion) {
         };
         let responses = vec![appended; partitions as usize];
         group.bench_function(format!("encode/{partitions}"), |bencher| {
-            bencher.iter(|| decoded.encode_response(&request, black_box(&responses)).unwrap());
+            bencher.iter(|| decoded.encode_response(&request, black_box(&responses), &[]).unwrap());
         });
     }
 }
@@ -99,6 +99,8 @@ fn fetch(criterion: &mut Criterion) {
         last_stable_offset: Offset(1000),
         log_start_offset: Offset(0),
         diverging_epoch: None,
+        current_leader: None,
+        preferred_replica: None,
         lists_aborted_transactions: false,
         records_bytes: records.len(),
         records: [&records],
@@ -110,7 +112,7 @@ fn fetch(criterion: &mut Criterion) {
         group.bench_function(format!("encode/{count}"), |bencher| {
             bencher.iter_batched(
                 || FetchResponse { error: None, session_id: 1, partitions: partitions() },
-                |response| response.encode(&request, |part| drop(black_box(part))).unwrap(),
+                |response| response.encode(&request, &[], |part| drop(black_box(part))).unwrap(),
                 BatchSize::SmallInput,
             );
         });

@@ -319,6 +319,7 @@ fn refuse(code: ResponseError, reason: impl Display) -> Rejection {
     Rejection {
         error: ApiError::new(code, format!("The batch is refused: {reason}.")),
         record_errors: Vec::new(),
+        current_leader: None,
         reports_log_start: !matches!(code, CorruptMessage | MessageTooLarge | RecordListTooLarge),
     }
 }

@@ -314,7 +314,7 @@ fn copy(replica: &Rc<Replica>, data: PartitionData, now_ms: i64) -> Result<(), R
         );
         let log = log.clone();
         // A failure has been logged, and the next fetch finds the same divergence.
-        runtime::spawn(replica.rewrite(async move { drop(log.truncate(end).await) }));
+        runtime::spawn(replica.rewrite(async move { log.truncate(end).await.unwrap_or_default() }));
         return Ok(());
     }
     let mut records = data.records.unwrap_or_default();

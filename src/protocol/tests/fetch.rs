@@ -6,9 +6,9 @@ use proptest::collection::vec;
 use proptest::option;
 
 use super::*;
-use crate::protocol::BadRequest;
 use crate::protocol::fetch::{FetchResponse, FetchedPartition, Part};
-use crate::types::{LeaderEpoch, Offset};
+use crate::protocol::{BadRequest, CurrentLeader, LeaderEndpoint};
+use crate::types::{LeaderEpoch, NodeId, Offset};
 
 type Partition = FetchedPartition<Vec<Bytes>>;
 
@@ -21,6 +21,8 @@ fn partition_of(records: Vec<Bytes>) -> Partition {
         last_stable_offset: Offset(0),
         log_start_offset: Offset(0),
         diverging_epoch: None,
+        current_leader: None,
+        preferred_replica: None,
         lists_aborted_transactions: false,
         records_bytes: records.iter().map(Bytes::len).sum(),
         records,
@@ -87,7 +89,7 @@ proptest! {
                 );
             }
             let mut frame = Vec::new();
-            ours.encode(&request(ApiKey::Fetch, version, &[]), |part| {
+            ours.encode(&request(ApiKey::Fetch, version, &[]), &[], |part| {
                 let (Part::Encoded(bytes) | Part::Records(bytes)) = part;
                 frame.extend_from_slice(&bytes);
             })
@@ -102,6 +104,41 @@ proptest! {
 fn a_response_too_large_for_its_size_prefix_sends_nothing() {
     let partition = Partition { records_bytes: 1 << 30, ..partition_of(Vec::new()) };
     let response = FetchResponse { error: None, session_id: 0, partitions: vec![partition; 2] };
-    let outcome = response.encode(&request(ApiKey::Fetch, 13, &[]), |part| panic!("sent {part:?}"));
+    let outcome =
+        response.encode(&request(ApiKey::Fetch, 13, &[]), &[], |part| panic!("sent {part:?}"));
     assert!(matches!(outcome, Err(BadRequest::Unencodable { .. })));
+}
+
+#[test]
+fn hints_and_the_preferred_replica_are_read_back_by_the_reference() {
+    let leader = CurrentLeader { id: NodeId(3), epoch: LeaderEpoch(8) };
+    let endpoint =
+        LeaderEndpoint { id: leader.id, host: "b3".into(), port: 9094, rack: Some("r".into()) };
+    let partition = Partition {
+        current_leader: Some(leader),
+        preferred_replica: Some(NodeId(2)),
+        diverging_epoch: Some((LeaderEpoch(1), Offset(5))),
+        ..partition_of(Vec::new())
+    };
+    let mut frame = Vec::new();
+    let response = FetchResponse { error: None, session_id: 0, partitions: vec![partition] };
+    response
+        .encode(&request(ApiKey::Fetch, 16, &[]), &[endpoint], |part| {
+            let (Part::Encoded(bytes) | Part::Records(bytes)) = part;
+            frame.extend_from_slice(&bytes);
+        })
+        .unwrap();
+    let mut body = Bytes::from(response_body(frame.into(), ApiKey::Fetch, 16).to_vec());
+    let read: reference::FetchResponse =
+        kafka_protocol::protocol::Decodable::decode(&mut body, 16).unwrap();
+    let (partition, node) = (&read.responses[0].partitions[0], &read.node_endpoints[0]);
+    assert_eq!(
+        (partition.current_leader.leader_id.0, partition.current_leader.leader_epoch),
+        (3, 8)
+    );
+    assert_eq!((partition.preferred_read_replica.0, partition.diverging_epoch.end_offset), (2, 5));
+    assert_eq!(
+        (node.node_id.0, &*node.host, node.port, node.rack.as_deref()),
+        (3, "b3", 9094, Some("r"))
+    );
 }

@@ -136,7 +136,7 @@ proptest! {
             let body = encoded(&reference_request(&topics), version);
             let request = request(ApiKey::Produce, version, &body);
             let produce = ProduceRequest::decode(&request).unwrap();
-            let frame = produce.encode_response(&request, &responses[..produce.partitions.len()]);
+            let frame = produce.encode_response(&request, &responses[..produce.partitions.len()], &[]);
             let body = response_body(frame.unwrap(), ApiKey::Produce, version);
             assert_eq!(body, encoded(&expected, version));
         }
