@@ -1,5 +1,7 @@
 //! ApiVersions: the versions and features that this broker has.
 
+use std::ops::RangeInclusive;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
@@ -10,10 +12,17 @@ use kafka_protocol::protocol::StrBytes;
 use super::Context;
 use crate::protocol::{APIS, Api};
 
-/// Tools tell a broker's release by this feature. The levels are those of Kafka 4.4.
-const METADATA_VERSION: &str = "metadata.version";
-const OLDEST_METADATA_LEVEL: i16 = 7;
-const METADATA_LEVEL: i16 = 33;
+/// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
+const FEATURES: [(&str, RangeInclusive<i16>); 3] = [
+    // Tools tell a broker's release by this one.
+    ("metadata.version", 7..=33),
+    // Level 1 means that voters can be added and removed.
+    ("kraft.version", 0..=1),
+    ("eligible.leader.replicas.version", 0..=1),
+];
+
+/// Older clients fail on a range that begins at 0.
+const FIRST_VERSION_WITH_LEVEL_ZERO: i16 = 4;
 
 pub async fn handle(
     context: &Context,
@@ -23,18 +32,25 @@ pub async fn handle(
     if let Err(error) = check(context, &request, version) {
         return ApiVersionsResponse::default().with_error_code(error.code());
     }
-    let supported = SupportedFeatureKey::default()
-        .with_name(StrBytes::from_static_str(METADATA_VERSION))
-        .with_min_version(OLDEST_METADATA_LEVEL)
-        .with_max_version(METADATA_LEVEL);
-    let finalized = FinalizedFeatureKey::default()
-        .with_name(supported.name.clone())
-        .with_min_version_level(METADATA_LEVEL)
-        .with_max_version_level(METADATA_LEVEL);
+    let readable = FEATURES
+        .iter()
+        .filter(|(_, levels)| *levels.start() > 0 || version >= FIRST_VERSION_WITH_LEVEL_ZERO);
+    let supported = readable.map(|(name, levels)| {
+        SupportedFeatureKey::default()
+            .with_name(StrBytes::from_static_str(name))
+            .with_min_version(*levels.start())
+            .with_max_version(*levels.end())
+    });
+    let finalized = FEATURES.iter().map(|(name, levels)| {
+        FinalizedFeatureKey::default()
+            .with_name(StrBytes::from_static_str(name))
+            .with_min_version_level(*levels.end())
+            .with_max_version_level(*levels.end())
+    });
     ApiVersionsResponse::default()
         .with_api_keys(APIS.iter().map(advertised).collect())
-        .with_supported_features(vec![supported])
-        .with_finalized_features(vec![finalized])
+        .with_supported_features(supported.collect())
+        .with_finalized_features(finalized.collect())
         .with_finalized_features_epoch(0)
 }
 

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::cluster_view::{controller_id, reachable_brokers};
+use super::cluster_view::ClusterView;
 use super::{Context, authorized_operations};
 
 const BROKER_ENDPOINTS: i8 = 1;
@@ -24,19 +24,21 @@ pub async fn handle(
             .with_error_code(error.code())
             .with_error_message(Some("A broker's listener describes only brokers.".into()));
     }
-    let image = context.shard.image();
-    let brokers = reachable_brokers(context, &image).into_iter().map(|broker| {
-        DescribeClusterBroker::default()
-            .with_broker_id(broker.id)
-            .with_host(broker.host)
-            .with_port(broker.port)
-            .with_rack(broker.rack)
-    });
+    let view = ClusterView::of(context);
+    let brokers =
+        view.brokers().filter(|it| !it.fenced || request.include_fenced_brokers).map(|broker| {
+            DescribeClusterBroker::default()
+                .with_broker_id(broker.id)
+                .with_host(broker.host)
+                .with_port(broker.port)
+                .with_rack(broker.rack)
+                .with_is_fenced(broker.fenced)
+        });
     let operations =
         authorized_operations::on_cluster(request.include_cluster_authorized_operations);
     DescribeClusterResponse::default()
         .with_cluster_authorized_operations(operations)
-        .with_cluster_id(image.cluster_id().to_owned().into())
-        .with_controller_id(controller_id(context))
+        .with_cluster_id(view.image.cluster_id().to_owned().into())
+        .with_controller_id(view.controller_id())
         .with_brokers(brokers.collect())
 }

@@ -9,13 +9,13 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
     DescribeTopicPartitionsResponseTopic as TopicResponse,
 };
 use kafka_protocol::messages::{
-    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+    DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::cluster_view::{broker_ids, missing_topic_error};
+use super::cluster_view::{ClusterView, broker_ids, missing_topic_error};
 use super::{Context, authorized_operations};
-use crate::metadata::{Image, Topic, is_internal_topic};
+use crate::metadata::{Topic, is_internal_topic};
 
 pub async fn handle(
     context: &Context,
@@ -35,16 +35,16 @@ pub async fn handle(
     let start = cursor.map_or(("", 0), |(name, index)| (name, index as usize));
     let limit = (request.response_partition_limit.max(1) as usize)
         .min(context.shard.config().max_request_partition_size_limit);
-    let image = context.shard.image();
+    let view = ClusterView::of(context);
     if names.is_empty() {
-        page(&image, image.topics_from(start.0).map(|topic| &*topic.name), start, limit)
+        page(&view, view.image.topics_from(start.0).map(|topic| &*topic.name), start, limit)
     } else {
-        page(&image, names.range(start.0..).copied(), start, limit)
+        page(&view, names.range(start.0..).copied(), start, limit)
     }
 }
 
 fn page<'a>(
-    image: &Image,
+    view: &ClusterView,
     names: impl Iterator<Item = &'a str>,
     start: (&str, usize),
     mut room: usize,
@@ -60,7 +60,7 @@ fn page<'a>(
         let described = named(name)
             .with_is_internal(is_internal_topic(name))
             .with_topic_authorized_operations(authorized_operations::on_topic(true));
-        let Some(topic) = image.topic(name) else {
+        let Some(topic) = view.image.topic(name) else {
             response.topics.push(described.with_error_code(missing_topic_error(name).code()));
             continue;
         };
@@ -68,7 +68,7 @@ fn page<'a>(
         let indexes = first..topic.partitions.len().min(first + room);
         room -= indexes.len();
         let next = indexes.end;
-        let partitions = describe_partitions(topic, indexes);
+        let partitions = describe_partitions(view, topic, indexes);
         response.topics.push(described.with_topic_id(topic.id.0).with_partitions(partitions));
         if next < topic.partitions.len() {
             return response.with_next_cursor(cursor(name, next));
@@ -77,16 +77,21 @@ fn page<'a>(
     response
 }
 
-fn describe_partitions(topic: &Topic, indexes: Range<usize>) -> Vec<PartitionResponse> {
+fn describe_partitions(
+    view: &ClusterView,
+    topic: &Topic,
+    indexes: Range<usize>,
+) -> Vec<PartitionResponse> {
     let describe = |index: usize| {
         let partition = &topic.partitions[index];
         PartitionResponse::default()
-            .with_eligible_leader_replicas(Some(Vec::new()))
-            .with_last_known_elr(Some(Vec::new()))
+            .with_eligible_leader_replicas(Some(broker_ids(&partition.eligible)))
+            .with_last_known_elr(Some(broker_ids(&partition.last_known)))
+            .with_offline_replicas(view.offline_replicas(partition))
             .with_isr_nodes(broker_ids(&partition.isr))
             .with_replica_nodes(broker_ids(&partition.replicas))
             .with_leader_epoch(partition.leader_epoch.0)
-            .with_leader_id(BrokerId(partition.leader.0))
+            .with_leader_id(view.leader(partition))
             .with_partition_index(index as i32)
     };
     indexes.map(describe).collect()

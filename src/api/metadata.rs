@@ -8,27 +8,30 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{
-    BrokerId, CreateTopicsRequest, MetadataRequest, MetadataResponse, TopicName,
-};
+use kafka_protocol::messages::{CreateTopicsRequest, MetadataRequest, MetadataResponse, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
-use super::cluster_view::{broker_ids, controller_id, missing_topic_error, reachable_brokers};
+use super::cluster_view::{ClusterView, broker_ids, missing_topic_error};
 use super::{Context, authorized_operations};
-use crate::metadata::{Image, Topic, is_internal_topic};
-use crate::types::TopicId;
+use crate::metadata::{Partition, Topic, is_internal_topic};
 use crate::types::limits::MAX_NEW_PARTITIONS_PER_REQUEST;
+use crate::types::{NodeId, TopicId};
 
 /// The fields for ids came two versions earlier, but may not be used before this one.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
 
+/// Older clients do not know LISTENER_NOT_FOUND.
+const FIRST_VERSION_WITH_LISTENER_NOT_FOUND: i16 = 6;
+
 pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
-    let image = context.shard.image();
+    let view = ClusterView::of(context);
     let operations = authorized_operations::on_topic(request.include_topic_authorized_operations);
     // Version 0 has no null list, so there an empty one means every topic.
     let topics = match request.topics.as_deref().filter(|list| version > 0 || !list.is_empty()) {
-        None => image.topics().map(|topic| describe(topic, operations)).collect(),
-        Some(wanted) => match look_up(&image, wanted, version, operations) {
+        None => {
+            view.image.topics().map(|topic| describe(&view, topic, version, operations)).collect()
+        }
+        Some(wanted) => match look_up(&view, wanted, version, operations) {
             Ok(topics) => topics,
             Err(error) => return refuse(wanted, error),
         },
@@ -36,7 +39,7 @@ pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -
     if request.allow_auto_topic_creation {
         create_missing(context, &topics).await;
     }
-    let brokers = reachable_brokers(context, &image).into_iter().map(|broker| {
+    let brokers = view.brokers().filter(|broker| !broker.fenced).map(|broker| {
         MetadataResponseBroker::default()
             .with_node_id(broker.id)
             .with_host(broker.host)
@@ -47,29 +50,29 @@ pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -
         authorized_operations::on_cluster(request.include_cluster_authorized_operations);
     MetadataResponse::default()
         .with_brokers(brokers.collect())
-        .with_cluster_id(Some(image.cluster_id().to_owned().into()))
-        .with_controller_id(controller_id(context))
+        .with_cluster_id(Some(view.image.cluster_id().to_owned().into()))
+        .with_controller_id(view.controller_id())
         .with_topics(topics)
         .with_cluster_authorized_operations(on_cluster)
 }
 
 /// As in Kafka, a request that gives any id has its names ignored.
 fn look_up(
-    image: &Image,
+    view: &ClusterView,
     wanted: &[MetadataRequestTopic],
     version: i16,
     operations: i32,
 ) -> Result<Vec<MetadataResponseTopic>, ResponseError> {
     let ids: BTreeSet<_> = wanted.iter().map(|it| it.topic_id).filter(|id| !id.is_nil()).collect();
     let names: Option<BTreeSet<_>> = wanted.iter().map(|topic| topic.name.as_ref()).collect();
-    let by_name = |name: &TopicName| match image.topic(name) {
-        Some(topic) => describe(topic, operations),
+    let by_name = |name: &TopicName| match view.image.topic(name) {
+        Some(topic) => describe(view, topic, version, operations),
         None => failed(Some(name.clone()), missing_topic_error(name))
             .with_is_internal(is_internal_topic(name))
             .with_topic_authorized_operations(operations),
     };
-    let by_id = |id| match image.topic_by_id(TopicId(id)) {
-        Some(topic) => describe(topic, operations),
+    let by_id = |id| match view.image.topic_by_id(TopicId(id)) {
+        Some(topic) => describe(view, topic, version, operations),
         None => failed(None, ResponseError::UnknownTopicId).with_topic_id(id),
     };
     match names {
@@ -81,14 +84,14 @@ fn look_up(
     }
 }
 
-fn describe(topic: &Topic, operations: i32) -> MetadataResponseTopic {
+fn describe(
+    view: &ClusterView,
+    topic: &Topic,
+    version: i16,
+    operations: i32,
+) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
-        MetadataResponsePartition::default()
-            .with_partition_index(index)
-            .with_leader_id(BrokerId(partition.leader.0))
-            .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(broker_ids(&partition.replicas))
-            .with_isr_nodes(broker_ids(&partition.isr))
+        describe_partition(view, partition, version).with_partition_index(index)
     });
     MetadataResponseTopic::default()
         .with_name(Some(StrBytes::from(topic.name.to_string()).into()))
@@ -96,6 +99,34 @@ fn describe(topic: &Topic, operations: i32) -> MetadataResponseTopic {
         .with_is_internal(topic.is_internal())
         .with_partitions(partitions.collect())
         .with_topic_authorized_operations(operations)
+}
+
+fn describe_partition(
+    view: &ClusterView,
+    partition: &Partition,
+    version: i16,
+) -> MetadataResponsePartition {
+    // Version 0 leaves out the brokers that are down, and says that it did.
+    let shown = |ids: &[NodeId]| {
+        let mut ids = broker_ids(ids);
+        ids.retain(|id| version > 0 || view.is_live(NodeId(id.0)));
+        ids
+    };
+    let replicas = shown(&partition.replicas);
+    let error = if view.is_live(partition.leader) {
+        (replicas.len() < partition.replicas.len()).then_some(ResponseError::ReplicaNotAvailable)
+    } else if partition.leader != NodeId::NONE && version >= FIRST_VERSION_WITH_LISTENER_NOT_FOUND {
+        Some(ResponseError::ListenerNotFound)
+    } else {
+        Some(ResponseError::LeaderNotAvailable)
+    };
+    MetadataResponsePartition::default()
+        .with_error_code(error.map_or(0, |error| error.code()))
+        .with_leader_id(view.leader(partition))
+        .with_leader_epoch(partition.leader_epoch.0)
+        .with_replica_nodes(replicas)
+        .with_isr_nodes(shown(&partition.isr))
+        .with_offline_replicas(view.offline_replicas(partition))
 }
 
 fn failed(name: Option<TopicName>, error: ResponseError) -> MetadataResponseTopic {
@@ -118,11 +149,13 @@ async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
     }
     let unknown = ResponseError::UnknownTopicOrPartition.code();
     let missing = topics.iter().filter(|topic| topic.error_code == unknown && !topic.is_internal);
+    // What this broker's file sets goes before the controller's.
+    let partitions = if config.num_partitions == 1 { -1 } else { config.num_partitions };
     let with_defaults = |name| {
         CreatableTopic::default()
             .with_name(name)
-            .with_num_partitions(-1)
-            .with_replication_factor(-1)
+            .with_num_partitions(partitions)
+            .with_replication_factor(config.default_replication_factor.unwrap_or(-1))
     };
     // Any that do not fit are created by the retries.
     let fitting = (MAX_NEW_PARTITIONS_PER_REQUEST / config.num_partitions as usize).max(1);

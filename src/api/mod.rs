@@ -1,6 +1,7 @@
 //! A file for each request.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod authorized_operations;
 mod cluster_view;
@@ -13,6 +14,7 @@ mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod error_fields;
 mod fetch;
 mod find_coordinator;
@@ -21,10 +23,12 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
+mod unregister_broker;
 
 use std::rc::Rc;
 
@@ -75,6 +79,14 @@ impl Service for Context {
                 self.run(request, describe_topic_partitions::handle).await
             }
             ApiKey::DescribeCluster => self.run(request, describe_cluster::handle).await,
+            ApiKey::ElectLeaders => self.run(request, elect_leaders::handle).await,
+            ApiKey::AlterPartitionReassignments => {
+                self.run(request, alter_partition_reassignments::handle).await
+            }
+            ApiKey::ListPartitionReassignments => {
+                self.run(request, list_partition_reassignments::handle).await
+            }
+            ApiKey::UnregisterBroker => self.run(request, unregister_broker::handle).await,
             ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,

@@ -54,7 +54,10 @@ fn is_needed(partition: &Partition, election: Election) -> bool {
 
 fn elect(partition: &mut Partition, rules: &Rules, election: Election) -> Result<(), ApiError> {
     if !is_needed(partition, election) {
-        return Err(ResponseError::ElectionNotNeeded.into());
+        return Err(ApiError::new(
+            ResponseError::ElectionNotNeeded,
+            "The partition needs no election.",
+        ));
     }
     let preferred = partition.replicas[0];
     match election {
@@ -63,11 +66,21 @@ fn elect(partition: &mut Partition, rules: &Rules, election: Election) -> Result
         {
             partition.leader = preferred;
         }
-        Election::Preferred => return Err(ResponseError::PreferredLeaderNotAvailable.into()),
+        Election::Preferred => {
+            return Err(ApiError::new(
+                ResponseError::PreferredLeaderNotAvailable,
+                format!("The preferred leader, broker {preferred}, is not in sync."),
+            ));
+        }
         Election::Unclean if leadership::unclean_candidate(partition, rules).is_some() => {
             leadership::elect_uncleanly(partition, rules);
         }
-        Election::Unclean => return Err(ResponseError::EligibleLeadersNotAvailable.into()),
+        Election::Unclean => {
+            return Err(ApiError::new(
+                ResponseError::EligibleLeadersNotAvailable,
+                "Every replica is offline.",
+            ));
+        }
     }
     Ok(())
 }

@@ -34,9 +34,13 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeLogDirs, 1..=5, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::CreatePartitions, 0..=3, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::ElectLeaders, 0..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::IncrementalAlterConfigs, 0..=1, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::AlterPartitionReassignments, 0..=1, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::ListPartitionReassignments, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeCluster, 0..=2, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeProducers, 0..=0, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::UnregisterBroker, 0..=0, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::ListConfigResources, 0..=1, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeTopicPartitions, 0..=0, MAX_LIST_REQUEST_BYTES),
 ];

@@ -1,5 +1,11 @@
+mod brokers;
+mod cluster;
 mod driver;
+mod elections;
 mod operations;
+mod placement;
+mod random_histories;
+mod reassignment;
 
 use std::sync::Arc;
 
