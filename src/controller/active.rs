@@ -1,4 +1,4 @@
-//! Pure: the active controller. It exists only on the leader of the quorum.
+//! The active controller. It exists only on the leader of the quorum.
 //!
 //! All that it keeps beside the image is when each broker was last heard, so nothing is lost with
 //! it, and nothing goes wrong if the records of a decision are never committed.
@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::announcements::announce;
 use super::brokers::{self, Registration, Sender};
 use super::command::{Answer, Command, Wish};
 use super::create_partitions::create_partitions;
@@ -44,12 +45,17 @@ impl Active {
 
     pub fn decide(&mut self, draft: &mut Draft, command: Command, now: Instant) -> Answer {
         self.advance_clock(now);
-        self.run(draft, command).unwrap_or_else(|error| Answer::Refused { error })
+        // A leader logs the changes of its own ISR.
+        let before = (!matches!(command, Command::AlterIsr { .. })).then(|| draft.image().clone());
+        let answer = self.run(draft, command).unwrap_or_else(|error| Answer::Refused { error });
+        before.inspect(|before| announce(before, draft));
+        answer
     }
 
     /// Fences silent brokers and returns leaders to their places. Due at least twice a second.
     pub fn tick(&mut self, draft: &mut Draft, now: Instant) {
         self.advance_clock(now);
+        let before = draft.image().clone();
         let timeout = draft.config().broker_session_timeout;
         self.last_heard.retain(|_, heard| self.clock - *heard < timeout);
         let unfenced = draft.image().brokers().filter(|broker| !broker.fenced);
@@ -63,10 +69,17 @@ impl Active {
             self.last_rebalance = self.clock;
             elections::rebalance(draft);
         }
+        announce(&before, draft);
     }
 
     /// The broker's process is known to be gone, so there is no need to wait out its session.
     pub fn note_unreachable(&mut self, draft: &mut Draft, id: NodeId) {
+        let before = draft.image().clone();
+        self.end_session(draft, id);
+        announce(&before, draft);
+    }
+
+    fn end_session(&mut self, draft: &mut Draft, id: NodeId) {
         self.last_heard.remove(&id);
         brokers::fence(draft, &[id]);
     }
@@ -163,7 +176,7 @@ impl Active {
             Wish::HandOver => brokers::begin_shutdown(draft, sender.id),
             Wish::Stop => {
                 brokers::begin_shutdown(draft, sender.id);
-                self.note_unreachable(draft, sender.id);
+                self.end_session(draft, sender.id);
             }
         }
         Ok(Answer::Heard {

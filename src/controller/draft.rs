@@ -44,6 +44,10 @@ impl Draft {
         self.records.clear();
     }
 
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
     pub fn into_records(self) -> Vec<Record> {
         self.records
     }

@@ -5,6 +5,7 @@
 //! reply when every shard has the new image.
 
 mod active;
+mod announcements;
 mod brokers;
 mod command;
 mod command_fields;

@@ -22,6 +22,7 @@ pub struct Image {
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     names_by_metric_name: OrdMap<String, Arc<str>>,
     partition_count: usize,
+    replica_count: usize,
     deleted: OrdSet<TopicId>,
     deleted_oldest_first: Vector<TopicId>,
     /// Under `None` stand the settings that all brokers share.
@@ -92,6 +93,18 @@ impl Image {
         self.partition_count
     }
 
+    /// No entry that fences, unfences or registers a broker is larger, the broker's own record
+    /// aside. A log that leaves less room than this could not start a broker on a full disk.
+    pub fn failover_bytes(&self) -> usize {
+        const PER_TOPIC: usize = 22;
+        const PER_PARTITION: usize = 44;
+        // A replica is in at most four of a partition's lists.
+        const PER_REPLICA: usize = 16;
+        self.topics.len() * PER_TOPIC
+            + self.partition_count * PER_PARTITION
+            + self.replica_count * PER_REPLICA
+    }
+
     /// Whether the topic is among the last [`REMEMBERED_TOPIC_DELETIONS`] to be deleted.
     pub fn was_deleted(&self, id: TopicId) -> bool {
         self.deleted.contains(&id)
@@ -138,11 +151,7 @@ impl Image {
                 Arc::make_mut(&mut self.former_brokers).extend(removed);
             }
             Record::ChangePartitions { topic, changes } => {
-                let partitions = &mut self.topic_mut(topic)?.partitions;
-                for (index, partition) in changes {
-                    let slot = partitions.get_mut(index as usize);
-                    *slot.ok_or(ReplayError::PartitionGap(topic))? = partition;
-                }
+                self.change_partitions(topic, changes)?;
             }
             Record::Topic { id, name } => self.add_topic(id, name)?,
             Record::Partitions { topic, first_index, partitions } => {
@@ -203,8 +212,28 @@ impl Image {
         if first_index > count_before {
             return Err(ReplayError::PartitionGap(topic));
         }
-        partitions.splice(first_index..count_before.min(first_index + run.len()), run);
+        let added = count_replicas(&run);
+        let replaced = first_index..count_before.min(first_index + run.len());
+        let removed = count_replicas(&partitions[replaced.clone()]);
+        partitions.splice(replaced, run);
         self.partition_count += partitions.len() - count_before;
+        self.replica_count = self.replica_count + added - removed;
+        Ok(())
+    }
+
+    fn change_partitions(
+        &mut self,
+        topic: TopicId,
+        changes: Vec<(u32, Partition)>,
+    ) -> Result<(), ReplayError> {
+        let mut replica_count = self.replica_count;
+        let partitions = &mut self.topic_mut(topic)?.partitions;
+        for (index, new) in changes {
+            let old = partitions.get_mut(index as usize).ok_or(ReplayError::PartitionGap(topic))?;
+            replica_count = replica_count + new.replicas.len() - old.replicas.len();
+            *old = new;
+        }
+        self.replica_count = replica_count;
         Ok(())
     }
 
@@ -213,6 +242,7 @@ impl Image {
             self.ids_by_name.remove(&topic.name);
             self.names_by_metric_name.remove(&metric_name(&topic.name));
             self.partition_count -= topic.partitions.len();
+            self.replica_count -= count_replicas(&topic.partitions);
         }
         if self.deleted.insert(id).is_none() {
             self.deleted_oldest_first.push_back(id);
@@ -227,6 +257,10 @@ impl Image {
     fn topic_mut(&mut self, id: TopicId) -> Result<&mut Topic, ReplayError> {
         self.topics.get_mut(&id).map(Arc::make_mut).ok_or(ReplayError::UnknownTopic(id))
     }
+}
+
+fn count_replicas(partitions: &[Partition]) -> usize {
+    partitions.iter().map(|partition| partition.replicas.len()).sum()
 }
 
 /// Kafka's metrics write a topic's periods as underscores, so two names that differ only so collide.

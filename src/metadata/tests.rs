@@ -126,6 +126,12 @@ fn random_changes_are_reported_exactly_and_survive_a_snapshot() {
                     replay(&mut image, topic.into_records());
                 }
                 Some(_) if random.bool() => replay(&mut image, [Record::RemoveTopic { id }]),
+                Some(_) if random.bool() => {
+                    let mut changed = image.topic_by_id(id).unwrap().partitions[0].clone();
+                    changed.replicas.push(NodeId(2));
+                    let changes = vec![(0, changed)];
+                    replay(&mut image, [Record::ChangePartitions { topic: id, changes }]);
+                }
                 Some(first_index) => {
                     replay(&mut image, [Record::Partitions { topic: id, first_index, partitions }]);
                 }

@@ -10,7 +10,7 @@ use crate::config::min_in_sync;
 use crate::controller::brokers::{Registration, Sender};
 use crate::controller::command::Wish;
 use crate::controller::{Active, Answer, Command, Election, IsrChange, Resource};
-use crate::metadata::{Image, Partition};
+use crate::metadata::{Image, Partition, Record, encode_records};
 use crate::types::NodeId;
 
 const BROKERS: i32 = 5;
@@ -173,7 +173,7 @@ impl History {
     fn step(&mut self, record: u32) {
         let before = self.cluster.partition().clone();
         let (id, other) = (self.random.i32(1..=BROKERS), NodeId(self.random.i32(1..=BROKERS)));
-        let mut is_unclean = false;
+        let (mut is_unclean, mut may_have_joined) = (false, false);
         match self.random.u8(..40) {
             0..3 => is_unclean = self.disturb(id),
             3..6 => drop(self.cluster.heartbeat(id)),
@@ -187,16 +187,17 @@ impl History {
                     self.random.usize(self.in_flight.len().saturating_sub(2)..self.in_flight.len());
                 let (sender, change) = self.in_flight[recent].clone();
                 self.cluster.ask(Command::AlterIsr { sender, changes: vec![change] });
+                may_have_joined = true;
             }
             _ => {}
         }
         let after = self.cluster.partition().clone();
-        // In doubt, once nobody is certain: nobody else, that is, than the one just put in doubt.
+        // The step may have put `id` in doubt, so only the others had to be waited for.
         let others_were_certain =
             before.isr.iter().chain(&before.eligible).any(|&member| member.0 != id);
         let was_certain =
             [&before.isr, &before.eligible].iter().any(|it| it.contains(&after.leader));
-        if after.leader != NodeId::NONE && !was_certain {
+        if after.leader != NodeId::NONE && !was_certain && !may_have_joined {
             assert!(
                 is_unclean || (!others_were_certain && before.last_known.contains(&after.leader))
             );
@@ -235,6 +236,11 @@ impl History {
         assert!(after.isr.iter().all(is_up), "{after:?}");
         let could_lead = after.eligible.iter().filter(stays).any(is_up);
         assert!(after.leader != NodeId::NONE || !could_lead, "{after:?}");
+        let change = Record::ChangePartitions {
+            topic: self.cluster.id().topic,
+            changes: vec![(0, after.clone())],
+        };
+        assert!(encode_records([change]).len() <= self.cluster.image.failover_bytes());
         assert_eq!(after != before, after.partition_epoch > before.partition_epoch);
         assert!(after.leader == before.leader || after.leader_epoch > before.leader_epoch);
     }
