@@ -34,7 +34,7 @@ impl Controller {
         controller.replay(&snapshot).with_context(context)?;
         controller.advance().await.with_context(context)?;
         if controller.image.cluster_id().is_empty() {
-            controller.commit(vec![Record::Cluster { id: cluster_id.clone() }]).await??;
+            controller.commit(vec![Record::Cluster { id: cluster_id.clone() }], 0).await??;
         }
         let found = controller.image.cluster_id();
         ensure!(
@@ -71,10 +71,11 @@ impl Controller {
                 let Some((command, sender)) = message else { return Ok(()) };
                 reply = Some((sender, active.decide(&mut draft, command, runtime::now())));
             }
+            let failover_bytes = draft.image().failover_bytes();
             let records = draft.into_records();
             let mut outcome = Ok(());
             if !records.is_empty() {
-                outcome = self.commit(records).await?;
+                outcome = self.commit(records, failover_bytes).await?;
                 match outcome {
                     Ok(()) => publish(self.image()).await,
                     Err(refusal) => tracing::warn!("A change of metadata was refused. {refusal}"),
@@ -87,11 +88,23 @@ impl Controller {
         }
     }
 
-    async fn commit(&mut self, records: Vec<Record>) -> Result<Result<(), Refusal>> {
+    async fn commit(
+        &mut self,
+        records: Vec<Record>,
+        failover_bytes: usize,
+    ) -> Result<Result<(), Refusal>> {
         let growth =
             if records.iter().all(Record::is_upkeep) { Growth::AddsNothing } else { Growth::Adds };
         let snapshot = || encode_records(self.image.snapshot());
-        let proposed = self.raft.propose(encode_records(records), growth, snapshot).await?;
+        let entry = encode_records(records);
+        // What adds to the metadata must leave room for a broker to start on a full disk.
+        if growth == Growth::Adds
+            && let Err(refusal) =
+                self.raft.make_room(entry.len() + failover_bytes, growth, snapshot).await?
+        {
+            return Ok(Err(refusal));
+        }
+        let proposed = self.raft.propose(entry, growth, snapshot).await?;
         if proposed.is_ok() {
             ensure!(self.advance().await?, "the only voter did not commit its own entry");
         }
