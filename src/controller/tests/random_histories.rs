@@ -124,7 +124,7 @@ impl History {
         let fate = self.random.u8(..12);
         registration.may_have_lost_data = fate == 0;
         registration.raft_id += u64::from(fate == 1) * 100;
-        registration.min_insync_replicas = (fate == 2).then(|| self.random.i32(1..=3));
+        registration.min_insync_replicas = (2..7).contains(&fate).then(|| self.random.i32(1..=3));
         if let Answer::Registered { .. } = self.cluster.register(registration.clone()) {
             let length = self.broker(id).log.len();
             let kept = [self.random.usize(..=length), 0].get(fate as usize).copied();
