@@ -18,6 +18,9 @@ pub async fn handle(
     request: AlterPartitionReassignmentsRequest,
     _version: i16,
 ) -> AlterPartitionReassignmentsResponse {
+    if request.topics.is_empty() {
+        return AlterPartitionReassignmentsResponse::default();
+    }
     let target = |partition: &ReassignablePartition| {
         let brokers = partition.replicas.as_ref();
         (partition.partition_index, brokers.map(|it| it.iter().map(|id| NodeId(id.0)).collect()))

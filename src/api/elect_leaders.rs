@@ -16,6 +16,9 @@ pub async fn handle(
     request: ElectLeadersRequest,
     version: i16,
 ) -> ElectLeadersResponse {
+    if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
+        return ElectLeadersResponse::default();
+    }
     let wanted: Option<ByTopic<()>> = request.topic_partitions.map(|topics| {
         let indexes = |indexes: Vec<i32>| indexes.into_iter().map(|index| (index, ())).collect();
         topics.into_iter().map(|topic| (topic.topic, indexes(topic.partitions))).collect()

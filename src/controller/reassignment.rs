@@ -46,10 +46,7 @@ fn begin(partition: &mut Partition, target: &[NodeId]) {
 
 fn cancel(partition: &mut Partition, rules: &Rules) -> Result<(), ApiError> {
     if !partition.is_reassigning() {
-        return Err(ApiError::new(
-            ResponseError::NoReassignmentInProgress,
-            "The partition is not being reassigned.",
-        ));
+        return Err(ResponseError::NoReassignmentInProgress.into());
     }
     let [isr, eligible, last_known] = [&partition.isr, &partition.eligible, &partition.last_known];
     let certain = [&isr[..], eligible].concat();
