@@ -6,12 +6,11 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use harness::{Hotspool, ScratchDirectory, wait_for};
+use harness::{Hotspool, ScratchDirectory, Volume, wait_for};
 
 use crate::broker_in;
 use crate::ledger::{Ledger, PARTITIONS, Promise, TOPIC};
 use crate::load::{Producer, follow};
-use crate::volume::Volume;
 
 /// Far more than a round needs; it bounds the load if the crash never comes.
 const REQUESTS_PER_ROUND: usize = 5000;

@@ -2,12 +2,11 @@
 
 use anyhow::{Result, bail};
 use harness::requests::topic_name;
-use harness::{Batch, Hotspool, wait_for};
+use harness::{Batch, Hotspool, Volume, wait_for};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::DeleteTopicsRequest;
 
 use crate::broker_in;
-use crate::volume::Volume;
 
 const VOLUME_BYTES: usize = 512 << 20;
 

@@ -5,7 +5,6 @@ mod damage;
 mod full_disk;
 mod ledger;
 mod load;
-mod volume;
 
 use std::path::Path;
 

@@ -64,6 +64,12 @@ impl HotspoolBuilder {
         Ok(Hotspool { builder: self.port(address.port()), process, address })
     }
 
+    /// Returns at once, because a node of a cluster may need others to start before it can serve.
+    /// `address` is that of a listener in its settings.
+    pub fn launch(self, address: SocketAddr) -> Result<Hotspool> {
+        Ok(Hotspool { process: self.spawn()?, builder: self, address })
+    }
+
     /// Starts a broker that must refuse to, and returns the reason that it gives.
     pub fn refusal(self) -> Result<String> {
         let mut process = self.spawn()?;
@@ -119,6 +125,12 @@ impl Hotspool {
 
     pub fn client(&self) -> Result<Client> {
         Client::connect(self.address)
+    }
+
+    /// Waits until a node that was launched says that it listens on its address.
+    pub fn await_listening(&mut self) -> Result<()> {
+        let line = format!("Hotspool is listening on {} ", self.address);
+        self.process.wait_until(&line, |process| process.stdout().contains(&line).then_some(()))
     }
 
     /// The broker's own process id, not its wrapper's.

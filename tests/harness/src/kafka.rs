@@ -19,8 +19,11 @@ const CLUSTER_ID: &str = "aG90c3Bvb2wtaGFybmVzcw";
 
 /// Where the scripts in `tests/tools` install what the tests need.
 pub fn tools_directory() -> PathBuf {
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
-    repository.expect("this crate is tests/harness").join("target/tools")
+    repository().join("target/tools")
+}
+
+pub(crate) fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is tests/harness")
 }
 
 /// One of Kafka's tools, such as `kafka-topics`, ready for its arguments.
@@ -78,11 +81,21 @@ impl KafkaBuilder {
             let reserved = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
             (reserved[0].local_addr()?, reserved[1].local_addr()?)
         };
-        let mut properties = format!(
+        let properties = format!(
             "listeners=PLAINTEXT://{address},CONTROLLER://{controller}\n\
              controller.quorum.voters={}@{controller}\n",
             self.settings["node.id"]
         );
+        self.start_with(properties, address)
+    }
+
+    /// As [`Self::start`], for a node whose settings name its listeners and voters. It serves only
+    /// once most of those run too.
+    pub fn start_in_cluster(self, address: SocketAddr) -> Result<Kafka> {
+        self.start_with(String::new(), address)
+    }
+
+    fn start_with(self, mut properties: String, address: SocketAddr) -> Result<Kafka> {
         properties.extend(self.settings.iter().map(|(name, value)| format!("{name}={value}\n")));
         let directory = ScratchDirectory::new()?;
         let file = directory.path().join("server.properties");

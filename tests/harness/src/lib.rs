@@ -3,16 +3,27 @@
 mod batch;
 mod cgroup;
 mod client;
+mod cluster;
 mod codec;
 mod hotspool;
 mod kafka;
+mod layout;
+mod network;
+mod payments;
 mod process;
 pub mod requests;
+mod view;
+mod volume;
 
 pub use batch::{Batch, Record, put_varint, reseal};
 pub use cgroup::MemoryCgroup;
 pub use client::{Client, decode_response, encode_request, frame};
+pub use cluster::Cluster;
 pub use codec::Codec;
 pub use hotspool::{Hotspool, HotspoolBuilder};
 pub use kafka::{Kafka, KafkaBuilder, kafka_tool, tools_directory};
+pub use layout::{Layout, Role};
+pub use payments::{Library, Orders, Payments, Receipt};
 pub use process::{ScratchDirectory, output_of, wait_for};
+pub use view::{PartitionView, QuorumView};
+pub use volume::Volume;

@@ -89,7 +89,7 @@ pub fn init_producer_id() -> InitProducerIdRequest {
 }
 
 /// The error can be downcast to a `kafka_protocol::ResponseError`.
-fn check(error_code: i16) -> Result<()> {
+pub(crate) fn check(error_code: i16) -> Result<()> {
     error_code.err().map_or(Ok(()), |error| Err(error.into()))
 }
 
@@ -101,10 +101,16 @@ impl Client {
         partitions: i32,
         settings: &[(&str, &str)],
     ) -> Result<()> {
-        let reply = self.call(7, &create_topics([creatable(name, partitions, settings)]))?;
-        let topic = &reply.topics[0];
-        check(topic.error_code).with_context(|| format!("{name}: {:?}", topic.error_message))?;
-        self.await_leaders(name, topic.num_partitions)
+        let partitions = self.create(creatable(name, partitions, settings))?;
+        self.await_leaders(name, partitions)
+    }
+
+    /// Returns the number of partitions, and does not wait for their leaders.
+    pub fn create(&mut self, topic: CreatableTopic) -> Result<i32> {
+        let topic = self.call(7, &create_topics([topic]))?.topics.remove(0);
+        check(topic.error_code)
+            .with_context(|| format!("{}: {:?}", topic.name.0, topic.error_message))?;
+        Ok(topic.num_partitions)
     }
 
     /// Waits until the first `partitions` partitions of a topic answer requests.

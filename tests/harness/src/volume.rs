@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use harness::{ScratchDirectory, output_of};
 use nix::sched::{CloneFlags, unshare};
+
+use crate::{ScratchDirectory, output_of, wait_for};
 
 /// Mounted where only the calling thread and its children see it. When they have all ended,
 /// however that comes about, the kernel unmounts it and frees the loop device.
@@ -49,7 +50,6 @@ impl Volume {
         const WITHOUT_FLUSHING_THE_LOG: u32 = 2;
         let root = self.open_root()?;
         // SAFETY: the call only reads the one `u32`.
-        #[allow(unsafe_code)]
         let result =
             unsafe { nix::libc::ioctl(root.as_raw_fd(), SHUT_DOWN, &WITHOUT_FLUSHING_THE_LOG) };
         nix::errno::Errno::result(result)?;
@@ -59,7 +59,7 @@ impl Volume {
     /// Mounts it again, which replays the file system's log as a boot would.
     pub fn restore_power(&self) -> Result<()> {
         // The kernel closes a killed process's ring, and the files in it, a little later.
-        harness::wait_for("the volume to be free", || Ok(self.unmount().ok()))?;
+        wait_for("the volume to be free", || Ok(self.unmount().ok()))?;
         self.mount()
     }
 
@@ -112,7 +112,7 @@ fn a_power_cut_loses_what_was_not_flushed_and_keeps_what_was() -> Result<()> {
 fn the_guard_refuses_a_bare_mount_point() -> Result<()> {
     let volume = Volume::new("ext4", 64 << 20)?;
     volume.open_root()?;
-    harness::wait_for("the volume to be free", || Ok(volume.unmount().ok()))?;
+    wait_for("the volume to be free", || Ok(volume.unmount().ok()))?;
     assert!(volume.open_root().unwrap_err().to_string().contains("is not on the loop device"));
     Ok(())
 }

@@ -1,0 +1,78 @@
+//! What is served, and what is refused, while nodes are down.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use harness::Role::{Broker, Controller};
+
+use crate::load::{Load, TOPIC};
+use crate::tools::{assert_says, read, send};
+use crate::{THREE_COMBINED, started, topics};
+
+#[test]
+fn with_one_of_three_down_writes_go_on_and_with_two_none_is_acknowledged() -> Result<()> {
+    let mut cluster = started(THREE_COMBINED)?;
+    topics::create(&mut cluster, "probe", &[&[1, 2, 3]])?;
+    let mut load = Load::start(&mut cluster)?;
+    cluster.kill(&[3])?;
+    load.await_progress(&mut cluster)?;
+    send(&cluster, "-t probe", "on two")?;
+
+    cluster.kill(&[2])?;
+    let since = SystemTime::now();
+    // Longer than a session, after which a broker might wrongly carry on alone.
+    let refusal = send(&cluster, "-t probe -X message.timeout.ms=5000", "on one").unwrap_err();
+    assert_says(refusal, &["Delivery failed"]);
+    assert_eq!(read(&cluster, "probe")?, ["on two"]);
+    assert_eq!(load.acknowledged_since(since)?.count(), 0);
+
+    cluster.start(&[2, 3])?;
+    load.finish(&mut cluster)
+}
+
+#[test]
+fn with_separate_controllers_two_down_is_not_enough_replicas() -> Result<()> {
+    let mut cluster = started(&[Broker, Broker, Broker, Controller, Controller, Controller])?;
+    topics::create(&mut cluster, "probe", &[&[1, 2, 3]])?;
+    let mut load = Load::start(&mut cluster)?;
+    let controller = cluster.active_controller()?;
+    cluster.kill(&[1, controller])?;
+    load.await_progress(&mut cluster)?;
+
+    cluster.kill(&[2])?;
+    let since = SystemTime::now();
+    cluster.await_partitions(TOPIC, |partition| partition.isr == [3])?;
+    cluster.await_partitions("probe", |partition| partition.isr == [3])?;
+    let refusal = send(&cluster, "-t probe -X retries=0", "refused").unwrap_err();
+    assert_says(refusal, &["Broker: Not enough in-sync replicas"]);
+    assert_eq!(load.acknowledged_since(since)?.count(), 0);
+
+    cluster.start(&[1])?;
+    load.await_progress(&mut cluster)?;
+    send(&cluster, "-t probe", "accepted")?;
+    assert_eq!(read(&cluster, "probe")?, ["accepted"]);
+    cluster.start(&[2])?;
+    load.finish(&mut cluster)
+}
+
+#[test]
+fn partitions_serve_while_the_quorum_is_down() -> Result<()> {
+    let mut cluster = started(crate::THREE_AND_A_CONTROLLER)?;
+    topics::create(&mut cluster, "probe", &[&[1, 2, 3]])?;
+    let mut load = Load::start(&mut cluster)?;
+    cluster.kill(&[4])?;
+
+    // The wait for this refusal outlasts every broker's session.
+    let mut request =
+        harness::requests::create_topics([harness::requests::creatable("new", 1, &[])]);
+    request.timeout_ms = 5000;
+    assert_ne!(cluster.any_client()?.call(7, &request)?.topics[0].error_code, 0);
+    load.await_progress(&mut cluster)?;
+    send(&cluster, "-t probe", "from a new client")?;
+    assert_eq!(read(&cluster, "probe")?, ["from a new client"]);
+
+    cluster.start(&[4])?;
+    cluster.active_controller()?;
+    topics::create(&mut cluster, "later", &[&[1, 2, 3]])?;
+    load.finish(&mut cluster)
+}

@@ -1,0 +1,30 @@
+//! Clusters of Hotspool processes, under real clients and Kafka's own tools. These tests need root.
+
+mod availability;
+mod disks;
+mod elections;
+mod faults;
+mod ledger;
+mod load;
+mod membership;
+mod moves;
+mod racks;
+mod tools;
+mod topics;
+mod trying_out;
+mod voters;
+
+use anyhow::Result;
+use harness::Role::{Broker, Combined, Controller};
+use harness::{Cluster, Role};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_hotspool");
+const THREE_COMBINED: &[Role] = &[Combined; 3];
+/// Node 4 is the controller, so that the quorum outlasts any broker.
+const THREE_AND_A_CONTROLLER: &[Role] = &[Broker, Broker, Broker, Controller];
+
+fn started(roles: &[Role]) -> Result<Cluster> {
+    let mut cluster = Cluster::new(BINARY, roles)?;
+    cluster.start_all()?;
+    Ok(cluster)
+}
