@@ -1,12 +1,12 @@
-//! Either broker, confined and set up as the method demands.
+//! Either broker, alone or as a cluster of three, confined and set up as the method demands.
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use harness::{Client, Hotspool, Kafka, ScratchDirectory};
+use harness::{Client, Hotspool, Kafka, Layout, Role, ScratchDirectory, wait_for};
 
 use crate::cgroup::Cgroup;
 use crate::options::Options;
@@ -52,103 +52,196 @@ enum Process {
     Kafka(Kafka),
 }
 
-/// Killed on drop, and its data deleted.
+/// One process, or the three of a cluster. Killed on drop, and its data deleted.
 pub struct Broker<'a> {
     pub setup: Setup<'a>,
-    process: Process,
+    /// Node 1 comes first.
+    processes: Vec<Process>,
+    layout: Option<Layout>,
     data: ScratchDirectory,
 }
 
 impl<'a> Setup<'a> {
-    /// Starts a broker on an empty directory.
+    /// Starts on empty directories.
     pub fn start(self) -> Result<Broker<'a>> {
+        let nodes = self.cgroup.nodes;
+        let layout = (nodes > 1).then(|| Layout::on_loopback(&vec![Role::Combined; nodes]));
         let data = ScratchDirectory::new()?;
-        let broker = Broker { setup: self, process: self.spawn(data.path())?, data };
+        let directories = directories(&data, nodes);
+        let launcher = Launcher::of(self, layout.as_ref());
+        // No node of a cluster serves until the others have started.
+        let processes = std::thread::scope(|scope| {
+            let launcher = &launcher;
+            let starting = (1..).zip(&directories);
+            let starting = starting.map(|(id, data)| scope.spawn(move || launcher.spawn(id, data)));
+            let threads: Vec<_> = starting.collect();
+            threads.into_iter().map(|it| it.join().expect("it cannot panic")).collect::<Result<_>>()
+        })?;
+        let broker = Broker { setup: self, processes, layout, data };
+        if nodes > 1 {
+            for process in &broker.processes {
+                let mut client = Client::connect(process.address())?;
+                wait_for("every broker", || Ok((client.brokers()?.len() == nodes).then_some(())))?;
+            }
+        }
         broker.announce();
         Ok(broker)
     }
+}
 
-    fn spawn(self, data: &Path) -> Result<Process> {
+fn directories(data: &ScratchDirectory, nodes: usize) -> Vec<PathBuf> {
+    (1..=nodes).map(|id| data.path().join(id.to_string())).collect()
+}
+
+/// The part of a setup that threads can share.
+struct Launcher<'a> {
+    product: Product,
+    shards: usize,
+    options: &'a Options,
+    wrapper: Vec<String>,
+    node_memory_bytes: u64,
+    layout: Option<&'a Layout>,
+}
+
+impl<'a> Launcher<'a> {
+    fn of(
+        Setup { product, shards, options, cgroup }: Setup<'a>,
+        layout: Option<&'a Layout>,
+    ) -> Self {
+        let node_memory_bytes = cgroup.limit_bytes() / cgroup.nodes as u64;
+        Self { product, shards, options, wrapper: cgroup.launcher(), node_memory_bytes, layout }
+    }
+
+    fn spawn(&self, id: i32, data: &Path) -> Result<Process> {
+        let membership = self.layout.map(|layout| layout.settings(id)).unwrap_or_default();
         Ok(match self.product {
             Product::Hotspool => {
                 let builder = Hotspool::builder(&self.options.hotspool, data)
-                    .wrapper(self.cgroup.launcher())
+                    .wrapper(&self.wrapper)
                     .unset("hotspool.memory.bytes")
                     .set("hotspool.shards", self.shards);
-                let overrides = self.options.overrides.iter();
-                let builder = overrides.fold(builder, |builder, (key, to)| builder.set(key, to));
-                Process::Hotspool(builder.start()?)
+                // Its default is half of the whole cgroup, which it would take for its own.
+                let budget = self.layout.map(|_| self.node_memory_bytes / 2);
+                let budget =
+                    budget.map(|bytes| ("hotspool.memory.bytes".into(), bytes.to_string()));
+                let settings =
+                    membership.into_iter().chain(budget).chain(self.options.overrides.clone());
+                let builder = settings.fold(builder, |builder, (key, to)| builder.set(&key, to));
+                Process::Hotspool(match self.layout {
+                    None => builder.start()?,
+                    Some(layout) => {
+                        let mut node = builder.launch(layout.address(id))?;
+                        node.await_listening().map(|()| node)?
+                    }
+                })
             }
             Product::Kafka => {
                 let builder = Kafka::builder(data)
-                    .wrapper(self.cgroup.launcher())
+                    .wrapper(&self.wrapper)
                     .java_home(self.options.java_home()?)
                     .heap_flags(KAFKA_HEAP_FLAGS)
                     .jvm_flags(KAFKA_JVM_FLAGS);
-                let settings = KAFKA_SETTINGS.iter();
-                let builder = settings.fold(builder, |builder, (key, to)| builder.set(key, to));
-                Process::Kafka(builder.start()?)
+                let settings =
+                    KAFKA_SETTINGS.iter().map(|(key, to)| (key.to_string(), to.to_string()));
+                let settings = settings.chain(membership);
+                let builder = settings.fold(builder, |builder, (key, to)| builder.set(&key, to));
+                Process::Kafka(match self.layout {
+                    None => builder.start()?,
+                    Some(layout) => builder.start_in_cluster(layout.address(id))?,
+                })
             }
         })
     }
 }
 
-impl Broker<'_> {
-    pub fn pid(&self) -> u32 {
-        match &self.process {
-            Process::Hotspool(hotspool) => hotspool.pid(),
-            Process::Kafka(kafka) => kafka.pid(),
+impl Process {
+    fn pid(&self) -> u32 {
+        match self {
+            Self::Hotspool(hotspool) => hotspool.pid(),
+            Self::Kafka(kafka) => kafka.pid(),
         }
     }
 
-    pub fn address(&self) -> SocketAddr {
-        match &self.process {
-            Process::Hotspool(hotspool) => hotspool.address(),
-            Process::Kafka(kafka) => kafka.address(),
+    fn address(&self) -> SocketAddr {
+        match self {
+            Self::Hotspool(hotspool) => hotspool.address(),
+            Self::Kafka(kafka) => kafka.address(),
         }
+    }
+}
+
+impl Broker<'_> {
+    /// Node 1's.
+    pub fn pid(&self) -> u32 {
+        self.processes[0].pid()
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.processes.iter().map(Process::pid).collect()
+    }
+
+    /// Node 1's.
+    pub fn address(&self) -> SocketAddr {
+        self.address_of(1)
+    }
+
+    pub fn address_of(&self, id: i32) -> SocketAddr {
+        self.processes[id as usize - 1].address()
     }
 
     pub fn client(&self) -> Result<Client> {
         Client::connect(self.address())
     }
 
-    pub fn data_directory(&self) -> &Path {
-        self.data.path()
+    pub fn data_directories(&self) -> Vec<PathBuf> {
+        directories(&self.data, self.processes.len())
     }
 
     /// Runs `work`, and prints the broker's log if it fails.
     pub fn attend<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         work(self).inspect_err(|_| {
-            let log = match &self.process {
-                Process::Hotspool(hotspool) => hotspool.stderr(),
-                Process::Kafka(kafka) => kafka.log(),
-            };
-            eprintln!("{}'s log:\n{log}", self.setup.product);
+            for process in &self.processes {
+                let log = match process {
+                    Process::Hotspool(hotspool) => hotspool.stderr(),
+                    Process::Kafka(kafka) => kafka.log(),
+                };
+                eprintln!("{}'s log:\n{log}", self.setup.product);
+            }
         })
     }
 
     /// Makes the broker forget the records in its own memory. Kafka keeps none there, and a
     /// restart would cost it its compiled code.
     pub fn empty_own_cache(&mut self) -> Result<()> {
-        if let Process::Hotspool(hotspool) = &mut self.process {
+        if let Process::Hotspool(hotspool) = &mut self.processes[0] {
             hotspool.restart()?;
             self.announce();
         }
         Ok(())
     }
 
-    /// `kill -9`, and a new process on the same data.
-    pub fn crash_and_restart(&mut self) -> Result<()> {
-        match &mut self.process {
-            Process::Hotspool(hotspool) => hotspool.kill()?,
-            Process::Kafka(kafka) => kafka.kill()?,
+    /// `kill -9`.
+    pub fn kill(&mut self, id: i32) -> Result<()> {
+        match &mut self.processes[id as usize - 1] {
+            Process::Hotspool(hotspool) => hotspool.kill(),
+            Process::Kafka(kafka) => kafka.kill(),
         }
-        self.process = self.setup.spawn(self.data.path())?;
+    }
+
+    /// `kill -9` if the node still runs, and a new process on the same data.
+    pub fn crash_and_restart(&mut self, id: i32) -> Result<()> {
+        self.kill(id)?;
+        let index = id as usize - 1;
+        let launcher = Launcher::of(self.setup, self.layout.as_ref());
+        self.processes[index] = launcher.spawn(id, &self.data_directories()[index])?;
         self.announce();
         Ok(())
     }
 
     fn announce(&self) {
-        eprintln!("{} is process {}, on {}", self.setup.product, self.pid(), self.address());
+        for process in &self.processes {
+            let (pid, address) = (process.pid(), process.address());
+            eprintln!("{} is process {pid}, on {address}", self.setup.product);
+        }
     }
 }

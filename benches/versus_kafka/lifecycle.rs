@@ -50,7 +50,7 @@ pub fn crash(broker: &mut Broker) -> Result<Vec<Fact>> {
     let mut generator = topic.generator(broker, KEYED)?;
     generator.run(Bound::bytes(small))?;
 
-    broker.crash_and_restart()?;
+    broker.crash_and_restart(1)?;
     let recovered = topic.end_offsets(broker)?;
     let seconds = meter::age_seconds(broker.pid())?;
     ensure!(recovered == generator.end_offsets(), "the end offsets changed in the crash");

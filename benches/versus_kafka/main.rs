@@ -2,6 +2,7 @@
 
 mod broker;
 mod cgroup;
+mod failover;
 mod lifecycle;
 mod load;
 mod meter;
@@ -11,6 +12,7 @@ mod report;
 mod rows;
 mod sample;
 mod speed;
+mod steady;
 mod topic;
 
 use std::process::Command;
@@ -32,26 +34,33 @@ const INSTALL_KAFKA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/in
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    if options.brokers.contains(&Product::Kafka) || options.rows().contains(&Row::PerfTest) {
+    let uses_java_client = |row: &Row| matches!(row, Row::PerfTest | Row::Failover);
+    if options.brokers.contains(&Product::Kafka) || options.rows().iter().any(uses_java_client) {
         harness::output_of(&mut Command::new(INSTALL_KAFKA))?;
     }
     let mut core = CpuSet::new();
     core.set(GENERATOR_CORE)?;
     sched_setaffinity(Pid::this(), &core).context("the benchmark needs cores 0 and 1")?;
 
-    let cgroup = Cgroup::create()?;
     let mut report = Report::default();
-    let outcome = options.brokers.iter().try_for_each(|&product| {
-        measure(Setup { product, shards: 1, options: &options, cgroup: &cgroup }, &mut report)
+    let rows = options.rows();
+    let outcome = rows.chunk_by(|one, next| one.nodes() == next.nodes()).try_for_each(|rows| {
+        let cgroup = Cgroup::create(rows[0].nodes())?;
+        options.brokers.iter().try_for_each(|&product| {
+            measure(
+                Setup { product, shards: 1, options: &options, cgroup: &cgroup },
+                rows,
+                &mut report,
+            )
+        })
     });
     // What was measured before a failure is still worth having.
     print!("{report}");
     outcome
 }
 
-fn measure(setup: Setup, report: &mut Report) -> Result<()> {
-    let (lifecycle, speed): (Vec<_>, Vec<_>) =
-        setup.options.rows().into_iter().partition(|row| row.is_lifecycle());
+fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
+    let (lifecycle, speed): (Vec<Row>, Vec<Row>) = rows.iter().partition(|row| row.is_lifecycle());
     let (two_shards, one_shard): (Vec<_>, Vec<_>) =
         speed.into_iter().partition(|row| row.on_one_shard().is_some());
     measure_speed(setup, &one_shard, report)?;
@@ -62,6 +71,8 @@ fn measure(setup: Setup, report: &mut Report) -> Result<()> {
         let facts = match row {
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
+            Row::Failover => setup.start()?.attend(failover::measure),
+            Row::Steady => setup.start()?.attend(steady::measure),
             _ => lifecycle::start(setup),
         };
         report.add_facts(setup.product, row, facts.with_context(|| failure(setup, row))?);

@@ -26,15 +26,15 @@ pub struct Cost {
 
 /// Runs `load` in a window that begins and ends after a `sync`. The generator is this process,
 /// and any child that `load` waits for.
-pub fn measure<T>(broker_pid: u32, load: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
+pub fn measure<T>(broker_pids: &[u32], load: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
     sync();
-    let before = Reading::take(broker_pid)?;
+    let before = Reading::take(broker_pids)?;
     let generator_before = generator_seconds()?;
     let outcome = load()?;
     // What this process spends inside `sync` is work on the broker's files.
     let generator_seconds = generator_seconds()? - generator_before;
     sync();
-    let after = Reading::take(broker_pid)?;
+    let after = Reading::take(broker_pids)?;
 
     let window_seconds = (after.at - before.at).as_secs_f64();
     let capacity_seconds = window_seconds * after.cores as f64;
@@ -47,7 +47,7 @@ pub fn measure<T>(broker_pid: u32, load: impl FnOnce() -> Result<T>) -> Result<(
         generator_seconds,
         disk_written_bytes: after.disk_written_bytes - before.disk_written_bytes,
         disk_read_bytes: after.disk_read_bytes - before.disk_read_bytes,
-        resident_bytes: resident_bytes(broker_pid)?,
+        resident_bytes: total(broker_pids, resident_bytes)?,
     };
     Ok((outcome, cost))
 }
@@ -64,7 +64,7 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(broker_pid: u32) -> Result<Self> {
+    fn take(broker_pids: &[u32]) -> Result<Self> {
         const IDLE_IOWAIT_STEAL: [usize; 3] = [4, 5, 8];
         let machine = fs::read_to_string("/proc/stat")?;
         let at = Instant::now();
@@ -73,11 +73,15 @@ impl Reading {
             at,
             cores: machine.lines().filter(|line| line.starts_with("cpu")).count() - 1,
             unused_seconds: sum_of_ticks_in_seconds(&machine, &IDLE_IOWAIT_STEAL)?,
-            broker_seconds: process_seconds(broker_pid)?,
+            broker_seconds: total(broker_pids, process_seconds)?,
             disk_written_bytes: kibibytes_in_bytes(&paging, "pgpgout ")?,
             disk_read_bytes: kibibytes_in_bytes(&paging, "pgpgin ")?,
         })
     }
+}
+
+pub fn total<T: std::iter::Sum>(pids: &[u32], of: fn(u32) -> Result<T>) -> Result<T> {
+    pids.iter().copied().map(of).sum()
 }
 
 pub fn resident_bytes(pid: u32) -> Result<u64> {

@@ -44,9 +44,13 @@ pub struct Options {
     #[arg(default_value_if("quick", Equals("true".into()), "1"))]
     pub warm_up: Duration,
 
-    /// The load that Kafka gets before its first row
+    /// The load that Kafka gets before its first row; three brokers get four times as much
     #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
     pub jvm_warm_up: Duration,
+
+    /// How long the load of the steady row lasts
+    #[arg(long, default_value = "600", value_name = "SECONDS", value_parser = seconds)]
+    pub steady: Duration,
 
     /// Multiplies every amount of data, and the number of idle partitions
     #[arg(long, default_value = "1")]

@@ -24,7 +24,7 @@ pub fn run(broker: &Broker) -> Result<Sample> {
         .args(["--num-records", &records.to_string(), "--record-size", &RECORD_BYTES.to_string()])
         .args(["--throughput", "-1"]);
     broker.setup.cgroup.fill_page_cache()?;
-    let (output, cost) = meter::measure(broker.pid(), || output_of(&mut command))?;
+    let (output, cost) = meter::measure(&broker.pids(), || output_of(&mut command))?;
     let stored: i64 = topic.end_offsets(broker)?.iter().sum();
     ensure!(stored as u64 == records, "{stored} of {records} records were stored:\n{output}");
     topic.delete(broker)?;

@@ -24,6 +24,9 @@ pub enum Row {
     Start,
     Crash,
     Idle,
+    Replicated,
+    Failover,
+    Steady,
 }
 
 pub const BULK: Shape = Shape {
@@ -85,6 +88,7 @@ impl Row {
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
             Self::Latency => LATENCY,
+            Self::Replicated | Self::Failover | Self::Steady => Shape { partitions: 99, ..DEFAULT },
         }
     }
 
@@ -99,7 +103,12 @@ impl Row {
 
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
-        matches!(self, Self::Start | Self::Crash | Self::Idle)
+        matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
+    }
+
+    /// How many brokers it runs on.
+    pub fn nodes(self) -> usize {
+        if matches!(self, Self::Replicated | Self::Failover | Self::Steady) { 3 } else { 1 }
     }
 }
 

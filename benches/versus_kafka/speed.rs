@@ -12,10 +12,12 @@ use crate::topic::Topic;
 use crate::{meter, perf_test, report};
 
 /// The most that one topic is given, lead-in aside.
-const RUN_BYTES: u64 = 6_000_000_000;
+pub const RUN_BYTES: u64 = 6_000_000_000;
 const CATCH_UP_BYTES: u64 = 4_000_000_000;
 /// Unmeasured load on a new topic, which pays for its files and producer states.
 const LEAD_IN: Duration = Duration::from_millis(500);
+/// Three JVMs take turns on the core, and each has the code of a follower to compile too.
+const CLUSTER_WARM_UP_FACTOR: u32 = 4;
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
 /// A figure is flat when two slices in a row beat the best before them by less than this share,
 /// and the JVM's compilers took less than this share of the last one.
@@ -30,7 +32,8 @@ pub struct Measured {
 /// Shows a JVM the load of every row before any is measured, so that no row pays for the
 /// recompilation that a new kind of request causes.
 pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
-    let share = broker.setup.options.jvm_warm_up / rows.len() as u32;
+    let factor = if broker.setup.cgroup.nodes > 1 { CLUSTER_WARM_UP_FACTOR } else { 1 };
+    let share = broker.setup.options.jvm_warm_up * factor / rows.len() as u32;
     for row in rows {
         eprintln!("Warming up on {row}");
         let mut trial = Trial::begin(broker, row.shape())?;
@@ -80,9 +83,9 @@ fn warm_up(broker: &Broker, row: Row, mut slice: impl FnMut() -> Result<Sample>)
     let mut figures = Vec::new();
     let mut loaded_seconds = 0.0;
     while loaded_seconds < broker.setup.options.warm_up.as_secs_f64() {
-        let compiled_before = meter::compiler_seconds(broker.pid())?;
+        let compiled_before = meter::total(&broker.pids(), meter::compiler_seconds)?;
         let sample = slice()?;
-        let compiled = meter::compiler_seconds(broker.pid())? - compiled_before;
+        let compiled = meter::total(&broker.pids(), meter::compiler_seconds)? - compiled_before;
         let compiling = compiled / sample.load_seconds;
         report::progress(broker.setup.product, row, "warm-up", &sample);
         loaded_seconds += sample.load_seconds;
@@ -110,7 +113,7 @@ fn catch_up(broker: &Broker, topic: &Topic) -> Result<Sample> {
     topic.evict(broker)?;
     broker.setup.cgroup.fill_page_cache()?;
     let mut generator = topic.generator(broker, Shape { producers: 0, consumers: 1, ..BULK })?;
-    let (tally, cost) = meter::measure(broker.pid(), || generator.run(Bound::bytes(0)))?;
+    let (tally, cost) = meter::measure(&broker.pids(), || generator.run(Bound::bytes(0)))?;
     ensure!(
         cost.disk_read_bytes >= tally.delivered_bytes / 100 * 95,
         "some of the data was cached: {} bytes were delivered, but only {} read from disk",
@@ -145,7 +148,7 @@ impl Trial {
             *self = Self::begin(broker, self.shape)?;
         }
         let bound = Bound { duration, bytes: self.room_bytes };
-        let (tally, cost) = meter::measure(broker.pid(), || self.generator.run(bound))?;
+        let (tally, cost) = meter::measure(&broker.pids(), || self.generator.run(bound))?;
         self.room_bytes = self.room_bytes.saturating_sub(tally.produced_bytes);
         Ok(Sample::new(Work::from(&tally), &cost))
     }

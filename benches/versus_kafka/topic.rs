@@ -4,33 +4,34 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use harness::requests::{list_offsets, topic_name};
-use harness::wait_for;
-use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{DeleteTopicsRequest, MetadataRequest};
+use harness::requests::{creatable, list_offsets, topic_name};
+use harness::{Client, PartitionView, wait_for};
+use kafka_protocol::messages::DeleteTopicsRequest;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use uuid::Uuid;
 
 use crate::broker::Broker;
-use crate::load::{Generator, Shape};
+use crate::load::{Generator, Leaders, Shape};
 
 const LATEST: i64 = -1;
 
 pub struct Topic {
     pub name: String,
     id: Uuid,
-    partitions: i32,
 }
 
 impl Topic {
     pub fn create(broker: &Broker, partitions: usize) -> Result<Self> {
         let name = format!("load-{:08x}", fastrand::u32(..));
         let partitions = partitions as i32;
+        let replicas = broker.setup.cgroup.nodes as i16;
+        let settings: &[_] = if replicas > 1 { &[("min.insync.replicas", "2")] } else { &[] };
         let mut client = broker.client()?;
-        client.create_topic(&name, partitions, &[])?;
-        let wanted = MetadataRequestTopic::default().with_name(Some(topic_name(&name)));
-        let reply = client.call(12, &MetadataRequest::default().with_topics(Some(vec![wanted])))?;
-        Ok(Self { name, id: reply.topics[0].topic_id, partitions })
+        client.create(creatable(&name, partitions, settings).with_replication_factor(replicas))?;
+        let mut topic = Self { name, id: Uuid::nil() };
+        topic.end_offsets(broker)?;
+        topic.id = client.topic_id(&topic.name)?;
+        Ok(topic)
     }
 
     /// Connects new producers and consumers.
@@ -38,15 +39,39 @@ impl Topic {
         let mut client = broker.client()?;
         let ids: Vec<_> =
             (0..shape.producers).map(|_| client.producer_id()).collect::<Result<_>>()?;
-        Generator::connect(broker.address(), self.id, shape, &ids, self.end_offsets(broker)?)
+        Generator::connect(&self.leaders(broker)?, self.id, shape, &ids, self.end_offsets(broker)?)
+    }
+
+    /// Waits until every replica is in sync.
+    pub fn in_sync(&self, broker: &Broker) -> Result<Vec<PartitionView>> {
+        let mut client = broker.client()?;
+        wait_for("every replica to be in sync", || {
+            Ok(client
+                .partitions(&self.name)?
+                .filter(|all| all.iter().all(PartitionView::is_in_sync)))
+        })
+    }
+
+    fn leaders(&self, broker: &Broker) -> Result<Leaders> {
+        let mut leaders = Leaders::new();
+        for (index, partition) in self.in_sync(broker)?.iter().enumerate() {
+            let leader = partition.leader.expect("it is in sync");
+            leaders.entry(broker.address_of(leader)).or_default().push(index);
+        }
+        Ok(leaders)
     }
 
     /// Waits until every partition answers.
     pub fn end_offsets(&self, broker: &Broker) -> Result<Vec<i64>> {
-        let request = list_offsets(&self.name, (0..self.partitions).map(|index| (index, LATEST)));
-        let mut client = broker.client()?;
         wait_for("the partitions' end offsets", || {
-            let mut found = client.call(7, &request)?.topics.remove(0).partitions;
+            let mut found = Vec::new();
+            for (address, partitions) in self.leaders(broker)? {
+                let request =
+                    list_offsets(&self.name, partitions.iter().map(|&at| (at as i32, LATEST)));
+                found.extend(
+                    Client::connect(address)?.call(7, &request)?.topics.remove(0).partitions,
+                );
+            }
             found.sort_by_key(|partition| partition.partition_index);
             Ok(found.iter().map(|end| (end.error_code == 0).then_some(end.offset)).collect())
         })
@@ -87,10 +112,12 @@ impl Topic {
     /// The partitions' folders, also those that were renamed for deletion.
     fn folders(&self, broker: &Broker) -> Result<Vec<PathBuf>> {
         let mut folders = Vec::new();
-        for entry in fs::read_dir(broker.data_directory())? {
-            let entry = entry?;
-            if entry.file_name().to_string_lossy().starts_with(&self.name) {
-                folders.push(entry.path());
+        for directory in broker.data_directories() {
+            for entry in fs::read_dir(directory)? {
+                let entry = entry?;
+                if entry.file_name().to_string_lossy().starts_with(&self.name) {
+                    folders.push(entry.path());
+                }
             }
         }
         Ok(folders)

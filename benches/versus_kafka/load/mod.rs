@@ -6,6 +6,7 @@ mod consumer;
 mod producer;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant, SystemTime};
@@ -27,6 +28,9 @@ use self::producer::Producer;
 /// A broker that acknowledges and delivers nothing for this long has failed the run.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 const LONGEST_SLEEP_MS: u16 = 1000;
+
+/// The partitions that each broker leads.
+pub type Leaders = BTreeMap<SocketAddr, Vec<usize>>;
 
 /// Who sends and reads what.
 #[derive(Clone, Copy)]
@@ -126,9 +130,10 @@ impl Stretch {
 }
 
 impl Generator {
-    /// `end_offsets` says what the topic holds already.
+    /// `end_offsets` says what the topic holds already. A producer has a connection to each
+    /// leader. Consumers and fixed rates are for a single broker.
     pub fn connect(
-        address: SocketAddr,
+        leaders: &Leaders,
         topic_id: Uuid,
         shape: Shape,
         producer_ids: &[i64],
@@ -136,7 +141,7 @@ impl Generator {
     ) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let mut connections = 0;
-        let mut connect = || {
+        let mut connect = |address| {
             let connection = Connection::open(address)?;
             let flags = EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT | EpollFlags::EPOLLET;
             epoll.add(&connection, EpollEvent::new(flags, connections))?;
@@ -145,12 +150,24 @@ impl Generator {
         };
         let mut random = fastrand::Rng::with_seed(1);
         let templates = batches::templates(&shape, &mut random);
-        let producers = (producer_ids.iter())
-            .map(|&id| Ok(Producer::new(connect()?, id, topic_id, shape, &templates, &mut random)))
-            .collect::<Result<_>>()?;
-        let consumers = (0..shape.consumers)
-            .map(|_| Consumer::new(connect()?, topic_id, shape.partitions))
-            .collect::<Result<_>>()?;
+        let (mut producers, mut consumers) = (Vec::new(), Vec::new());
+        for (&address, led) in leaders {
+            for &id in producer_ids {
+                let connection = connect(address)?;
+                producers.push(Producer::new(
+                    connection,
+                    id,
+                    topic_id,
+                    led,
+                    shape,
+                    &templates,
+                    &mut random,
+                ));
+            }
+        }
+        for &address in leaders.keys().cycle().take(shape.consumers) {
+            consumers.push(Consumer::new(connect(address)?, topic_id, shape.partitions)?);
+        }
         let backlog_records = end_offsets.iter().sum::<i64>() as u64;
         Ok(Self { shape, epoll, producers, consumers, end_offsets, backlog_records })
     }

@@ -1,4 +1,4 @@
-//! An idempotent producer. Its frames are built once; sending one patches only headers.
+//! An idempotent producer, as one broker sees it. Its frames are built once; sending one patches only headers.
 
 use std::io::IoSlice;
 use std::rc::Rc;
@@ -85,6 +85,7 @@ impl Producer {
         connection: Connection,
         id: i64,
         topic_id: Uuid,
+        partitions: &[usize],
         shape: Shape,
         templates: &[Rc<Template>],
         random: &mut fastrand::Rng,
@@ -94,7 +95,7 @@ impl Producer {
             .map(|_| (0..shape.batches_per_request).map(|_| pick()).collect())
             .map(|templates| Request::build(topic_id, templates))
             .collect();
-        let mut partitions: Vec<usize> = (0..shape.partitions).collect();
+        let mut partitions = partitions.to_vec();
         random.shuffle(&mut partitions);
         Self {
             connection,
