@@ -30,6 +30,9 @@ pub mod network;
 // The replicated log of metadata; the only user of the Raft library.
 pub mod raft;
 
+// The nodes that share that log: forming a cluster, links, voters and calls to the leader.
+pub mod quorum;
+
 // A partition's leader and followers, its ISR, and the fetchers.
 pub mod replication;
 

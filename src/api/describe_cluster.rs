@@ -8,7 +8,7 @@ use super::cluster_view::ClusterView;
 use super::{Context, authorized_operations};
 
 const BROKER_ENDPOINTS: i8 = 1;
-const CONTROLLER_ENDPOINTS: i8 = 2;
+pub const CONTROLLER_ENDPOINTS: i8 = 2;
 
 pub async fn handle(
     context: &Context,
@@ -16,13 +16,7 @@ pub async fn handle(
     _version: i16,
 ) -> DescribeClusterResponse {
     if request.endpoint_type != BROKER_ENDPOINTS {
-        let error = match request.endpoint_type {
-            CONTROLLER_ENDPOINTS => ResponseError::MismatchedEndpointType,
-            _ => ResponseError::UnsupportedEndpointType,
-        };
-        return DescribeClusterResponse::default()
-            .with_error_code(error.code())
-            .with_error_message(Some("A broker's listener describes only brokers.".into()));
+        return wrong_endpoints(&request, "A broker's listener describes only brokers.");
     }
     let view = ClusterView::of(context);
     let brokers =
@@ -41,4 +35,17 @@ pub async fn handle(
         .with_cluster_id(view.image.cluster_id().to_owned().into())
         .with_controller_id(view.controller_id())
         .with_brokers(brokers.collect())
+}
+
+pub fn wrong_endpoints(
+    request: &DescribeClusterRequest,
+    message: &'static str,
+) -> DescribeClusterResponse {
+    let error = match request.endpoint_type {
+        BROKER_ENDPOINTS | CONTROLLER_ENDPOINTS => ResponseError::MismatchedEndpointType,
+        _ => ResponseError::UnsupportedEndpointType,
+    };
+    DescribeClusterResponse::default()
+        .with_error_code(error.code())
+        .with_error_message(Some(message.into()))
 }

@@ -6,6 +6,7 @@ mod api_versions;
 mod authorized_operations;
 mod cluster_view;
 mod config_resources;
+mod controller_listener;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
@@ -13,6 +14,7 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod error_fields;
@@ -28,6 +30,7 @@ mod metadata;
 mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
+mod raft_voters;
 mod unregister_broker;
 
 use std::rc::Rc;
@@ -35,6 +38,7 @@ use std::rc::Rc;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
+pub use self::controller_listener::ControllerContext;
 pub use self::fetch::Sessions;
 use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
@@ -87,6 +91,9 @@ impl Service for Context {
                 self.run(request, list_partition_reassignments::handle).await
             }
             ApiKey::UnregisterBroker => self.run(request, unregister_broker::handle).await,
+            ApiKey::DescribeQuorum => self.run(request, describe_quorum::handle).await,
+            ApiKey::AddRaftVoter => self.run(request, raft_voters::add).await,
+            ApiKey::RemoveRaftVoter => self.run(request, raft_voters::remove).await,
             ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,

@@ -1,133 +1,202 @@
-//! Runs operations one at a time and commits what they decide.
+//! Runs the active controller for as long as this node leads the quorum.
+//!
+//! A decision does not wait for the one before it to be committed. It is made on the image that the
+//! leader's whole log gives, and its answer is held back until that much is committed.
 
-use std::path::PathBuf;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
+use futures::channel::{mpsc, oneshot};
+use futures::future::pending;
 use kafka_protocol::ResponseError;
 
-use super::{Active, Draft, Inbox};
+use super::submission::{decode, encode};
+use super::{Active, Command, Draft, Inbox, relay};
 use crate::config::BrokerConfig;
-use crate::metadata::{Image, Record, decode_records, encode_records};
+use crate::metadata::{Broker, Image, Record, encode_records};
 use crate::protocol::ApiError;
-use crate::raft::{Growth, Raft, Refusal, TICK};
-use crate::runtime;
+use crate::quorum::{Delivery, Quorum, Reply};
+use crate::raft::{Growth, Position, Refusal};
+use crate::runtime::{self, Socket, first};
+use crate::types::{BrokerEpoch, NodeId};
 
-pub struct Controller {
-    raft: Raft,
-    image: Arc<Image>,
+/// How often sessions are checked, and brokers without a link are probed.
+const TICK: Duration = Duration::from_millis(100);
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Serves this node's shards and, whenever it leads, the whole cluster.
+pub async fn run<T>(
+    quorum: Rc<Quorum>,
     config: Arc<BrokerConfig>,
+    mut deliveries: mpsc::UnboundedReceiver<Delivery>,
+    inbox: Inbox,
+) -> T {
+    let leading = async {
+        loop {
+            let elected = quorum.raft.until(|node| node.active_term());
+            let term = first(elected, turn_away(&mut deliveries)).await;
+            let deposed =
+                quorum.raft.until(|node| (node.active_term() != Some(term)).then_some(()));
+            first(deposed, Driver::new(quorum.clone(), config.clone(), term).run(&mut deliveries))
+                .await;
+        }
+    };
+    first(leading, relay::run(quorum.clone(), inbox)).await
 }
 
-impl Controller {
-    /// Replays the metadata log in `directory`, or begins one there.
-    pub async fn open(
-        directory: PathBuf,
-        config: Arc<BrokerConfig>,
-        cluster_id: String,
-        raft_id: u64,
-    ) -> Result<Self> {
-        let (raft, snapshot) = Raft::open(directory.clone(), raft_id).await?;
-        let mut controller = Self { raft, image: Arc::default(), config };
-        let context = || format!("cannot replay the metadata log in {directory:?}");
-        controller.replay(&snapshot).with_context(context)?;
-        controller.advance().await.with_context(context)?;
-        if controller.image.cluster_id().is_empty() {
-            controller.commit(vec![Record::Cluster { id: cluster_id.clone() }], 0).await??;
-        }
-        let found = controller.image.cluster_id();
-        ensure!(
-            found == cluster_id,
-            "the metadata log in {directory:?} belongs to the cluster {found:?}, not to {cluster_id:?}"
-        );
-        // This start's election has used some of the room that the next one needs.
-        let snapshot = || encode_records(controller.image.snapshot());
-        controller.raft.make_room(0, Growth::AddsNothing, snapshot).await??;
-        Ok(controller)
+/// A command that is dropped undecided is sent again, to whoever leads then.
+async fn turn_away<T>(deliveries: &mut mpsc::UnboundedReceiver<Delivery>) -> T {
+    while deliveries.next().await.is_some() {}
+    pending().await
+}
+
+struct Driver {
+    quorum: Rc<Quorum>,
+    config: Arc<BrokerConfig>,
+    term: u64,
+    active: Active,
+    /// With every entry that has been proposed.
+    head: Image,
+    probes: Rc<RefCell<Probes>>,
+}
+
+#[derive(Default)]
+struct Probes {
+    under_way: BTreeSet<NodeId>,
+    refused: Vec<(NodeId, BrokerEpoch)>,
+}
+
+impl Driver {
+    fn new(quorum: Rc<Quorum>, config: Arc<BrokerConfig>, term: u64) -> Self {
+        let head = Image::clone(quorum.raft.node().state());
+        let active = Active::new(&head, runtime::now());
+        Self { quorum, config, term, active, head, probes: Rc::default() }
     }
 
-    pub fn image(&self) -> Arc<Image> {
-        self.image.clone()
-    }
-
-    /// Serves until every handle is gone. An error means that the log can no longer be written.
-    pub async fn run(mut self, mut inbox: Inbox, publish: impl AsyncFn(Arc<Image>)) -> Result<()> {
-        let mut active = Active::new(&self.image, runtime::now());
-        let mut next_tick = runtime::now() + TICK;
+    async fn run(mut self, deliveries: &mut mpsc::UnboundedReceiver<Delivery>) {
         loop {
-            let image = Image::clone(&self.image);
-            let mut draft = Draft::new(image, self.config.clone(), runtime::random_u64());
-            let mut reply = None;
-            if runtime::now() >= next_tick {
-                next_tick = runtime::now() + TICK;
-                self.raft.tick();
-                if self.advance().await? {
-                    publish(self.image()).await;
-                    continue;
-                }
-                active.tick(&mut draft, runtime::now());
-            } else if let Some(message) = runtime::timeout_at(next_tick, inbox.0.next()).await {
-                let Some((command, sender)) = message else { return Ok(()) };
-                reply = Some((sender, active.decide(&mut draft, command, runtime::now())));
-            }
-            let failover_bytes = draft.image().failover_bytes();
-            let records = draft.into_records();
-            let mut outcome = Ok(());
-            if !records.is_empty() {
-                outcome = self.commit(records, failover_bytes).await?;
-                match outcome {
-                    Ok(()) => publish(self.image()).await,
-                    Err(refusal) => tracing::warn!("A change of metadata was refused. {refusal}"),
-                }
-            }
-            if let Some((sender, answer)) = reply {
-                // A change stands even if whoever asked for it has gone.
-                drop(sender.send(outcome.map(|()| answer).map_err(api_error)));
+            self.tick().await;
+            let next_tick = runtime::now() + TICK;
+            while runtime::now() < next_tick
+                && let Some(Some((command, caller))) =
+                    runtime::timeout_at(next_tick, deliveries.next()).await
+            {
+                self.decide(&command, caller).await;
+                // Heartbeats of the quorum share this thread.
+                runtime::yield_now().await;
             }
         }
     }
 
-    async fn commit(
-        &mut self,
-        records: Vec<Record>,
-        failover_bytes: usize,
-    ) -> Result<Result<(), Refusal>> {
+    fn draft(&mut self) -> Draft {
+        let node = self.quorum.raft.node();
+        if node.applied() == node.last() {
+            // The two are equal, and this way they share their memory.
+            self.head = Image::clone(node.state());
+        }
+        Draft::new(self.head.clone(), self.config.clone(), runtime::random_u64())
+    }
+
+    async fn tick(&mut self) {
+        let mut draft = self.draft();
+        let linked = self.quorum.linked_nodes();
+        let refused = std::mem::take(&mut self.probes.borrow_mut().refused);
+        for (id, epoch) in refused {
+            if !linked.contains(&id) && draft.image().broker(id).is_some_and(|it| it.epoch == epoch)
+            {
+                self.active.note_unreachable(&mut draft, id);
+            }
+        }
+        self.active.tick(&mut draft, runtime::now());
+        // What is refused now is decided again at the next tick.
+        drop(self.propose(draft).await);
+        let unlinked = self.head.brokers().filter(|it| !it.fenced && !linked.contains(&it.id));
+        unlinked.for_each(|broker| self.probe(broker));
+    }
+
+    /// A broker without a link whose port refuses connections is dead, not merely slow or cut off.
+    fn probe(&self, broker: &Broker) {
+        let endpoint = broker.endpoint(&self.config.inter_broker_listener);
+        let Some(endpoint) = endpoint.or(broker.endpoints.first()).cloned() else { return };
+        let (id, epoch, probes) = (broker.id, broker.epoch, self.probes.clone());
+        if !probes.borrow_mut().under_way.insert(id) {
+            return;
+        }
+        runtime::spawn(async move {
+            let connecting = async {
+                Socket::connect(runtime::resolve(&endpoint.host, endpoint.port).await?).await
+            };
+            let outcome = runtime::timeout(PROBE_PATIENCE, connecting).await;
+            let probes = &mut *probes.borrow_mut();
+            probes.under_way.remove(&id);
+            if matches!(outcome, Some(Err(error)) if error.kind() == ErrorKind::ConnectionRefused) {
+                probes.refused.push((id, epoch));
+            }
+        });
+    }
+
+    async fn decide(&mut self, command: &[u8], mut caller: oneshot::Sender<Reply>) {
+        let command: Command = match decode(command) {
+            Ok(command) => command,
+            Err(error) => return drop(caller.send(error.into())),
+        };
+        // A broker loses nothing by a heartbeat's answer from a leader that has been replaced.
+        let needs_proof = !matches!(command, Command::Heartbeat { .. });
+        let mut draft = self.draft();
+        let answer = encode(&self.active.decide(&mut draft, command, runtime::now()));
+        let proposed = match self.propose(draft).await {
+            Ok(proposed) => proposed,
+            Err(reply) => return drop(caller.send(reply)),
+        };
+        let (quorum, term) = (self.quorum.clone(), self.term);
+        let entry = proposed.unwrap_or_else(|| quorum.raft.node().last());
+        runtime::spawn(async move {
+            let settling = async {
+                if proposed.is_none() && needs_proof && !quorum.raft.confirm_lead(term).await {
+                    return Reply::NotLeader;
+                }
+                quorum.reply_when_settled(entry, answer).await
+            };
+            let abandoned = async {
+                caller.cancellation().await;
+                Reply::Unknown
+            };
+            let reply = first(settling, abandoned).await;
+            drop(caller.send(reply));
+        });
+    }
+
+    /// The entry that holds the draft's records, if it has any.
+    async fn propose(&mut self, draft: Draft) -> Result<Option<Position>, Reply> {
+        let (raft, image) = (&self.quorum.raft, draft.image().clone());
+        let is_in_office = || raft.node().active_term() == Some(self.term);
+        let records = draft.into_records();
+        if records.is_empty() {
+            return if is_in_office() { Ok(None) } else { Err(Reply::NotLeader) };
+        }
         let growth =
             if records.iter().all(Record::is_upkeep) { Growth::AddsNothing } else { Growth::Adds };
-        let snapshot = || encode_records(self.image.snapshot());
-        let entry = encode_records(records);
+        let data = encode_records(records);
         // What adds to the metadata must leave room for a broker to start on a full disk.
-        if growth == Growth::Adds
-            && let Err(refusal) =
-                self.raft.make_room(entry.len() + failover_bytes, growth, snapshot).await?
-        {
-            return Ok(Err(refusal));
-        }
-        let proposed = self.raft.propose(entry, growth, snapshot).await?;
-        if proposed.is_ok() {
-            ensure!(self.advance().await?, "the only voter did not commit its own entry");
-        }
-        Ok(proposed)
-    }
-
-    /// Whether the image changed.
-    async fn advance(&mut self) -> Result<bool> {
-        let entries = self.raft.advance().await?;
-        entries.iter().try_for_each(|entry| self.replay(entry))?;
-        Ok(!entries.is_empty())
-    }
-
-    fn replay(&mut self, encoded: &[u8]) -> Result<()> {
-        let image = Arc::make_mut(&mut self.image);
-        Ok(decode_records(encoded)?.into_iter().try_for_each(|record| image.replay(record))?)
+        let spare_bytes = if growth == Growth::Adds { image.failover_bytes() } else { 0 };
+        raft.make_room(data.len() + spare_bytes, growth).await.map_err(refusal_reply)?;
+        let entry = is_in_office().then(|| raft.update(|node| node.propose(data)));
+        let entry = entry.flatten().ok_or(Reply::NotLeader)?;
+        self.head = image;
+        Ok(Some(entry))
     }
 }
 
-fn api_error(refusal: Refusal) -> ApiError {
+fn refusal_reply(refusal: Refusal) -> Reply {
+    tracing::warn!("A change of metadata was refused. {refusal}");
     let code = match refusal {
         Refusal::DiskFull => ResponseError::KafkaStorageError,
         Refusal::TooLarge => ResponseError::PolicyViolation,
     };
-    ApiError::new(code, refusal.to_string())
+    ApiError::new(code, refusal.to_string()).into()
 }

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::future::{LocalBoxFuture, pending};
 use kafka_protocol::messages::ApiKey;
 use slab::Slab;
@@ -47,6 +47,8 @@ pub enum Closing {
     TooSlow,
     #[error("a Produce with acks=0 failed with {0}")]
     UnacknowledgedFailure(kafka_protocol::ResponseError),
+    #[error("it sent {0:?} to a controller listener, which is not for clients")]
+    NotForController(ApiKey),
     #[error("the client hung up")]
     HungUp,
     #[error("it was idle for connections.max.idle.ms")]
@@ -84,7 +86,8 @@ impl Connections {
         Self { admission, max_request_bytes, max_idle, open, stopping, one_closed }
     }
 
-    pub async fn serve(self: Rc<Self>, socket: Socket, service: impl Service) {
+    /// `received` has been read from the socket already.
+    pub async fn serve(self: Rc<Self>, socket: Socket, received: BytesMut, service: impl Service) {
         if self.stopping.get() {
             return;
         }
@@ -94,9 +97,11 @@ impl Connections {
         let key = self.open.borrow_mut().insert(connection.clone());
 
         let reading = async {
-            let closing =
-                first(self.read(&connection, &service), connection.interruption(self.max_idle))
-                    .await;
+            let closing = first(
+                self.read(&connection, received, &service),
+                connection.interruption(self.max_idle),
+            )
+            .await;
             runtime::timeout(FAREWELL, connection.at_most_in_flight(0)).await;
             closing
         };
@@ -121,8 +126,13 @@ impl Connections {
         }
     }
 
-    async fn read(&self, connection: &Connection, service: &impl Service) -> Closing {
-        let mut frames = Frames::new(&connection.socket, &connection.activity);
+    async fn read(
+        &self,
+        connection: &Connection,
+        received: BytesMut,
+        service: &impl Service,
+    ) -> Closing {
+        let mut frames = Frames::new(&connection.socket, &connection.activity, received);
         let mut step = async || {
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
             let (frame, permit) = frames.next(&self.admission, self.max_request_bytes).await?;

@@ -26,8 +26,8 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: &'a Socket, activity: &'a Cell<u64>) -> Self {
-        Self { socket, activity, buffer: BytesMut::new() }
+    pub fn new(socket: &'a Socket, activity: &'a Cell<u64>, received: BytesMut) -> Self {
+        Self { socket, activity, buffer: received }
     }
 
     /// The next frame, without its size prefix.

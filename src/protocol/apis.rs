@@ -38,11 +38,14 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::IncrementalAlterConfigs, 0..=1, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterPartitionReassignments, 0..=1, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ListPartitionReassignments, 0..=0, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::DescribeQuorum, 0..=2, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeCluster, 0..=2, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeProducers, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::UnregisterBroker, 0..=0, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::ListConfigResources, 0..=1, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeTopicPartitions, 0..=0, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::AddRaftVoter, 0..=1, MAX_PLAIN_REQUEST_BYTES),
+    Api::new(ApiKey::RemoveRaftVoter, 0..=0, MAX_PLAIN_REQUEST_BYTES),
 ];
 
 impl Api {

@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::format::encode;
 use super::frame::{self, frame_bytes};
 use super::store::Store;
-use super::update::Update;
 use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::runtime::random_u64;
 
@@ -45,16 +45,16 @@ pub fn path(directory: &Path, number: u64) -> PathBuf {
 }
 
 impl Files {
-    /// Reads the log, or founds one with `voter` as its only member.
-    pub async fn open(directory: PathBuf, voter: u64) -> Result<(Self, Store)> {
+    /// Reads the log, if [`Self::replace`] has ever written one.
+    pub async fn open(directory: PathBuf) -> Result<(Self, Option<Store>)> {
         let number = find_or_create(&directory)
             .await
             .with_context(|| format!("cannot open the metadata log in {directory:?}"))?;
         let [spare, current] = [number - 1, number].map(|number| path(&directory, number));
         let store = if number < FIRST_WRITTEN {
-            Store::founded_by(voter)
+            None
         } else {
-            read(&current).await.with_context(|| format!("cannot read {current:?}"))?
+            Some(read(&current).await.with_context(|| format!("cannot read {current:?}"))?)
         };
         let (spare, spare_bytes) = open(&spare).await?;
         let (current, current_bytes) = open(&current).await?;
@@ -63,7 +63,9 @@ impl Files {
             Self { directory, number, current, spare, salt: 0, used_bytes: 0, capacity_bytes };
         // A flush of what was read would not do: after a failed write, the page cache may hold
         // bytes that the disk lacks and that no flush writes again.
-        files.replace(&store.starting_with(store.last_snapshot().clone())).await?;
+        if let Some(store) = &store {
+            files.replace(&encode(&store.whole())).await?;
+        }
         Ok((files, store))
     }
 
@@ -77,8 +79,8 @@ impl Files {
 
     /// Adds an update, durably. An empty frame follows it, so that no frame that anyone relies on
     /// is the last, where damage would look like a torn write.
-    pub async fn append(&mut self, update: &Update) -> Result<()> {
-        for payload in [&update.encode()[..], &[]] {
+    pub async fn append(&mut self, update: &[u8]) -> Result<()> {
+        for payload in [update, &[]] {
             self.used_bytes =
                 write(&self.current, self.salt, self.used_bytes, payload).await.with_context(
                     || format!("cannot write {:?}", path(&self.directory, self.number)),
@@ -88,11 +90,11 @@ impl Files {
     }
 
     /// Makes `whole_log` all that the log holds, durably.
-    pub async fn replace(&mut self, whole_log: &Update) -> Result<()> {
+    pub async fn replace(&mut self, whole_log: &[u8]) -> Result<()> {
         let [from, to] = [self.number - 1, self.number + 1].map(|n| path(&self.directory, n));
         self.salt = random_u64();
         let replacing = async {
-            self.used_bytes = write(&self.spare, self.salt, 0, &whole_log.encode()).await?;
+            self.used_bytes = write(&self.spare, self.salt, 0, whole_log).await?;
             fs::rename(&from, &to).await?;
             fs::sync_dir(&self.directory).await
         };
@@ -154,8 +156,8 @@ async fn read(path: &Path) -> Result<Store> {
     let mut store = Store::default();
     for (position, payload) in frame::decode_file(&file)? {
         if !payload.is_empty() {
-            store
-                .apply(Update::decode(payload).with_context(|| format!("at position {position}"))?);
+            let replayed = borsh::from_slice(payload).and_then(|update| store.replay(update));
+            replayed.with_context(|| format!("at position {position}"))?;
         }
     }
     Ok(store)

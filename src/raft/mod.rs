@@ -1,44 +1,53 @@
 //! The replicated log of metadata, and the only user of the Raft library.
 //!
-//! The quorum has one member so far. It is driven as a larger one would be: tick or propose, then
-//! [`Raft::advance`], which stores what the library wants stored and returns what it has committed.
+//! [`Node`] is a member without I/O. [`Raft`] shares one among the tasks of a shard, writes its log
+//! and wakes those that wait for it. Carrying its messages is left to the caller.
 
+mod election;
 mod files;
+mod format;
 mod frame;
+mod members;
+mod node;
 mod store;
 #[cfg(test)]
 mod tests;
-mod update;
 
+use std::cell::{Cell, Ref, RefCell};
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ::raft::eraftpb::{Entry, EntryType};
-use ::raft::{Config, RawNode, Storage};
-use anyhow::{Result, ensure};
-use bytes::Bytes;
+use anyhow::{Context, Result, ensure};
+use futures::channel::mpsc;
+use futures::lock::Mutex;
 
+pub use self::election::ELECTION_TICKS;
 use self::files::{Files, append_bytes};
-use self::store::{Store, new_snapshot};
-use self::update::Update;
-use crate::runtime::random_u64;
+pub use self::format::{Message, Position, encode};
+use self::format::{Snapshot, Update};
+pub use self::members::{Address, Change, Charter, Identity, Member, Members, RaftId, Seat};
+pub use self::node::{Fate, Node};
+use self::store::{ENTRY_OVERHEAD_BYTES, Store};
+use crate::runtime::{self, Changes, Signal};
 use crate::types::limits::MAX_METADATA_BYTES;
 
-/// How often [`Raft::tick`] is due.
-pub const TICK: Duration = Duration::from_millis(250);
+/// How often a follower whose disk is full looks for room.
+const FULL_DISK_RETRY: Duration = Duration::from_secs(1);
 
-/// An election begins after this many ticks without a leader, or up to twice as many.
-const ELECTION_TICKS: usize = 4;
-
-/// More than an update takes besides the data of its one entry.
-const UPDATE_OVERHEAD_BYTES: usize = 128;
+/// What the log replicates.
+pub trait State: Sized {
+    fn restore(snapshot: &[u8]) -> Result<Self>;
+    fn apply(&mut self, entry: &[u8]) -> Result<()>;
+    fn snapshot(&self) -> Vec<u8>;
+}
 
 /// What an entry does to the size of a snapshot, which decides how much room it must leave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
     /// It may add to it. It leaves room for deleting 10,000 topics at once.
     Adds,
-    /// It removes or replaces something. It leaves room for the election at the next start.
+    /// It removes or replaces something. It leaves room for elections.
     AddsNothing,
 }
 
@@ -51,7 +60,7 @@ impl Growth {
     }
 }
 
-/// Why an entry was not proposed. The log is unharmed.
+/// Why there is no room for an entry. The log is unharmed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("The disk that holds the metadata log is full. Free some room or delete topics.")]
@@ -60,120 +69,190 @@ pub enum Refusal {
     TooLarge,
 }
 
-/// After an error from any method the log must be dropped.
-pub struct Raft {
-    node: RawNode<Store>,
+/// A node's files, before it takes part in a quorum.
+pub struct Log {
+    directory: PathBuf,
+    id: RaftId,
     files: Files,
-    election_ticks: usize,
+    store: Option<Store>,
 }
 
-impl Raft {
-    /// Returns the log and its snapshot's data. [`Self::advance`] yields the entries after that.
-    pub async fn open(directory: PathBuf, id: u64) -> Result<(Self, Bytes)> {
+pub type Outgoing = mpsc::UnboundedReceiver<(RaftId, Message)>;
+
+impl Log {
+    pub async fn open(directory: PathBuf, id: RaftId) -> Result<Self> {
         ensure!(id != 0, "a Raft id must not be zero");
-        let (files, store) = Files::open(directory.clone(), id).await?;
-        let voters = store.initial_state()?.conf_state.voters;
+        let (files, store) = Files::open(directory.clone()).await?;
+        let owner = store.as_ref().map_or(id, |store| store.owner);
         ensure!(
-            voters == [id],
-            "the metadata log in {directory:?} belongs to the voters {voters:?}, and this node is {id}"
+            owner == id,
+            "the metadata log in {directory:?} belongs to the member {owner}, and this node is {id}"
         );
-        let snapshot = store.last_snapshot().clone();
-        let config = Config {
-            id,
-            election_tick: ELECTION_TICKS,
-            heartbeat_tick: 1,
-            applied: snapshot.get_metadata().index,
-            pre_vote: true,
-            check_quorum: true,
-            ..Config::default()
+        Ok(Self { directory, id, files, store })
+    }
+
+    /// Whether the node belongs to no cluster yet.
+    pub fn is_empty(&self) -> bool {
+        self.store.is_none()
+    }
+
+    /// Gives an empty log the first entry that all logs of a cluster share.
+    pub async fn begin(&mut self, charter: Charter, state: &[u8]) -> Result<()> {
+        let members = Members::founded_by(charter);
+        let snapshot = Some(Snapshot::new(Position { index: 1, term: 1 }, &members, state));
+        let update =
+            Update { owner: self.id, snapshot, entries: Vec::new(), term: 1, vote: 0, commit: 1 };
+        self.files.replace(&encode(&update)).await?;
+        Ok(self.store.insert(Store::default()).replay(update)?)
+    }
+
+    /// Replays the log, which must not be empty.
+    pub fn start<S: State>(self) -> Result<(Raft<S>, Outgoing)> {
+        let node = Node::new(self.store.expect("the log has begun"))
+            .with_context(|| format!("cannot replay the metadata log in {:?}", self.directory))?;
+        let (outgoing, receiver) = mpsc::unbounded();
+        let raft = Raft {
+            node: RefCell::new(node),
+            capacity_bytes: Cell::new(self.files.capacity_bytes()),
+            files: Mutex::new(self.files),
+            outgoing,
+            has_work: Signal::default(),
+            failure: RefCell::default(),
+            changes: Changes::default(),
         };
-        let mut node =
-            RawNode::new(&config, store, &slog::Logger::root(slog::Discard, slog::o!()))?;
-        // The only voter has nobody to wait for.
-        node.campaign()?;
-        Ok((Self { node, files, election_ticks: ELECTION_TICKS }, snapshot.data))
+        raft.update(|_| ());
+        Ok((raft, receiver))
+    }
+}
+
+pub struct Raft<S> {
+    node: RefCell<Node<S>>,
+    files: Mutex<Files>,
+    capacity_bytes: Cell<u64>,
+    outgoing: mpsc::UnboundedSender<(RaftId, Message)>,
+    has_work: Signal,
+    failure: RefCell<Option<anyhow::Error>>,
+    /// Announced when the leader, the term or the applied position has changed.
+    pub changes: Changes,
+}
+
+impl<S: State> Raft<S> {
+    pub fn node(&self) -> Ref<'_, Node<S>> {
+        self.node.borrow()
     }
 
-    pub fn tick(&mut self) {
-        // The library would draw the timeout from a generator that the simulator cannot seed.
-        if self.node.raft.election_elapsed == 0 {
-            self.election_ticks = ELECTION_TICKS + random_u64() as usize % ELECTION_TICKS;
+    /// Acts on the node, and sets off all that follows from it.
+    pub fn update<T>(&self, action: impl FnOnce(&mut Node<S>) -> T) -> T {
+        let node = &mut *self.node.borrow_mut();
+        let summary =
+            |node: &Node<S>| (node.leader(), node.term(), node.applied(), node.rounds_confirmed());
+        let before = summary(node);
+        let output = action(node);
+        if self.failure.borrow().is_none() {
+            match node.advance() {
+                Ok(messages) => {
+                    messages.into_iter().for_each(|it| drop(self.outgoing.unbounded_send(it)))
+                }
+                Err(error) => self.fail(error.context("cannot replay the metadata log")),
+            }
         }
-        self.node.raft.set_randomized_election_timeout(self.election_ticks);
-        self.node.tick();
+        if node.has_write_due() {
+            self.has_work.raise();
+        }
+        if summary(node) != before {
+            self.changes.announce();
+        }
+        output
     }
 
-    /// Offers an entry, which must not be empty. `snapshot` is as for [`Self::make_room`].
-    pub async fn propose(
-        &mut self,
-        data: Vec<u8>,
-        growth: Growth,
-        snapshot: impl FnOnce() -> Vec<u8>,
-    ) -> Result<Result<(), Refusal>> {
-        let room = self.make_room(data.len(), growth, snapshot).await?;
-        if room.is_ok() {
-            self.node.propose(Vec::new(), data)?;
-        }
-        Ok(room)
+    /// Makes [`Self::run`] end with this error.
+    pub fn fail(&self, error: anyhow::Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+        self.has_work.raise();
     }
 
-    /// Cuts the log and enlarges its files, if an entry of this size needs it. `snapshot` gives the
-    /// state after every entry that [`Self::advance`] has returned.
-    pub async fn make_room(
-        &mut self,
-        entry_bytes: usize,
-        growth: Growth,
-        snapshot: impl FnOnce() -> Vec<u8>,
-    ) -> Result<Result<(), Refusal>> {
-        let room_bytes = append_bytes(entry_bytes + UPDATE_OVERHEAD_BYTES) + growth.reserve_bytes();
-        if self.files.used_bytes() + room_bytes <= self.files.capacity_bytes() {
-            return Ok(Ok(()));
-        }
-        self.cut(snapshot).await?;
-        let needed_bytes = self.files.used_bytes() + room_bytes;
-        if growth == Growth::Adds && needed_bytes > MAX_METADATA_BYTES {
-            return Ok(Err(Refusal::TooLarge));
-        }
-        // With half of a file free, snapshots cost no more than the entries between them.
-        let ample_bytes = (2 * needed_bytes).next_power_of_two();
-        if ample_bytes > self.files.capacity_bytes() {
-            self.files.try_grow(ample_bytes).await?;
-        }
-        Ok(if needed_bytes > self.files.capacity_bytes() { Err(Refusal::DiskFull) } else { Ok(()) })
+    pub async fn until<T>(&self, condition: impl Fn(&Node<S>) -> Option<T>) -> T {
+        self.changes.until(|| condition(&self.node())).await
     }
 
-    async fn cut(&mut self, snapshot: impl FnOnce() -> Vec<u8>) -> Result<()> {
-        let (store, applied) = (self.node.store(), self.node.raft.raft_log.applied);
-        if applied < store.first_index()? {
+    /// Whether a majority of the voters still follow this node, which is active in `term`.
+    pub async fn confirm_lead(&self, term: u64) -> bool {
+        let is_active = |node: &Node<S>| node.active_term() == Some(term);
+        let Some(round) = self.update(|node| is_active(node).then(|| node.begin_round())) else {
+            return false;
+        };
+        self.until(|node| match is_active(node) {
+            true => (node.rounds_confirmed() >= round).then_some(true),
+            false => Some(false),
+        })
+        .await
+    }
+
+    /// Sees to it that the files could hold the whole log with an entry of this size added.
+    pub async fn make_room(&self, entry_bytes: usize, growth: Growth) -> Result<(), Refusal> {
+        let needed_bytes = || {
+            append_bytes(self.node().size_bytes() + entry_bytes + ENTRY_OVERHEAD_BYTES)
+                + growth.reserve_bytes()
+        };
+        let most_bytes = if growth == Growth::Adds { MAX_METADATA_BYTES } else { u64::MAX };
+        if needed_bytes() <= self.capacity_bytes.get().min(most_bytes) {
             return Ok(());
         }
-        let members = self.node.raft.prs().conf().to_conf_state();
-        let snapshot = new_snapshot(applied, store.term(applied)?, members, snapshot().into());
-        let whole_log = store.starting_with(snapshot);
-        self.files.replace(&whole_log).await?;
-        self.node.mut_store().apply(whole_log);
+        self.node.borrow_mut().cut();
+        if needed_bytes() > most_bytes {
+            return Err(Refusal::TooLarge);
+        }
+        if let Err(error) = self.grow(&mut *self.files.lock().await, needed_bytes()).await {
+            self.fail(error);
+        }
+        if needed_bytes() > self.capacity_bytes.get() { Err(Refusal::DiskFull) } else { Ok(()) }
+    }
+
+    /// With half of a file free, snapshots cost no more than the entries between them.
+    async fn grow(&self, files: &mut Files, needed_bytes: u64) -> Result<()> {
+        let ample_bytes = (2 * needed_bytes).next_power_of_two();
+        if ample_bytes > files.capacity_bytes() {
+            files.try_grow(ample_bytes).await?;
+            self.capacity_bytes.set(files.capacity_bytes());
+        }
         Ok(())
     }
 
-    /// Does all that the library has ready, and returns the data of the newly committed entries.
-    pub async fn advance(&mut self) -> Result<Vec<Bytes>> {
-        let mut committed = Vec::new();
-        while self.node.has_ready() {
-            let mut ready = self.node.ready();
-            committed.extend(ready.take_committed_entries());
-            // The commit index alone is not worth a flush: an election finds it again.
-            if ready.must_sync() {
-                let hard_state = self.node.raft.hard_state();
-                let update = Update { snapshot: None, entries: ready.take_entries(), hard_state };
-                self.files.append(&update).await?;
-                self.node.mut_store().apply(update);
+    /// Writes the log. After an error the node must stop.
+    pub async fn run(&self) -> Result<Infallible> {
+        loop {
+            self.has_work.wait().await;
+            let mut files = self.files.lock().await;
+            if let Some(error) = self.failure.take() {
+                return Err(error);
             }
-            committed.extend(self.node.advance(ready).take_committed_entries());
-            self.node.advance_apply();
+            if self.node().has_write_due() {
+                self.write(&mut files).await?;
+                self.update(Node::finish_write);
+            }
         }
-        let is_data = |entry: &Entry| entry.entry_type == EntryType::EntryNormal;
-        ensure!(committed.iter().all(is_data), "a change of voters needs a newer Hotspool");
-        // A new leader's first entry is empty.
-        Ok(committed.into_iter().map(|entry| entry.data).filter(|data| !data.is_empty()).collect())
+    }
+
+    async fn write(&self, files: &mut Files) -> Result<()> {
+        let update = self.node.borrow_mut().begin_write().map(|update| encode(&update));
+        if let Some(update) = update
+            && files.used_bytes() + append_bytes(update.len()) <= files.capacity_bytes()
+        {
+            return files.append(&update).await;
+        }
+        let whole_log = encode(&self.node.borrow_mut().whole_log());
+        let needed_bytes = append_bytes(whole_log.len());
+        self.grow(files, needed_bytes).await?;
+        // A follower cannot refuse an entry. It can only fall behind.
+        if needed_bytes > files.capacity_bytes() {
+            tracing::warn!(
+                "the disk of the metadata log is full; this node lags until it has room"
+            );
+        }
+        while needed_bytes > files.capacity_bytes() {
+            runtime::sleep(FULL_DISK_RETRY).await;
+            self.grow(files, needed_bytes).await?;
+        }
+        files.replace(&whole_log).await
     }
 }

@@ -1,68 +1,93 @@
-//! The log as the Raft library reads it: in memory, and always what is durable.
+//! The log as the Raft library reads it: in memory, and a little ahead of what is durable.
 
-use ::raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
+use std::cell::Cell;
+use std::io;
+
+use ::raft::eraftpb::{Entry, HardState, Snapshot};
 use ::raft::{GetEntriesContext, RaftState, Storage, StorageError};
-use bytes::Bytes;
 
-use super::update::Update;
+use super::RaftId;
+use super::format::{self, Update};
+
+/// More than an entry takes in a file besides its data.
+pub const ENTRY_OVERHEAD_BYTES: usize = 32;
 
 #[derive(Default)]
 pub struct Store {
+    pub owner: RaftId,
     snapshot: Snapshot,
     /// Those that follow the snapshot.
     entries: Vec<Entry>,
-    hard_state: HardState,
+    entry_bytes: usize,
+    pub hard_state: HardState,
+    /// Set when a member needs a snapshot and the last is older than its admission.
+    pub wants_snapshot: Cell<bool>,
 }
 
-pub fn new_snapshot(index: u64, term: u64, members: ConfState, data: Bytes) -> Snapshot {
-    let mut snapshot = Snapshot { data, ..Snapshot::default() };
-    let metadata = snapshot.mut_metadata();
-    (metadata.index, metadata.term) = (index, term);
-    metadata.set_conf_state(members);
-    snapshot
+fn size_of_all(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| entry.data.len() + entry.context.len() + ENTRY_OVERHEAD_BYTES).sum()
 }
 
 impl Store {
-    /// The log of a new quorum. Its members stand in a snapshot, where a later one will find them.
-    pub fn founded_by(voter: u64) -> Self {
-        let members = ConfState { voters: vec![voter], ..ConfState::default() };
-        Self {
-            snapshot: new_snapshot(1, 1, members, Bytes::new()),
-            entries: Vec::new(),
-            hard_state: HardState { term: 1, commit: 1, ..HardState::default() },
-        }
-    }
-
     pub fn last_snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    pub fn apply(&mut self, update: Update) {
+    /// About the size of [`Self::whole`].
+    pub fn size_bytes(&self) -> usize {
+        self.snapshot.data.len() + self.entry_bytes + 4 * ENTRY_OVERHEAD_BYTES
+    }
+
+    pub fn replay(&mut self, update: Update) -> io::Result<()> {
+        (self.owner, self.hard_state) = (update.owner, update.hard_state());
         if let Some(snapshot) = update.snapshot {
-            self.snapshot = snapshot;
-            self.entries.clear();
+            self.restore(snapshot.try_into()?);
         }
-        if let Some(first) = update.entries.first() {
-            let kept = self.place_of(first.index).expect("entries follow the snapshot");
-            assert!(kept <= self.entries.len(), "entries leave no gap");
-            self.entries.truncate(kept);
-        }
-        self.entries.extend(update.entries);
-        self.hard_state = update.hard_state;
+        self.append(update.entries.into_iter().map(Entry::from).collect());
+        Ok(())
     }
 
-    /// The whole log as one update, cut where `snapshot` ends.
-    pub fn starting_with(&self, snapshot: Snapshot) -> Update {
+    /// Replaces the whole log.
+    pub fn restore(&mut self, snapshot: Snapshot) {
+        (self.snapshot, self.entries, self.entry_bytes) = (snapshot, Vec::new(), 0);
+    }
+
+    /// The entries replace any with the same or a higher index.
+    pub fn append(&mut self, entries: Vec<Entry>) {
+        let Some(first) = entries.first() else { return };
+        let kept = self.place_of(first.index).expect("entries follow the snapshot");
+        assert!(kept <= self.entries.len(), "entries leave no gap");
+        self.entry_bytes -= size_of_all(&self.entries.split_off(kept));
+        self.entry_bytes += size_of_all(&entries);
+        self.entries.extend(entries);
+    }
+
+    /// Drops the entries that the snapshot covers.
+    pub fn cut(&mut self, snapshot: Snapshot) {
         let index = snapshot.get_metadata().index;
-        let commit = self.hard_state.commit.max(index);
+        let later = self.entries.split_off((index - self.snapshot_index()) as usize);
+        self.restore(snapshot);
+        self.append(later);
+    }
+
+    /// The votes, and the entries from this index on.
+    pub fn since(&self, index: u64) -> Update {
+        let earlier = self.place_of(index).unwrap_or_default().min(self.entries.len());
         Update {
-            snapshot: Some(snapshot),
-            entries: self.entries.iter().filter(|entry| entry.index > index).cloned().collect(),
-            hard_state: HardState { commit, ..self.hard_state.clone() },
+            owner: self.owner,
+            snapshot: None,
+            entries: self.entries[earlier..].iter().map(format::Entry::from).collect(),
+            term: self.hard_state.term,
+            vote: self.hard_state.vote,
+            commit: self.hard_state.commit,
         }
     }
 
-    fn snapshot_index(&self) -> u64 {
+    pub fn whole(&self) -> Update {
+        Update { snapshot: Some((&self.snapshot).into()), ..self.since(0) }
+    }
+
+    pub fn snapshot_index(&self) -> u64 {
         self.snapshot.get_metadata().index
     }
 
@@ -105,8 +130,12 @@ impl Storage for Store {
         Ok(self.snapshot_index() + self.entries.len() as u64)
     }
 
-    fn snapshot(&self, request_index: u64, _to: u64) -> ::raft::Result<Snapshot> {
-        if self.snapshot_index() < request_index {
+    fn snapshot(&self, request_index: u64, to: u64) -> ::raft::Result<Snapshot> {
+        // The library ignores a snapshot that does not list its receiver.
+        let members = self.snapshot.get_metadata().get_conf_state();
+        let is_listed = members.voters.contains(&to) || members.learners.contains(&to);
+        if self.snapshot_index() < request_index || !is_listed {
+            self.wants_snapshot.set(true);
             return Err(StorageError::SnapshotTemporarilyUnavailable.into());
         }
         Ok(self.snapshot.clone())

@@ -7,27 +7,66 @@ use std::rc::Rc;
 use super::*;
 use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::runtime::simulated::{self, Machine};
-use crate::runtime::{BLOCK_BYTES, sleep};
+use crate::runtime::{BLOCK_BYTES, random_u64, sleep};
+use crate::types::NodeId;
 
 const DIRECTORY: &str = "/data/metadata";
 const ID: u64 = 7;
 
-struct Log {
-    raft: Raft,
-    state: Vec<u8>,
-}
-
-impl Log {
-    async fn open() -> Result<Self> {
-        let (mut raft, snapshot) = Raft::open(DIRECTORY.into(), ID).await?;
-        let state = [&snapshot[..], &raft.advance().await?.concat()].concat();
-        Ok(Self { raft, state })
+impl State for Vec<u8> {
+    fn restore(snapshot: &[u8]) -> Result<Self> {
+        Ok(snapshot.into())
     }
 
-    async fn add(&mut self, entry: &[u8]) -> Result<Result<(), Refusal>> {
-        let outcome = self.raft.propose(entry.into(), Growth::Adds, || self.state.clone()).await?;
-        self.state.extend(self.raft.advance().await?.concat());
-        Ok(outcome)
+    fn apply(&mut self, entry: &[u8]) -> Result<()> {
+        self.extend(entry);
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Vec<u8> {
+        self.clone()
+    }
+}
+
+/// The only voter of a quorum.
+struct Voter(Raft<Vec<u8>>);
+
+impl Voter {
+    async fn open() -> Result<Self> {
+        Self::open_as(ID).await
+    }
+
+    async fn open_as(id: RaftId) -> Result<Self> {
+        let mut log = Log::open(DIRECTORY.into(), id).await?;
+        if log.is_empty() {
+            let founder = Identity { id, node: NodeId(1), directory: 1, listener: None };
+            log.begin(Charter { cluster_id: "c".into(), founders: vec![founder] }, &[]).await?;
+        }
+        let voter = Self(log.start()?.0);
+        voter.write_until(|node| node.active_term().is_some()).await?;
+        Ok(voter)
+    }
+
+    async fn write_until(&self, is_done: impl Fn(&Node<Vec<u8>>) -> bool) -> Result<()> {
+        let done = self.0.until(|node| is_done(node).then_some(Ok(())));
+        runtime::first(done, async { self.0.run().await.map(drop) }).await
+    }
+
+    async fn add(&self, entry: &[u8]) -> Result<Result<(), Refusal>> {
+        let room = self.0.make_room(entry.len(), Growth::Adds).await;
+        if room.is_ok() {
+            let position = self.0.update(|node| node.propose(entry.into())).unwrap();
+            self.write_until(|node| node.fate(position) == Some(Fate::Committed)).await?;
+        }
+        self.0.failure.take().map_or(Ok(room), Err)
+    }
+
+    fn state(&self) -> Vec<u8> {
+        self.0.node().state().clone()
+    }
+
+    fn used_bytes(&self) -> u64 {
+        self.0.files.try_lock().unwrap().used_bytes()
     }
 }
 
@@ -37,7 +76,7 @@ async fn file_paths() -> Vec<PathBuf> {
 }
 
 async fn refusal_to_open() -> String {
-    format!("{:#}", Log::open().await.err().expect("the log opened"))
+    format!("{:#}", Voter::open().await.err().expect("the log opened"))
 }
 
 #[derive(Default)]
@@ -49,23 +88,24 @@ struct Promises {
 }
 
 async fn check_and_write(promises: Rc<RefCell<Promises>>, entries: usize) -> Result<()> {
-    let mut log = Log::open().await?;
+    let log = Voter::open().await?;
     {
         let promises = &mut *promises.borrow_mut();
-        let beyond = log.state.strip_prefix(&promises.kept[..]).expect("a committed entry is lost");
+        let state = log.state();
+        let beyond = state.strip_prefix(&promises.kept[..]).expect("a committed entry is lost");
         assert!(beyond.is_empty() || beyond == promises.in_flight, "an entry is torn or doubled");
-        promises.kept.clone_from(&log.state);
+        promises.kept = state;
     }
     let mut random = fastrand::Rng::with_seed(random_u64());
     for _ in 0..entries {
         let length = if random.u8(..8) == 0 { random.usize(1..20_000) } else { 10 };
         let entry = vec![random.u8(..); length];
         promises.borrow_mut().in_flight.clone_from(&entry);
-        let used_before = log.raft.files.used_bytes();
+        let used_before = log.used_bytes();
         log.add(&entry).await?.unwrap();
         let promises = &mut *promises.borrow_mut();
         promises.kept.append(&mut promises.in_flight);
-        promises.cuts += usize::from(log.raft.files.used_bytes() < used_before);
+        promises.cuts += usize::from(log.used_bytes() < used_before);
     }
     Ok(())
 }
@@ -122,7 +162,7 @@ fn a_rename_left_unflushed_is_flushed_before_the_older_file_is_reused() {
         simulated::run(seed, async || {
             let machine = Machine::add();
             let mut dying_in_a_cut = machine.start(async || {
-                let mut log = Log::open().await.unwrap();
+                let log = Voter::open().await.unwrap();
                 log.add(b"entry").await.unwrap().unwrap();
                 let [spare, current] = file_paths().await.try_into().unwrap();
                 let file = File::open(&spare, Mode::Write).await.unwrap();
@@ -131,10 +171,10 @@ fn a_rename_left_unflushed_is_flushed_before_the_older_file_is_reused() {
                 fs::rename(&spare, &files::path(Path::new(DIRECTORY), 3)).await.unwrap();
             });
             dying_in_a_cut.exit().await.unwrap();
-            machine.start(Log::open);
+            machine.start(Voter::open);
             wait_for_writes(machine, 1).await;
             machine.cut_power();
-            assert_eq!(machine.start(Log::open).exit().await.unwrap().unwrap().state, b"entry");
+            assert_eq!(machine.start(Voter::open).exit().await.unwrap().unwrap().state(), b"entry");
         });
     }
 }
@@ -142,8 +182,8 @@ fn a_rename_left_unflushed_is_flushed_before_the_older_file_is_reused() {
 #[test]
 fn damage_to_the_last_committed_entry_stops_the_start_and_is_located() {
     simulated::run(1, async || {
-        let mut log = Log::open().await.unwrap();
-        let position = log.raft.files.used_bytes();
+        let log = Voter::open().await.unwrap();
+        let position = log.used_bytes();
         log.add(b"the last entry").await.unwrap().unwrap();
         let path = file_paths().await.pop().unwrap();
         let file = File::open(&path, Mode::Write).await.unwrap();
@@ -159,7 +199,7 @@ fn the_older_file_never_stands_in_for_a_missing_one() {
     for starts in 1..3 {
         simulated::run(1, async move || {
             for _ in 0..starts {
-                Log::open().await.unwrap();
+                Voter::open().await.unwrap();
             }
             fs::remove_file(&file_paths().await.pop().unwrap()).await.unwrap();
             assert!(refusal_to_open().await.contains("must have two files"));
@@ -170,34 +210,34 @@ fn the_older_file_never_stands_in_for_a_missing_one() {
 #[test]
 fn the_log_of_another_voter_is_refused() {
     simulated::run(1, async || {
-        Raft::open(DIRECTORY.into(), ID + 1).await.unwrap();
-        assert!(refusal_to_open().await.contains("belongs to the voters [8]"));
+        Voter::open_as(ID + 1).await.unwrap();
+        assert!(refusal_to_open().await.contains("belongs to the member 8"));
     });
 }
 
 #[test]
 fn a_state_larger_than_the_first_files_comes_back() {
     simulated::run(1, async || {
-        let mut log = Log::open().await.unwrap();
+        let log = Voter::open().await.unwrap();
         for fill in 0..5 {
             log.add(&vec![fill; 900_000]).await.unwrap().unwrap();
         }
-        assert_eq!(log.state.len(), 4_500_000);
-        assert!(Log::open().await.unwrap().state == log.state);
+        assert_eq!(log.state().len(), 4_500_000);
+        assert!(Voter::open().await.unwrap().state() == log.state());
     });
 }
 
 #[test]
 fn idle_ticks_write_nothing_and_keep_the_lead() {
     simulated::run(1, async || {
-        let mut log = Log::open().await.unwrap();
-        let used_bytes = log.raft.files.used_bytes();
+        let log = Voter::open().await.unwrap();
+        let used_bytes = log.used_bytes();
         for _ in 0..100 {
-            log.raft.tick();
-            assert!(log.raft.advance().await.unwrap().is_empty());
+            log.0.update(Node::tick);
+            assert!(!log.0.node().has_write_due());
         }
-        assert_eq!(log.raft.files.used_bytes(), used_bytes);
+        assert_eq!(log.used_bytes(), used_bytes);
         log.add(b"entry").await.unwrap().unwrap();
-        assert_eq!(log.state, b"entry");
+        assert_eq!(log.state(), b"entry");
     });
 }

@@ -4,6 +4,7 @@
 //! takes and returns owned buffers, and a dropped future never frees one that the kernel holds.
 //! Wakers may be called from any shard, so ordinary channels serve as mailboxes between shards.
 
+mod changes;
 #[cfg(test)]
 mod contract;
 pub mod fs;
@@ -25,9 +26,10 @@ use linux as chosen;
 #[cfg(test)]
 use simulated as chosen;
 
+pub use changes::Changes;
 pub use chosen::host::{core_count, host_name, memory_limit_bytes, random_u64, wall_clock_ms};
 pub use chosen::net::{Listener, Socket, resolve};
-pub use chosen::task::{spawn, spawn_shard};
+pub use chosen::task::{spawn, spawn_beside_shards, spawn_shard};
 pub use chosen::time::{now, sleep_until};
 pub use linux::memory::{Chunk, ChunkPool};
 pub use signal::Signal;

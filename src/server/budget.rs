@@ -15,6 +15,9 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(config: &BrokerConfig) -> Result<Self> {
+        if !config.quorum.is_broker {
+            return Ok(Self { shards: 1, shard_bytes: MIN_SHARD_MEMORY_BYTES as usize });
+        }
         // The other half is left to the page cache, through which older data is sent.
         let total_bytes = config.memory_bytes.unwrap_or_else(|| runtime::memory_limit_bytes() / 2);
         let affordable = (total_bytes / MIN_SHARD_MEMORY_BYTES) as usize;

@@ -1,11 +1,12 @@
-//! Starting and stopping the broker.
+//! Starting and stopping a node.
 
 mod blueprint;
 mod budget;
-
+mod life;
 mod listeners;
+mod member;
+mod unflushed;
 
-use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
@@ -13,28 +14,29 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
-use futures::future::{Either, pending, select, try_join_all};
+use futures::channel::oneshot;
+use futures::future::{Either, join, pending, select, try_join_all};
 
 use self::blueprint::Blueprint;
 use self::budget::Budget;
-use crate::api::ShardState;
+use self::life::Life;
 use crate::config::BrokerConfig;
-use crate::controller::{self, Arrival, Controller, LifeCycle};
+use crate::controller;
 use crate::runtime::{self, first};
-use crate::shard::{self, Planner, Shard};
+use crate::shard::{self, Inbox, Shard};
+use crate::storage::Tuning;
 use crate::storage::directory::Directories;
 use crate::storage::recovery::Survey;
-use crate::storage::{Store, Tuning};
 use crate::types::ShardId;
 
 pub struct Options {
     /// Replaces the sizes that follow from the memory budget.
     pub storage: Option<Tuning>,
-    /// Is told each listener's name and address, once the broker serves.
+    /// Is told each listener's name and address, once the node serves.
     pub on_listening: fn(&str, SocketAddr),
 }
 
-/// Runs the broker until `stop` resolves. The calling shard becomes shard 0.
+/// Runs the node until `stop` resolves. The calling shard becomes shard 0.
 pub async fn run(
     config: BrokerConfig,
     options: Options,
@@ -42,28 +44,56 @@ pub async fn run(
 ) -> Result<()> {
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;
-    let directories = Directories::claim(&config).await?;
+    let directories = Arc::new(Directories::claim(&config).await?);
     runtime::fs::Lock::hold_while_this_shard_writes(&directories.locks)?;
-    let listeners = listeners::bind(&config).await?;
-    let metadata = config.metadata_log_dir.join("metadata");
-    let controller =
-        Controller::open(metadata, config.clone(), directories.cluster_id, directories.raft_id)
-            .await?;
-    let surveys =
-        try_join_all(config.log_dirs.iter().map(|path| Survey::take(path, budget.shards))).await?;
+    let mut listeners = Vec::new();
+    for setting in config.listeners.iter().chain(&config.quorum.listener) {
+        listeners.push(listeners::bind(&config, setting).await?);
+    }
+    let addresses: Vec<_> =
+        listeners.iter().map(|bound| (bound.endpoint.listener.clone(), bound.address)).collect();
+    let controller_listener = config.quorum.listener.as_ref().and_then(|_| listeners.pop());
+    let log_dirs = config.log_dirs.iter().filter(|_| config.quorum.is_broker);
+    let surveys = try_join_all(log_dirs.map(|path| Survey::take(path, budget.shards))).await?;
 
     let (mailboxes, inboxes) = shard::mailboxes(budget.shards);
-    let (handle, operations) = controller::channel();
-    let tuning = options.storage.unwrap_or_else(|| budget.storage(config.log_dirs.len()));
+    let (handle, submissions) = controller::channel();
     let blueprint = Arc::new(Blueprint {
         config: config.clone(),
         budget,
-        tuning,
+        tuning: options.storage.unwrap_or_else(|| budget.storage(config.log_dirs.len())),
         surveys,
         mailboxes,
         controller: handle,
         throttles: Arc::default(),
     });
+    let (member, leave, tools) =
+        member::spawn(config, directories.clone(), controller_listener, submissions);
+    let (member_runs, member_ended) = oneshot::channel::<()>();
+    let serving = run_shards(&blueprint, &directories, inboxes, async |shard| {
+        let announce =
+            || addresses.iter().for_each(|(name, address)| (options.on_listening)(name, *address));
+        let life =
+            Life { shard, blueprint: &blueprint, raft_id: directories.raft_id, listeners, tools };
+        let failure = async {
+            member_ended.await.unwrap_or_default();
+            bail!("the node has left the metadata quorum")
+        };
+        first(life.run(announce, stop), failure).await
+    });
+    // The broker needs the quorum until its last partition has been handed over.
+    let (served, member) =
+        join(serving.inspect(|_| drop(leave)), member.inspect(|_| drop(member_runs))).await;
+    member.and(served)
+}
+
+/// Runs every shard for as long as `life` runs on the first.
+async fn run_shards(
+    blueprint: &Arc<Blueprint>,
+    directories: &Directories,
+    inboxes: Vec<Inbox>,
+    life: impl AsyncFnOnce(Rc<Shard>) -> Result<()>,
+) -> Result<()> {
     let mut inboxes = inboxes.into_iter().zip((0..).map(ShardId));
     let (own_inbox, own_id) = inboxes.next().expect("there is a shard");
     let shard = blueprint.build(own_id)?;
@@ -76,62 +106,14 @@ pub async fn run(
         })
     });
     let others = try_join_all(others);
-
-    let life = async {
-        let planner = RefCell::new(Planner::new(config.clone(), budget.shards));
-        let update = planner.borrow_mut().plan(controller.image());
-        shard::recovery::recover(&shard, &blueprint.surveys, &update).await?;
-        update.publish(&shard).await;
-        shard.call_all(async |shard: Rc<Shard>| blueprint::start(shard)).await;
-
-        let deciding = controller.run(operations, async |image| {
-            let update = planner.borrow_mut().plan(image);
-            update.publish(&shard).await;
-        });
-        let serving = async {
-            let endpoints = listeners.iter().map(|listener| listener.endpoint.clone()).collect();
-            let arrival = Arrival {
-                raft_id: directories.raft_id,
-                endpoints,
-                may_have_lost_data: false,
-                offline: Vec::new(),
-            };
-            let handle = shard.controller().clone();
-            let life_cycle =
-                LifeCycle::register(handle, config.clone(), arrival, || shard.image()).await?;
-            life_cycle.unfence().await?;
-            listeners.iter().for_each(|listener| {
-                (options.on_listening)(&listener.endpoint.listener, listener.address)
-            });
-            let accepting = listeners::accept(listeners, &shard).map(Ok);
-            first(accepting, life_cycle.run(stop)).await?;
-            tracing::info!("stopping");
-            shard
-                .call_all(async |shard: Rc<Shard>| {
-                    shard.stop_replication();
-                    shard.attachment::<ShardState>().connections.close_all().await
-                })
-                .await;
-            Ok(())
-        };
-        let outcome = first(first(serving, deciding), storage_failure(&shard)).await;
-        if outcome.is_ok() {
-            shard
-                .call_all(async |shard: Rc<Shard>| {
-                    drop(futures::future::join_all(shard.stores.iter().map(Store::stop)).await)
-                })
-                .await;
-        }
-        outcome
-    };
     let own_inbox = async {
         own_inbox.serve(&shard).await;
         pending().await
     };
-    // The whole broker stops when one shard fails.
+    // The whole node stops when one shard fails.
     let mut others = pin!(others);
-    let (outcome, others_ended) = match select(pin!(first(life, own_inbox)), others.as_mut()).await
-    {
+    let living = first(life(shard.clone()), own_inbox);
+    let (outcome, others_ended) = match select(pin!(living), others.as_mut()).await {
         Either::Left((outcome, _)) => (outcome, false),
         Either::Right((Ok(_), life)) => (life.await, true),
         Either::Right((Err(error), _)) => (Err(error), true),
@@ -141,17 +123,4 @@ pub async fn run(
         others.await?;
     }
     outcome
-}
-
-/// Resolves when a shard has no log directory left to write to.
-async fn storage_failure(shard: &Rc<Shard>) -> Result<()> {
-    let failures = (0..shard.count()).map(|id| {
-        Box::pin(shard.call(ShardId(id), async |shard: Rc<Shard>| {
-            for store in &shard.stores {
-                store.failure().await;
-            }
-        }))
-    });
-    futures::future::select_all(failures).await;
-    bail!("every log directory has failed")
 }

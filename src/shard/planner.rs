@@ -1,6 +1,6 @@
 //! Deciding which shard owns each partition, as the metadata changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -107,6 +107,15 @@ impl Planner {
 }
 
 impl Update {
+    /// One update with the effect of this one, which was never published, and then of `later`.
+    pub fn followed_by(self, mut later: Self) -> Self {
+        let changed = later.routes.iter().map(|route| route.topic.id);
+        let changed: BTreeSet<_> = changed.chain(later.deleted.iter().copied()).collect();
+        later.routes.extend(self.routes.into_iter().filter(|it| !changed.contains(&it.topic.id)));
+        later.deleted.extend(self.deleted);
+        later
+    }
+
     /// Every shard takes up its partitions before any routes a request to them.
     pub async fn publish(self, from: &Rc<Shard>) {
         let update = Arc::new(self);

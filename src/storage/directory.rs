@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use uuid::Uuid;
 
 use super::journal::JOURNAL_FOLDER;
 use super::recovery;
 use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime;
 use crate::runtime::fs::{self, File, Lock, Mode};
-use crate::types::{NodeId, uuid_text};
+use crate::types::{NodeId, parse_uuid, uuid_text};
 
 const IDENTITY_FILE: &str = "hotspool.properties";
 /// Made first, so that it also marks a directory whose formatting was cut short.
 const LOCK_FILE: &str = "hotspool.lock";
+/// Where `kafka-metadata-quorum add-controller` looks up a controller's directory id.
+const TOOLS_FILE: &str = "meta.properties";
 const VERSION: u32 = 1;
 
 /// The kernel holds a killed broker's lock until its last writes have landed.
@@ -25,7 +28,9 @@ const LOCK_RETRY: Duration = Duration::from_millis(5);
 
 /// The data directories, held by this process.
 pub struct Directories {
-    pub cluster_id: String,
+    /// `None` until the node has joined a cluster.
+    pub cluster_id: Option<String>,
+    pub metadata_directory_id: Uuid,
     /// Drawn when the metadata directory is formatted, so that a wiped voter never votes twice.
     pub raft_id: u64,
     pub locks: Vec<Lock>,
@@ -33,6 +38,7 @@ pub struct Directories {
 
 #[derive(Clone, PartialEq, Eq)]
 struct Identity {
+    /// Empty until the node has joined. Only that of the metadata directory counts.
     cluster_id: String,
     node_id: NodeId,
     raft_id: u64,
@@ -59,6 +65,7 @@ impl Directories {
             }
         }
         let model = check_nothing_is_lost(config, &found)?;
+        let cluster_id = found.get(&config.metadata_log_dir).map(|it| it.cluster_id.clone());
 
         // A directory is listed by the others only once it has been formatted itself.
         let mut identities = Vec::new();
@@ -96,11 +103,45 @@ impl Directories {
                     .await?;
             }
         }
-        Ok(Self { cluster_id: model.cluster_id, raft_id: model.raft_id, locks })
+        Ok(Self {
+            cluster_id: cluster_id.filter(|id| !id.is_empty()),
+            metadata_directory_id: parse_uuid(&model.metadata_directory)?,
+            raft_id: model.raft_id,
+            locks,
+        })
+    }
+
+    /// Notes the cluster of the metadata log, so that a loss of the log alone is noticed.
+    pub async fn record_cluster(&self, config: &BrokerConfig, id: &str) -> anyhow::Result<()> {
+        let directory = &config.metadata_log_dir;
+        if let Some(known) = &self.cluster_id {
+            ensure!(
+                known == id,
+                "the metadata log in {directory:?} belongs to the cluster {id:?}, not to {known:?}"
+            );
+        } else {
+            let identity = Identity::read(directory).await?;
+            let identity = identity.with_context(|| format!("{directory:?} has been emptied"))?;
+            Identity { cluster_id: id.to_owned(), ..identity }.write(directory).await?;
+        }
+        let path = directory.join(TOOLS_FILE);
+        let text = format!(
+            "version=1\ncluster.id={id}\nnode.id={}\ndirectory.id={}\n",
+            config.node_id,
+            uuid_text(self.metadata_directory_id)
+        );
+        if config.quorum.listener.is_some()
+            && !fs::read_file(&path).await.is_ok_and(|old| old == text)
+        {
+            // Only a tool needs it, so a full disk must not stop the start.
+            let written = fs::replace_file(&path, text.into()).await;
+            written.unwrap_or_else(|error| tracing::warn!("cannot write {path:?}: {error}"));
+        }
+        Ok(())
     }
 }
 
-fn new_id() -> String {
+pub fn new_id() -> String {
     // Kafka's tools would take an id that begins with a dash for an option.
     std::iter::repeat_with(|| uuid_text(runtime::random_uuid()))
         .find(|id| !id.starts_with('-'))
@@ -121,7 +162,7 @@ async fn check_is_ours_or_empty(path: &Path) -> anyhow::Result<()> {
         entries.iter().find(|entry| entry.name != "lost+found" && !from_formatting(&entry.name));
     match foreign {
         Some(_) if has(IDENTITY_FILE) => Ok(()),
-        Some(_) if has("meta.properties") => bail!(
+        Some(_) if has(TOOLS_FILE) => bail!(
             "{path:?} is a data directory of Apache Kafka, which Hotspool does not take over. \
              Nothing was changed. Point log.dirs at an empty directory"
         ),
@@ -171,7 +212,7 @@ fn check_nothing_is_lost(
 ) -> anyhow::Result<Identity> {
     let Some((first_path, first)) = found.first_key_value() else {
         return Ok(Identity {
-            cluster_id: new_id(),
+            cluster_id: String::new(),
             node_id: config.node_id,
             raft_id: runtime::random_u64().max(1),
             directory_id: String::new(),
@@ -189,7 +230,7 @@ fn check_nothing_is_lost(
             config.node_id
         );
         ensure!(
-            (&identity.cluster_id, identity.raft_id) == (&first.cluster_id, first.raft_id),
+            identity.raft_id == first.raft_id,
             "{path:?} and {first_path:?} belong to different brokers. Take one of them out of the settings"
         );
         ensure!(

@@ -78,3 +78,18 @@ pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
 
 /// When a shard remembers too many producers, it forgets those that have been idle this long.
 pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
+
+// The metadata quorum
+
+/// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.
+pub const CONTROLLER_SEARCH_TIMEOUT_MS: u64 = 5_000;
+
+/// How long a request waits for the active controller's answer. It then gets REQUEST_TIMED_OUT.
+pub const CONTROLLER_CALL_TIMEOUT_MS: u64 = 30_000;
+
+/// The most that a node may say of itself when it connects to a controller.
+pub const MAX_GREETING_BYTES: usize = 256 << 10;
+
+/// The largest message between two members, which is a snapshot. Upkeep may take that past
+/// [`MAX_METADATA_BYTES`].
+pub const MAX_QUORUM_FRAME_BYTES: usize = 4 * MAX_METADATA_BYTES as usize;

@@ -100,14 +100,18 @@ impl FromStr for TopicId {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
-        let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| InvalidId)?;
-        Uuid::from_slice(&bytes).map(Self).map_err(|_| InvalidId)
+        parse_uuid(text).map(Self)
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("an id is 16 bytes in URL-safe base64")]
 pub struct InvalidId;
+
+pub fn parse_uuid(text: &str) -> Result<Uuid, InvalidId> {
+    let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| InvalidId)?;
+    Uuid::from_slice(&bytes).map_err(|_| InvalidId)
+}
 
 /// An id as Kafka prints it.
 pub fn uuid_text(id: Uuid) -> String {

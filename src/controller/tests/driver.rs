@@ -7,44 +7,19 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
+use super::node::{Node, Published};
 use super::*;
-use crate::controller::{Arrival, Controller, Handle, LifeCycle, channel};
-use crate::metadata::{Endpoint, Image};
+use crate::controller::Handle;
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{self, random_u64, sleep};
 use crate::types::ProducerId;
 
-type Published = Rc<RefCell<Arc<Image>>>;
-
-async fn open(cluster_id: &str) -> anyhow::Result<Controller> {
-    Controller::open("/metadata".into(), config(&[]), cluster_id.into(), 7).await
-}
-
-/// The broker comes back on another port each time, and publishing takes a while.
+/// A quorum of one, in this process.
 async fn start() -> (Handle, Published) {
-    let controller = open("cluster").await.unwrap();
-    let published = Rc::new(RefCell::new(controller.image()));
-    let (handle, inbox) = channel();
-    let shared = published.clone();
-    let publish = async move |image| {
-        sleep(Duration::from_millis(1)).await;
-        *shared.borrow_mut() = image;
-    };
-    runtime::spawn(async { controller.run(inbox, publish).await.unwrap() });
-    let endpoint = Endpoint { listener: "L".into(), host: "h".into(), port: random_u64() as u16 };
-    let arrival = Arrival {
-        raft_id: 7,
-        endpoints: vec![endpoint],
-        may_have_lost_data: false,
-        offline: Vec::new(),
-    };
-    let shared = published.clone();
-    let image = move || shared.borrow().clone();
-    let life_cycle =
-        LifeCycle::register(handle.clone(), config(&[]), arrival, image).await.unwrap();
-    life_cycle.unfence().await.unwrap();
-    runtime::spawn(async move { life_cycle.run(std::future::pending()).await.unwrap() });
-    (handle, published)
+    let (node, running) = Node::prepare(config(&[("log.dirs", "/data")]));
+    runtime::spawn(async { running.await.unwrap() });
+    node.until_ready().await;
+    (node.handle, node.published)
 }
 
 #[derive(Default)]
@@ -139,14 +114,5 @@ fn on_a_full_disk_it_starts_and_deletes_and_refuses_the_rest() {
         machine.cut_power();
         let mut creating_again = machine.start(async || create_many(&start().await.0, 0).await);
         assert_eq!(creating_again.exit().await, Some(None));
-    });
-}
-
-#[test]
-fn the_log_of_another_cluster_is_refused() {
-    simulated::run(1, async || {
-        open("one").await.unwrap();
-        let error = open("other").await.err().unwrap().to_string();
-        assert!(error.ends_with(r#"belongs to the cluster "one", not to "other""#), "{error}");
     });
 }

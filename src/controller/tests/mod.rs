@@ -2,8 +2,10 @@ mod brokers;
 mod cluster;
 mod driver;
 mod elections;
+mod node;
 mod operations;
 mod placement;
+mod quorum;
 mod random_histories;
 mod reassignment;
 

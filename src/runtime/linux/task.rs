@@ -6,7 +6,9 @@ use anyhow::{Context, anyhow, ensure};
 use futures::channel::oneshot;
 use glommio::{LocalExecutorBuilder, Placement, TaskQueueHandle};
 use nix::libc;
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit};
+use nix::unistd::Pid;
 
 use super::ring::Ring;
 use super::{host, reactor};
@@ -38,11 +40,32 @@ where
     T: Send + 'static,
     M: AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
 {
+    spawn_thread(format!("shard-{id}"), Some(id), main)
+}
+
+/// Like a shard, but on no core in particular. It is for light work that must be punctual: however
+/// busy the shards are, the kernel soon runs a thread that mostly sleeps.
+pub fn spawn_beside_shards<T, M>(
+    name: &str,
+    main: M,
+) -> impl Future<Output = anyhow::Result<T>> + use<T, M>
+where
+    T: Send + 'static,
+    M: AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+{
+    spawn_thread(name.to_owned(), None, main)
+}
+
+fn spawn_thread<T: Send + 'static>(
+    name: String,
+    shard: Option<ShardId>,
+    main: impl AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> impl Future<Output = anyhow::Result<T>> {
     let (sender, receiver) = oneshot::channel();
-    let thread = start_thread(id, move || drop(sender.send(run_here(id, main))));
+    let thread = start_thread(&name, move || drop(sender.send(run_here(shard, main))));
     async move {
         thread?;
-        receiver.await.map_err(|_| anyhow!("shard {id} panicked"))?
+        receiver.await.map_err(|_| anyhow!("the thread {name} panicked"))?
     }
 }
 
@@ -50,38 +73,47 @@ where
 pub fn run<T: Send + 'static>(
     main: impl AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
-    let thread = start_thread(ShardId(0), move || run_here(ShardId(0), main))?;
+    let thread = start_thread("shard-0", move || run_here(Some(ShardId(0)), main))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn start_thread<T: Send + 'static>(
-    id: ShardId,
+    name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> anyhow::Result<JoinHandle<T>> {
-    let builder = std::thread::Builder::new().name(format!("shard-{id}")).stack_size(8 << 20);
-    builder.spawn(body).with_context(|| format!("cannot start a thread for shard {id}"))
+    let builder = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20);
+    builder.spawn(body).with_context(|| format!("cannot start the thread {name}"))
 }
 
-fn run_here<T>(id: ShardId, main: impl AsyncFnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+fn run_here<T>(
+    shard: Option<ShardId>,
+    main: impl AsyncFnOnce() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     host::check_page_size()?;
     let (locked_limit, _) = getrlimit(Resource::RLIMIT_MEMLOCK)?;
     ensure!(locked_limit >= LOCKED_BYTES_PER_SHARD, explain(libc::ENOMEM));
     let cores = host::cores();
-    let core = cores[id.0 % cores.len()];
+    let core = shard.map(|id| cores[id.0 % cores.len()]);
+    let cores = core.map_or(cores, |core| vec![core]);
+    // A new thread has the affinity of the shard that started it.
+    let mut allowed = CpuSet::new();
+    cores.iter().try_for_each(|&core| allowed.set(core))?;
+    sched_setaffinity(Pid::from_raw(0), &allowed)?;
 
     let ring = Ring::new().map_err(ring_failure)?;
     ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS, 0])?;
-    // SAFETY: an all-zero set is valid, and `core` came out of a set of the same size.
+    // SAFETY: an all-zero set is valid, and the cores came out of a set of the same size.
     let affinity = unsafe {
         let mut affinity = std::mem::zeroed();
-        libc::CPU_SET(core, &mut affinity);
+        cores.iter().for_each(|&core| libc::CPU_SET(core, &mut affinity));
         affinity
     };
     ring.submitter().register_iowq_aff(&affinity)?;
     reactor::install(ring)?;
 
     // glommio's own rings carry nothing but its preemption timer.
-    let builder = LocalExecutorBuilder::new(Placement::Fixed(core)).io_memory(0);
+    let builder =
+        LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed)).io_memory(0);
     let executor = builder.make().map_err(|error| ring_failure(error.into()))?;
     executor.run(reactor::watched(async {
         spawn(reactor::answer_doorbell());
@@ -100,8 +132,8 @@ fn ring_failure(error: std::io::Error) -> anyhow::Error {
 fn explain(code: i32) -> String {
     match code {
         libc::ENOMEM => format!(
-            "too little locked memory for io_uring: allow {} KiB for each shard, with `ulimit -l` \
-             or systemd's LimitMEMLOCK",
+            "too little locked memory for io_uring: allow {} KiB for each shard and for the \
+             controller, with `ulimit -l` or systemd's LimitMEMLOCK",
             LOCKED_BYTES_PER_SHARD / 1024
         ),
         libc::EPERM | libc::EACCES => "io_uring is forbidden: set the sysctl \

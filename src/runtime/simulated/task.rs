@@ -19,13 +19,25 @@ where
     T: Send + 'static,
     M: AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
 {
+    spawn_beside_shards(&format!("shard {id}"), main)
+}
+
+pub fn spawn_beside_shards<T, M>(
+    name: &str,
+    main: M,
+) -> impl Future<Output = anyhow::Result<T>> + use<T, M>
+where
+    T: Send + 'static,
+    M: AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+{
+    let name = name.to_owned();
     let shard = world::with(|World { executor, .. }| {
         let parent = executor.current();
         let (machine, process) = (parent.machine, parent.process);
         executor.add_group(machine, Some(process))
     });
     let output = start_main(shard, main);
-    async move { output.await.with_context(|| format!("shard {id} was killed"))? }
+    async move { output.await.with_context(|| format!("{name} was killed"))? }
 }
 
 /// When `main` returns, its shard ends, and with a process's first shard all the others.

@@ -1,0 +1,95 @@
+//! What tools that are given `--bootstrap-controller` may ask.
+
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, ApiVersionsResponse, BrokerId, DescribeClusterRequest,
+    DescribeClusterResponse,
+};
+
+use super::describe_cluster::{CONTROLLER_ENDPOINTS, wrong_endpoints};
+use super::error_fields::code_and_message;
+use super::{Context, api_versions, authorized_operations};
+use crate::network::{Closing, LaterReply, Permit, Reply, Service};
+use crate::protocol::{BadRequest, Request};
+use crate::raft::{Member, Seat};
+
+/// None of them looks at the context's listener.
+const SERVED: &[ApiKey] = &[
+    ApiKey::ApiVersions,
+    ApiKey::DescribeConfigs,
+    ApiKey::AlterConfigs,
+    ApiKey::ElectLeaders,
+    ApiKey::IncrementalAlterConfigs,
+    ApiKey::AlterPartitionReassignments,
+    ApiKey::ListPartitionReassignments,
+    ApiKey::DescribeQuorum,
+    ApiKey::DescribeCluster,
+    ApiKey::UnregisterBroker,
+    ApiKey::AddRaftVoter,
+    ApiKey::RemoveRaftVoter,
+];
+
+pub struct ControllerContext(pub Context);
+
+fn not_served(request: &Request) -> Closing {
+    Closing::NotForController(request.api)
+}
+
+impl Service for ControllerContext {
+    async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
+        Err(not_served(&request))
+    }
+
+    async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
+        let frame: Result<_, BadRequest> = match request.api {
+            ApiKey::ApiVersions if request.version_is_served() => {
+                self.0.run(&request, versions).await
+            }
+            ApiKey::DescribeCluster => self.0.run(&request, describe_controllers).await,
+            api if SERVED.contains(&api) => return self.0.answer(request, permit).await,
+            _ => return Err(not_served(&request)),
+        };
+        Ok(frame?.into())
+    }
+}
+
+async fn versions(
+    context: &Context,
+    request: ApiVersionsRequest,
+    version: i16,
+) -> ApiVersionsResponse {
+    let mut response = api_versions::handle(context, request, version).await;
+    response.api_keys.retain(|api| SERVED.iter().any(|&key| key as i16 == api.api_key));
+    response
+}
+
+async fn describe_controllers(
+    context: &Context,
+    request: DescribeClusterRequest,
+    _version: i16,
+) -> DescribeClusterResponse {
+    if request.endpoint_type != CONTROLLER_ENDPOINTS {
+        return wrong_endpoints(&request, "A controller's listener describes only controllers.");
+    }
+    let response = DescribeClusterResponse::default().with_endpoint_type(CONTROLLER_ENDPOINTS);
+    let quorum = match context.shard.controller().describe_quorum().await {
+        Ok(quorum) => quorum,
+        Err(error) => {
+            let (code, message) = code_and_message(Some(error));
+            return response.with_error_code(code).with_error_message(message);
+        }
+    };
+    let voters = quorum.members.into_iter().filter(|(member, _)| member.seat == Seat::Voter);
+    let controllers = voters.filter_map(|(Member { identity, .. }, _)| {
+        let (_, address) = identity.listener?;
+        let controller = DescribeClusterBroker::default().with_broker_id(BrokerId(identity.node.0));
+        Some(controller.with_host(address.host.into()).with_port(address.port.into()))
+    });
+    let operations =
+        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+    response
+        .with_cluster_authorized_operations(operations)
+        .with_cluster_id(quorum.cluster_id.into())
+        .with_controller_id(BrokerId(quorum.leader.0))
+        .with_brokers(controllers.collect())
+}

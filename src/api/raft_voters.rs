@@ -1,0 +1,67 @@
+//! AddRaftVoter and RemoveRaftVoter: changing the voters of the metadata quorum.
+
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
+};
+
+use super::Context;
+use super::error_fields::code_and_message;
+use crate::protocol::ApiError;
+use crate::quorum::VoterKey;
+use crate::runtime;
+use crate::types::NodeId;
+
+/// The request's listeners are not needed: the node has told the quorum its own.
+pub async fn add(
+    context: &Context,
+    request: AddRaftVoterRequest,
+    _version: i16,
+) -> AddRaftVoterResponse {
+    let key = VoterKey {
+        node: NodeId(request.voter_id),
+        directory: request.voter_directory_id.as_u128(),
+    };
+    let adding = async {
+        check_cluster(context, request.cluster_id.as_deref())?;
+        let patience = Duration::from_millis(request.timeout_ms.max(0) as u64);
+        runtime::timeout(patience, context.shard.controller().add_voter(key)).await.ok_or_else(
+            || {
+                ApiError::new(
+                    ResponseError::RequestTimedOut,
+                    "The node is no voter yet, but may become one.",
+                )
+            },
+        )?
+    };
+    let (code, message) = code_and_message(adding.await.err());
+    AddRaftVoterResponse::default().with_error_code(code).with_error_message(message)
+}
+
+pub async fn remove(
+    context: &Context,
+    request: RemoveRaftVoterRequest,
+    _version: i16,
+) -> RemoveRaftVoterResponse {
+    let key = VoterKey {
+        node: NodeId(request.voter_id),
+        directory: request.voter_directory_id.as_u128(),
+    };
+    let removing = async {
+        check_cluster(context, request.cluster_id.as_deref())?;
+        context.shard.controller().remove_voter(key).await
+    };
+    let (code, message) = code_and_message(removing.await.err());
+    RemoveRaftVoterResponse::default().with_error_code(code).with_error_message(message)
+}
+
+fn check_cluster(context: &Context, meant: Option<&str>) -> Result<(), ApiError> {
+    let image = context.shard.image();
+    if meant.is_none_or(|id| id == image.cluster_id()) {
+        return Ok(());
+    }
+    let message = format!("This is the cluster {}.", image.cluster_id());
+    Err(ApiError::new(ResponseError::InconsistentClusterId, message))
+}

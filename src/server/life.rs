@@ -1,0 +1,136 @@
+//! The order in which a node starts and stops, once its shards exist.
+//!
+//! A broker catches up with the quorum, recovers its storage, and registers. Only then do its shards
+//! get an image, so that it never leads in an epoch of an earlier run.
+
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use futures::FutureExt;
+use futures::future::{join_all, select_all};
+
+use super::blueprint::{self, Blueprint};
+use super::listeners::{self, Bound};
+use super::member::Tools;
+use super::unflushed;
+use crate::api::ShardState;
+use crate::controller::{Arrival, LifeCycle};
+use crate::runtime::{Signal, first};
+use crate::shard::{self, Planner, Shard, Update};
+use crate::storage::Store;
+use crate::types::{PartitionId, ShardId};
+
+pub struct Life<'a> {
+    pub shard: Rc<Shard>,
+    pub blueprint: &'a Blueprint,
+    pub raft_id: u64,
+    /// For clients.
+    pub listeners: Vec<Bound>,
+    pub tools: Tools,
+}
+
+/// The step's output, or `None` if the node is told to stop first.
+async fn unless<T>(stop: impl Future<Output = ()>, step: impl Future<Output = T>) -> Option<T> {
+    first(stop.map(|()| None), step.map(Some)).await
+}
+
+impl Life<'_> {
+    /// `announce` is called when the node begins to serve.
+    pub async fn run(self, announce: impl FnOnce(), stop: impl Future<Output = ()>) -> Result<()> {
+        let stop = stop.inspect(|()| tracing::info!("stopping")).shared();
+        let Some(image) = unless(stop.clone(), self.shard.controller().catch_up()).await else {
+            return Ok(());
+        };
+        let mut planner = Planner::new(self.blueprint.config.clone(), self.shard.count());
+        let update = planner.plan(image);
+        if self.blueprint.config.quorum.is_broker {
+            return self.run_broker(planner, update, announce, stop).await;
+        }
+        // A controller has no replicas to take up. Its one shard only answers tools.
+        let Self { shard, tools, .. } = self;
+        shard.show(&update);
+        tools.serve_on(shard.clone());
+        announce();
+        first(stop, shard.controller().follow(async |image| shard.show(&planner.plan(image))))
+            .await;
+        Ok(())
+    }
+
+    async fn run_broker(
+        self,
+        mut planner: Planner,
+        recovered: Update,
+        announce: impl FnOnce(),
+        stop: impl Future<Output = ()> + Clone,
+    ) -> Result<()> {
+        let Self { shard, blueprint, raft_id, listeners, tools } = self;
+        let (config, handle) = (&blueprint.config, shard.controller());
+        shard::recovery::recover(&shard, &blueprint.surveys, &recovered).await?;
+        let arrival = Arrival {
+            raft_id,
+            endpoints: listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
+            may_have_lost_data: unflushed::is_marked(config).await?,
+            offline: shard.call_all(async |shard: Rc<Shard>| offline_logs(&shard)).await.concat(),
+        };
+        let registering =
+            LifeCycle::register(handle.clone(), config.clone(), arrival, || shard.image());
+        let Some(life_cycle) = unless(stop.clone(), registering).await.transpose()? else {
+            return Ok(());
+        };
+        unflushed::set_mark(config, !config.fsync).await?;
+
+        let (mut unpublished, started) = (Some(recovered), Signal::default());
+        let following = handle.follow(async |image| {
+            let update = planner.plan(image);
+            let Some(recovered) = unpublished.take() else { return update.publish(&shard).await };
+            recovered.followed_by(update).publish(&shard).await;
+            shard.call_all(async |shard: Rc<Shard>| blueprint::start(shard)).await;
+            started.raise();
+        });
+        let serving = async {
+            started.wait().await;
+            if unless(stop.clone(), life_cycle.unfence()).await.transpose()?.is_none() {
+                return Ok(false);
+            }
+            tools.serve_on(shard.clone());
+            announce();
+            first(listeners::accept(listeners, &shard).map(Ok), life_cycle.run(stop)).await?;
+            shard
+                .call_all(async |shard: Rc<Shard>| {
+                    shard.stop_replication();
+                    shard.attachment::<ShardState>().connections.close_all().await
+                })
+                .await;
+            Ok(true)
+        };
+        let has_served = first(first(serving, following), storage_failure(&shard)).await?;
+        if has_served && shard.call_all(stop_stores).await.into_iter().all(|is_clean| is_clean) {
+            unflushed::set_mark(config, false).await?;
+        }
+        Ok(())
+    }
+}
+
+fn offline_logs(shard: &Shard) -> Vec<PartitionId> {
+    let logs = shard.stores.iter().flat_map(Store::logs);
+    logs.filter(|log| log.check_readable().is_err()).map(|log| log.id()).collect()
+}
+
+/// Whether all of them stopped cleanly.
+async fn stop_stores(shard: Rc<Shard>) -> bool {
+    join_all(shard.stores.iter().map(Store::stop)).await;
+    !shard.stores.iter().any(Store::has_failed)
+}
+
+/// Resolves when a shard has no log directory left to write to.
+async fn storage_failure<T>(shard: &Rc<Shard>) -> Result<T> {
+    let failures = (0..shard.count()).map(|id| {
+        Box::pin(shard.call(ShardId(id), async |shard: Rc<Shard>| {
+            for store in &shard.stores {
+                store.failure().await;
+            }
+        }))
+    });
+    select_all(failures).await;
+    bail!("every log directory has failed")
+}
