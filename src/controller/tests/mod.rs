@@ -2,6 +2,7 @@ mod brokers;
 mod cluster;
 mod driver;
 mod elections;
+mod life_cycle;
 mod node;
 mod operations;
 mod placement;
