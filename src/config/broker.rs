@@ -29,6 +29,9 @@ pub struct BrokerConfig {
     pub shards: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub fsync: bool,
+    /// For each log directory. 0 turns the scrub off.
+    pub scrub_bytes_per_second: u64,
+    pub scrub_rest: Duration,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
@@ -128,6 +131,8 @@ impl BrokerConfig {
             shards: layers.optional("hotspool.shards"),
             memory_bytes: layers.optional("hotspool.memory.bytes"),
             fsync: layers.get("hotspool.fsync"),
+            scrub_bytes_per_second: layers.get("hotspool.scrub.bytes.per.second"),
+            scrub_rest: milliseconds("hotspool.scrub.rest.ms"),
             auto_create_topics: layers.get("auto.create.topics.enable"),
             delete_topic_enable: layers.get("delete.topic.enable"),
             num_partitions: layers.get("num.partitions"),

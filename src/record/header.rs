@@ -128,7 +128,12 @@ impl BatchHeader {
     /// Sets the length and the checksum to fit `body`, which is all that follows the header.
     pub fn seal(&mut self, body: &[u8]) {
         self.length = (HEADER_BYTES - LENGTH_END + body.len()) as i32;
-        self.crc = crc32c::crc32c_append(crc32c::crc32c(&self.to_bytes()[CRC_END..]), body);
+        self.crc = crc32c::crc32c_append(self.crc_before_body(), body);
+    }
+
+    /// The checksum of the part of the header that it covers.
+    pub fn crc_before_body(&self) -> u32 {
+        crc32c::crc32c(&self.to_bytes()[CRC_END..])
     }
 }
 

@@ -26,6 +26,8 @@ struct Follower {
     fetched: Option<(BrokerEpoch, Offset)>,
     /// Where the leader's log ended at some time, which the follower has yet to be seen to reach.
     target: Option<(Offset, Instant)>,
+    /// The offset from which it was last sent batches from disk, and how many times in a row.
+    sent: (Offset, u32),
 }
 
 /// The facts on which a review rests.
@@ -57,6 +59,7 @@ impl Leadership {
                     joining: false,
                     fetched: None,
                     target: None,
+                    sent: (Offset::NONE, 0),
                 }),
             }
         }
@@ -69,6 +72,16 @@ impl Leadership {
         let follower =
             follower.filter(|follower| follower.fetched.is_none_or(|(known, _)| known <= epoch));
         follower.map(|follower| follower.fetched = Some((epoch, flushed))).is_some()
+    }
+
+    /// How many times in a row the follower has now been sent the batches from `offset`.
+    pub fn count_send(&mut self, node: NodeId, offset: Offset) -> u32 {
+        let follower = self.followers.iter_mut().find(|follower| follower.node == node);
+        follower.map_or(0, |Follower { sent: (last, times), .. }| {
+            *times =
+                if std::mem::replace(last, offset) == offset { times.wrapping_add(1) } else { 1 };
+            *times
+        })
     }
 
     pub fn fetched(&self, node: NodeId) -> Option<(BrokerEpoch, Offset)> {

@@ -221,6 +221,19 @@ impl Replica {
         known
     }
 
+    /// A follower that is sent the same batch again and again may be refusing its checksum.
+    pub fn note_sent_from_disk(&self, follower: NodeId, offset: Offset) {
+        const SUSPICIOUS_SENDS: u32 = 4;
+        let leadership = &mut self.state.borrow_mut().leadership;
+        let sends = leadership.as_mut().map_or(0, |it| it.count_send(follower, offset));
+        if sends >= SUSPICIOUS_SENDS && sends.is_power_of_two() {
+            let log = self.log.clone();
+            crate::runtime::spawn(
+                async move { log.scrub(offset..offset + 1, async |_, _| ()).await },
+            );
+        }
+    }
+
     /// The run of a follower's broker, and how far it has flushed.
     pub fn fetched_by(&self, follower: NodeId) -> Option<(BrokerEpoch, Offset)> {
         self.state.borrow().leadership.as_ref()?.fetched(follower)

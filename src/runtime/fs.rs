@@ -16,6 +16,8 @@ pub use super::chosen::fs::{
 pub enum Mode {
     /// Through the page cache. Also opens a directory.
     Read,
+    /// For [`File::read_direct`] alone.
+    DirectRead,
     /// Reads and writes through the page cache. Creates a missing file.
     Write,
     /// Writes whole blocks from [`Chunk`](super::Chunk)s, past the page cache. Creates a missing file.

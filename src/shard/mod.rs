@@ -4,6 +4,7 @@ mod mailbox;
 mod partitions;
 mod planner;
 pub mod recovery;
+mod scrub;
 mod upkeep;
 
 use std::cell::{Cell, RefCell};

@@ -17,6 +17,7 @@ const CARE_INTERVAL: Duration = Duration::from_millis(500);
 impl Shard {
     /// Runs from the first image until [`Self::stop_replication`].
     pub fn start_upkeep(self: &Rc<Self>) {
+        self.start_scrub();
         let shard = self.clone();
         runtime::spawn(async move {
             // A controller that does not answer must not hold up the reviews.
@@ -116,7 +117,7 @@ impl Shard {
     fn retire(self: &Rc<Self>, replica: &Rc<Replica>) {
         let (shard, retired) = (self.clone(), replica.clone());
         runtime::spawn(replica.rewrite(async move {
-            let _ = retired.log.clear().await;
+            shard.delete_once_rebuilt(retired.log.clear().await.unwrap_or_default());
             if !retired.is_assigned() {
                 shard.drop_replica(&retired);
             }
@@ -130,8 +131,10 @@ impl Shard {
         }
         let (shard, log) = (self.clone(), replica.log.clone());
         runtime::spawn(replica.rewrite(async move {
-            if shard.controller.rebuild_replica(log.id()).await.is_ok() && log.clear().await.is_ok()
+            if shard.controller.rebuild_replica(log.id()).await.is_ok()
+                && let Ok(kept) = log.clear().await
             {
+                shard.delete_once_rebuilt(kept);
                 tracing::info!(
                     "rebuilding partition {} of the topic {} from its leader",
                     log.id().index,

@@ -16,18 +16,22 @@
 
 mod cache;
 mod checkpoint;
+mod damaged_copy;
 pub mod directory;
 mod error;
 mod folder;
 mod journal;
 mod log;
 pub mod recovery;
+mod scrub_progress;
 mod store;
 mod tuning;
 
 pub use self::cache::Cache;
+pub use self::damaged_copy::DamagedCopy;
 pub use self::error::StorageError;
 pub use self::log::{Appended, EndedBy, FileRange, Log, Piece, ProducerSummary, Records, Watcher};
+pub use self::scrub_progress::ScrubProgress;
 pub use self::store::Store;
 pub use self::tuning::Tuning;
 

@@ -10,7 +10,7 @@ use crate::protocol::TopicKey;
 use crate::replication::Replica;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
-use crate::storage::{EndedBy, Records, Watcher};
+use crate::storage::{EndedBy, Piece, Records, Watcher};
 use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// What a client wants of one partition.
@@ -173,6 +173,11 @@ async fn read_one(
     }
     let room = terms.max_bytes.saturating_sub(read_bytes).min(position.max_bytes);
     read.records = log.read(position.offset, before, room, read_bytes == 0).await?;
+    if let Reader::Follower(node, _) = terms.reader
+        && let Some(Piece::File(_)) = read.records.pieces.first()
+    {
+        replica.note_sent_from_disk(node, position.offset);
+    }
     // A follower's next offset has to come here even if nothing is new, for it is an acknowledgement.
     let acknowledges = matches!(terms.reader, Reader::Follower(..)) && position.offset < before;
     read.drained_at = (!acknowledges).then_some(before);

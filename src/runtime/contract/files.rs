@@ -44,6 +44,26 @@ fn a_file_reads_back_what_was_written_and_zeros_elsewhere() {
 }
 
 #[test]
+fn a_direct_read_takes_any_range() {
+    run(async |directory| {
+        let (path, bytes) = (directory.join("file"), noise(9000));
+        assert_eq!(failure(File::open(&path, Mode::DirectRead).await), Some(ErrorKind::NotFound));
+        File::open(&path, Mode::Write).await?.write_at(0, vec![bytes.clone()], Flush::No).await?;
+        let file = File::open(&path, Mode::DirectRead).await?;
+        for range in [0..9000, 0..4096, 4095..4097, 8999..9000] {
+            assert_eq!(file.read_direct(range.start as u64, range.len()).await?, bytes[range]);
+        }
+        for position in [8999, 12_288] {
+            assert_eq!(
+                failure(file.read_direct(position, 2).await),
+                Some(ErrorKind::UnexpectedEof)
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_write_takes_more_pieces_than_one_system_call() {
     run(async |directory| {
         let (file, bytes) = (File::open(&directory.join("file"), Mode::Write).await?, noise(9000));

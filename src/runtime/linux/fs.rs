@@ -14,6 +14,7 @@ use nix::libc;
 
 use super::reactor;
 use super::ring::{Operation, Outgoing};
+use crate::runtime::BLOCK_BYTES;
 use crate::runtime::fs::{DirEntry, Flush, Mode, Space};
 
 /// The most that one read asks for; the kernel moves just under 2 GiB at a time.
@@ -27,6 +28,7 @@ impl File {
         let flags = libc::O_CLOEXEC
             | match mode {
                 Mode::Read => libc::O_RDONLY,
+                Mode::DirectRead => libc::O_RDONLY | libc::O_DIRECT,
                 Mode::Write => libc::O_RDWR | libc::O_CREAT,
                 Mode::DirectWrite => libc::O_WRONLY | libc::O_CREAT | libc::O_DIRECT,
             };
@@ -48,23 +50,52 @@ impl File {
 
     /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.
     pub async fn read_at(&self, position: u64, length: usize) -> io::Result<Bytes> {
-        let mut buffer = Vec::<u8>::with_capacity(length);
+        let mut buffer = Vec::with_capacity(length);
         while buffer.len() < length {
-            let wanted = (length - buffer.len()).min(READ_BYTES) as u32;
-            let target = buffer.spare_capacity_mut().as_mut_ptr().cast();
-            let read = opcode::Read::new(self.descriptor(), target, wanted);
-            let read = read.offset(position + buffer.len() as u64).build();
-            let completion;
-            // SAFETY: the resources hold the descriptor and the buffer.
-            (completion, (_, buffer)) =
-                unsafe { Operation::start(read, (self.0.clone(), buffer)) }.await;
-            match completion.count()? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                // SAFETY: the kernel has filled this many more bytes.
-                count => unsafe { buffer.set_len(buffer.len() + count) },
-            }
+            let filled = buffer.len();
+            buffer = self.read_more(buffer, position + filled as u64, length - filled).await?;
         }
         Ok(buffer.into())
+    }
+
+    /// Like [`Self::read_at`], but from the device, and it leaves nothing in the page cache.
+    pub async fn read_direct(&self, position: u64, length: usize) -> io::Result<Bytes> {
+        let skipped = position as usize % BLOCK_BYTES;
+        let span = (skipped + length).next_multiple_of(BLOCK_BYTES);
+        let mut buffer = Vec::<u8>::with_capacity(span + BLOCK_BYTES);
+        let padding = buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+        buffer.resize(padding, 0);
+        while buffer.len() < padding + skipped + length {
+            let filled = buffer.len() - padding;
+            if !filled.is_multiple_of(BLOCK_BYTES) {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let from = position - skipped as u64 + filled as u64;
+            buffer = self.read_more(buffer, from, span - filled).await?;
+        }
+        Ok(Bytes::from(buffer).slice(padding + skipped..).slice(..length))
+    }
+
+    /// Adds at least one byte to the buffer, and at most `wanted`.
+    async fn read_more(
+        &self,
+        mut buffer: Vec<u8>,
+        position: u64,
+        wanted: usize,
+    ) -> io::Result<Vec<u8>> {
+        let target = &mut buffer.spare_capacity_mut()[..wanted.min(READ_BYTES)];
+        let read =
+            opcode::Read::new(self.descriptor(), target.as_mut_ptr().cast(), target.len() as u32);
+        let read = read.offset(position).build();
+        // SAFETY: the resources hold the descriptor and the buffer.
+        let (completion, (_, mut buffer)) =
+            unsafe { Operation::start(read, (self.0.clone(), buffer)) }.await;
+        match completion.count()? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            // SAFETY: the kernel has filled this many more bytes.
+            count => unsafe { buffer.set_len(buffer.len() + count) },
+        }
+        Ok(buffer)
     }
 
     /// Writes all the pieces, one after another.

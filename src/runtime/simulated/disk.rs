@@ -194,7 +194,7 @@ impl Disk {
 
     pub(super) fn open(&mut self, path: &Path, mode: Mode) -> io::Result<Node> {
         match self.names.find(path) {
-            found if mode == Mode::Read => found,
+            found if matches!(mode, Mode::Read | Mode::DirectRead) => found,
             Ok(node) => file_number(node).map(Node::File),
             Err(_) => {
                 let node = Node::File(self.files.len());
@@ -253,6 +253,11 @@ impl Disk {
         (self.read_watcher)(path, range.clone());
         // Read-ahead may go as far as the file does.
         *cached_blocks = contents.size().div_ceil(BLOCK).max(*cached_blocks);
+        self.read_direct(file, range)
+    }
+
+    pub(super) fn read_direct(&self, file: usize, range: Range<u64>) -> io::Result<Bytes> {
+        let contents = &self.files[file].contents;
         if range.end > contents.size() {
             return Err(ErrorKind::UnexpectedEof.into());
         }

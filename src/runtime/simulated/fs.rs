@@ -91,7 +91,11 @@ impl File {
     }
 
     fn number_unless(&self, forbidden: Mode) -> io::Result<usize> {
-        assert!(self.mode != forbidden, "a file opened for {forbidden:?} cannot do this");
+        let mode = self.mode;
+        assert!(
+            ![forbidden, Mode::DirectRead].contains(&mode),
+            "a file opened for {mode:?} cannot do this"
+        );
         file_number(self.node)
     }
 
@@ -105,6 +109,12 @@ impl File {
         }
         let file = self.number_unless(Mode::DirectWrite)?;
         call(move |disk| disk.read(file, position..position + length as u64)).await
+    }
+
+    pub async fn read_direct(&self, position: u64, length: usize) -> io::Result<Bytes> {
+        assert_eq!(self.mode, Mode::DirectRead);
+        let file = file_number(self.node)?;
+        call(move |disk| disk.read_direct(file, position..position + length as u64)).await
     }
 
     pub async fn write_at(

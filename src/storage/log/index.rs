@@ -67,7 +67,7 @@ pub struct Index {
 }
 
 pub struct Split<E> {
-    count: u64,
+    pub count: u64,
     pub below: Option<E>,
     pub above: Option<E>,
 }

@@ -8,6 +8,7 @@ mod read;
 mod reader;
 mod records;
 mod restore;
+mod scrub;
 mod segment;
 mod state;
 mod tail;

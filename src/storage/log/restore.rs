@@ -71,6 +71,10 @@ impl Log {
             self.take_offline(&damage);
             return Ok(());
         }
+        self.recheck_marked_segments(files).await?;
+        if self.check_readable().is_err() {
+            return Ok(());
+        }
         let end_offset = self.end_offset();
         let unacknowledged: Vec<_> =
             sizes.into_keys().filter(|&(base, _)| base >= end_offset).collect();

@@ -17,7 +17,7 @@ use crate::runtime::{self, fs};
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::FileKind;
 use crate::storage::store::Health;
-use crate::storage::whole_blocks;
+use crate::storage::{DamagedCopy, whole_blocks};
 use crate::types::Offset;
 
 const FAILED: ResponseError = ResponseError::KafkaStorageError;
@@ -52,8 +52,9 @@ impl Log {
         self.delete_segments(obsolete).await.map_err(|error| self.give_up(&error))
     }
 
-    /// Empties the log, even a damaged one, and deletes its folder.
-    pub async fn clear(self: &Rc<Self>) -> Result<(), ResponseError> {
+    /// Empties the log, even a damaged one, and deletes its folder. A damaged folder is kept
+    /// instead, since it may hold the only good copy of some other batch.
+    pub async fn clear(self: &Rc<Self>) -> Result<Option<DamagedCopy>, ResponseError> {
         let files = self.files.lock().await;
         let journaled = self.abandon_unjournaled();
         self.wait_until(|| match self.store.health.get() {
@@ -72,9 +73,13 @@ impl Log {
             return Err(ResponseError::UnknownTopicOrPartition);
         }
         *files = None;
-        self.folder.discard().await.map_err(|error| self.give_up(&error))?;
+        let kept = match self.condition.get() {
+            Condition::Damaged => DamagedCopy::keep(&self.folder.path, self.id).await,
+            _ => self.folder.discard().await.map(|()| None),
+        };
+        let kept = kept.map_err(|error| self.give_up(&error))?;
         self.condition.set(Condition::Online);
-        Ok(())
+        Ok(kept)
     }
 
     /// Files that the checkpoint no longer describes are left, so appending would mix the two.
