@@ -26,18 +26,19 @@ pub struct Active {
     last_call: Instant,
     /// How long this controller has been listening.
     clock: Duration,
-    /// By `clock`, or `None` if only by an earlier controller. A broker with no entry is dead.
-    last_heard: BTreeMap<NodeId, Option<Duration>>,
+    /// By `clock`. A broker with no entry counts as dead.
+    last_heard: BTreeMap<NodeId, Duration>,
     last_rebalance: Duration,
 }
 
 impl Active {
+    /// Every unfenced broker gets a whole session in which to find the new controller.
     pub fn new(image: &Image, now: Instant) -> Self {
         let unfenced = image.brokers().filter(|broker| !broker.fenced);
         Self {
             last_call: now,
             clock: Duration::ZERO,
-            last_heard: unfenced.map(|broker| (broker.id, None)).collect(),
+            last_heard: unfenced.map(|broker| (broker.id, Duration::ZERO)).collect(),
             last_rebalance: Duration::ZERO,
         }
     }
@@ -56,11 +57,7 @@ impl Active {
         self.advance_clock(now);
         let before = draft.image().clone();
         let timeout = draft.config().broker_session_timeout;
-        // The election has used up some of an inherited session, and the controller that it
-        // replaced is often a silent broker too. What is left has room for two heartbeats.
-        let inherited_end = timeout * 2 / 3;
-        self.last_heard
-            .retain(|_, heard| self.clock < heard.map_or(inherited_end, |at| at + timeout));
+        self.last_heard.retain(|_, heard| self.clock - *heard < timeout);
         let unfenced = draft.image().brokers().filter(|broker| !broker.fenced);
         let silent: Vec<_> =
             unfenced.map(|it| it.id).filter(|id| !self.last_heard.contains_key(id)).collect();
@@ -164,13 +161,13 @@ impl Active {
         if replaces != epoch {
             return Ok(Answer::MustReplace { epoch });
         }
-        self.last_heard.insert(id, Some(self.clock));
+        self.last_heard.insert(id, self.clock);
         Ok(Answer::Registered { epoch: brokers::register(draft, registration) })
     }
 
     fn hear(&mut self, draft: &mut Draft, sender: Sender, wish: Wish) -> Result<Answer, ApiError> {
         let fencings = sender.find(draft.image())?.fencings;
-        self.last_heard.insert(sender.id, Some(self.clock));
+        self.last_heard.insert(sender.id, self.clock);
         match wish {
             Wish::Serve { fencings_seen } if fencings_seen == Some(fencings) => {
                 brokers::unfence(draft, sender.id);

@@ -85,16 +85,6 @@ fn a_silent_broker_is_fenced_until_it_has_caught_up() {
 }
 
 #[test]
-fn a_new_controller_gives_brokers_two_thirds_of_a_session_to_find_it() {
-    let mut cluster = Cluster::of(2, &[]);
-    cluster.active = Active::new(&cluster.image, cluster.now);
-    cluster.pass(1750, &[]);
-    assert!(!cluster.is_fenced(1));
-    cluster.pass(250, &[2]);
-    assert!(cluster.is_fenced(1) && !cluster.is_fenced(2));
-}
-
-#[test]
 fn a_controller_that_was_held_up_does_not_blame_the_brokers() {
     let mut cluster = Cluster::of(1, &[]);
     cluster.tick_after(Duration::from_secs(60));
