@@ -4,11 +4,11 @@
 //! leader's whole log gives, and its answer is held back until that much is committed.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
@@ -63,6 +63,9 @@ struct Driver {
     /// With every entry that has been proposed.
     head: Image,
     probes: Rc<RefCell<Probes>>,
+    /// When the sessions end of brokers that had fallen silent before this election, as the last
+    /// leader may have. The others' sessions begin with it.
+    overdue: BTreeMap<NodeId, Instant>,
 }
 
 #[derive(Default)]
@@ -75,7 +78,14 @@ impl Driver {
     fn new(quorum: Rc<Quorum>, config: Arc<BrokerConfig>, term: u64) -> Self {
         let head = Image::clone(quorum.raft.node().state());
         let active = Active::new(&head, runtime::now());
-        Self { quorum, config, term, active, head, probes: Rc::default() }
+        let timeout = config.broker_session_timeout;
+        let silent =
+            quorum.silences().into_iter().filter(|it| it.1 >= config.quorum.election_timeout);
+        let session_end = |(id, silence): (NodeId, Duration)| {
+            (id, runtime::now() + timeout - silence.min(timeout / 2))
+        };
+        let overdue = silent.map(session_end).collect();
+        Self { quorum, config, term, active, head, probes: Rc::default(), overdue }
     }
 
     async fn run(mut self, deliveries: &mut mpsc::UnboundedReceiver<Delivery>) {
@@ -102,20 +112,30 @@ impl Driver {
         Draft::new(self.head.clone(), self.config.clone(), runtime::random_u64())
     }
 
+    /// What cannot be proposed now is decided again at a later tick.
     async fn tick(&mut self) {
-        let mut draft = self.draft();
-        let linked = self.quorum.linked_nodes();
-        let refused = std::mem::take(&mut self.probes.borrow_mut().refused);
-        for (id, epoch) in refused {
-            if !linked.contains(&id) && draft.image().broker(id).is_some_and(|it| it.epoch == epoch)
+        let silences = self.quorum.silences();
+        let election_timeout = self.config.quorum.election_timeout;
+        self.overdue.retain(|id, _| silences.get(id).is_none_or(|&it| it >= election_timeout));
+        let expired = self.overdue.extract_if(.., |_, end| *end <= runtime::now());
+        let mut gone: Vec<_> = expired.map(|(id, _)| id).collect();
+        for (id, epoch) in std::mem::take(&mut self.probes.borrow_mut().refused) {
+            if !silences.contains_key(&id)
+                && self.head.broker(id).is_some_and(|it| it.epoch == epoch)
             {
-                self.active.note_unreachable(&mut draft, id);
+                gone.push(id);
             }
         }
+        for id in gone {
+            let mut draft = self.draft();
+            self.active.note_unreachable(&mut draft, id);
+            drop(self.propose(draft).await);
+        }
+        let mut draft = self.draft();
         self.active.tick(&mut draft, runtime::now());
-        // What is refused now is decided again at the next tick.
         drop(self.propose(draft).await);
-        let unlinked = self.head.brokers().filter(|it| !it.fenced && !linked.contains(&it.id));
+        let unlinked =
+            self.head.brokers().filter(|it| !it.fenced && !silences.contains_key(&it.id));
         unlinked.for_each(|broker| self.probe(broker));
     }
 

@@ -42,9 +42,9 @@ impl Quorum {
 
     /// Does nothing if the address is being called already.
     pub(super) fn dial(self: &Rc<Self>, address: Address) {
-        if self.own.identity.address() != Some(&address)
-            && !self.dialed.borrow().contains_key(&address)
-        {
+        // Until it is a voter, a node cannot be sure that the address listed for its id is its own.
+        let is_own = self.own.identity.address() == Some(&address) && self.is_voter();
+        if !is_own && !self.dialed.borrow().contains_key(&address) {
             self.dialed.borrow_mut().insert(address.clone(), Found::NotTriedYet);
             runtime::spawn(self.clone().keep_dialing(address));
         }
@@ -124,8 +124,12 @@ impl Quorum {
         }
     }
 
-    /// Returns when every address has had its chance to say that this node is a stranger.
+    /// An only voter needs nobody's consent to lead. So it first gives the controllers that its
+    /// settings name a chance to say that it is a stranger.
     pub async fn hear_from_controllers(&self) {
+        if self.raft.node().members().voters().count() > 1 {
+            return;
+        }
         let all_tried = || self.dialed.borrow().values().all(|it| *it != Found::NotTriedYet);
         self.raft.changes.until(|| all_tried().then_some(())).await;
     }

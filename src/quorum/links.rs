@@ -33,6 +33,7 @@ pub struct Link {
     outgoing: mpsc::UnboundedSender<[Bytes; 2]>,
     calls: RefCell<BTreeMap<u64, oneshot::Sender<Reply>>>,
     calls_made: Cell<u64>,
+    has_been_ignored: Cell<bool>,
     closing: Signal,
 }
 
@@ -104,7 +105,8 @@ impl Quorum {
             return;
         }
         let (outgoing, mut unsent) = mpsc::unbounded();
-        let (age_ticks, silent_ticks, calls, calls_made, closing) = Default::default();
+        let (age_ticks, silent_ticks, calls, calls_made, has_been_ignored, closing) =
+            Default::default();
         let Greeting { identity: peer, run, .. } = peer;
         let link = Rc::new(Link {
             peer,
@@ -114,6 +116,7 @@ impl Quorum {
             outgoing,
             calls,
             calls_made,
+            has_been_ignored,
             closing,
         });
         let key = (link.peer.id, self.links.opened.replace(self.links.opened.get() + 1));
@@ -156,6 +159,8 @@ impl Quorum {
                 let is_genuine = from != self.own.identity.id
                     && self.links.to(from).is_some_and(|oldest| oldest.run == link.run);
                 if !is_genuine {
+                    link.has_been_ignored.set(true);
+                } else if link.has_been_ignored.get() {
                     // Its sender has to learn that messages were lost.
                     link.closing.raise();
                 } else if let Err(error) = self.raft.update(|node| node.receive(from, message)) {

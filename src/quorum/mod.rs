@@ -147,14 +147,23 @@ impl Quorum {
         }))
     }
 
-    pub fn tick(&self) -> Duration {
+    fn tick(&self) -> Duration {
         (self.config.election_timeout / ELECTION_TICKS as u32).max(SHORTEST_TICK)
     }
 
-    /// The nodes that this one has a link to, and itself.
-    pub fn linked_nodes(&self) -> BTreeSet<NodeId> {
-        let links = self.links.all();
-        links.iter().map(|link| link.peer.node).chain([self.own.identity.node]).collect()
+    fn is_voter(&self) -> bool {
+        let node = self.raft.node();
+        node.members().get(node.id()).is_some_and(|member| member.seat == Seat::Voter)
+    }
+
+    /// For each node that this one has a link to, and for itself, how long it has been silent.
+    pub fn silences(&self) -> BTreeMap<NodeId, Duration> {
+        let mut silences = BTreeMap::from([(self.own.identity.node, Duration::ZERO)]);
+        for link in self.links.all() {
+            let shortest = silences.entry(link.peer.node).or_insert(Duration::MAX);
+            *shortest = (self.tick() * link.silent_ticks.get() as u32).min(*shortest);
+        }
+        silences
     }
 
     /// Lets another voter lead, if one is there, and never leads again.
@@ -202,8 +211,7 @@ impl Quorum {
         let node = self.raft.node();
         let members = node.members();
         let voters: BTreeSet<_> = members.voters().map(|voter| voter.node.0).collect();
-        let votes = members.get(node.id()).is_some_and(|member| member.seat == Seat::Voter);
-        let role = if votes { "a voter" } else { "an observer" };
+        let role = if self.is_voter() { "a voter" } else { "an observer" };
         let leader = match node.leader().map(|id| members.get(id)) {
             None => "there is no active controller".to_owned(),
             Some(None) => "the active controller is new to it".to_owned(),

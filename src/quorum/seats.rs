@@ -82,8 +82,8 @@ impl Quorum {
         }
         let node = self.raft.node();
         let undisputed = claims.into_values().filter_map(|links| {
-            let is_member = |link: &Link| node.members().get(link.peer.id).is_some();
-            let holder = links.iter().max_by_key(|link| (is_member(link), link.age_ticks.get()))?;
+            let votes = |link: &Link| Some(node.members().get(link.peer.id)?.seat == Seat::Voter);
+            let holder = links.iter().max_by_key(|link| (votes(link), link.age_ticks.get()))?;
             let rivals = || links.iter().filter(|link| link.run != holder.run);
             let holder_outlives = |rival: &&Rc<Link>| {
                 holder.silent_ticks.get() + ELECTION_TICKS
