@@ -7,7 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_lock::{Mutex, Semaphore};
+use async_lock::Semaphore;
+use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
 use super::checkpoint::CheckpointWriter;

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use futures::future::poll_fn;
+use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 
 pub use self::append::Appended;
@@ -56,7 +57,7 @@ pub struct Log {
     incomplete: Cell<bool>,
     writer_running: Cell<bool>,
     /// Held while the folder is written to. It guards the epochs that the folder has, if it exists.
-    files: async_lock::Mutex<Option<Epochs>>,
+    files: Mutex<Option<Epochs>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +86,7 @@ impl Log {
             dirty: Cell::new(false),
             incomplete: Cell::new(false),
             writer_running: Cell::new(false),
-            files: async_lock::Mutex::new(None),
+            files: Mutex::new(None),
         }
     }
 

@@ -30,7 +30,10 @@ impl Log {
         }
         let log = self.clone();
         runtime::spawn(async move {
-            while log.write_out().await && log.has_urgent_writes() {}
+            while log.write_out().await && log.has_urgent_writes() {
+                // The locks are not fair: a checkpoint that waits for them gets its turn here.
+                runtime::yield_now().await;
+            }
             log.writer_running.set(false);
         });
     }
