@@ -44,3 +44,7 @@ pub mod server;
 
 // The command line.
 pub mod cli;
+
+// The whole broker under crashes and power cuts, from a seed.
+#[cfg(test)]
+mod simulation;

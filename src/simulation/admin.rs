@@ -1,0 +1,154 @@
+//! Creates, enlarges and deletes topics, and checks that the metadata is as the replies said.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use harness::requests::{creatable, create_topics, topic_name};
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::{CreatePartitionsRequest, DeleteTopicsRequest, MetadataRequest};
+
+use super::connection::{Break, Connection};
+use super::history::{Invariant, Topic};
+use super::plan::{between, one_in, pick};
+use super::stage::{Stage, Trouble};
+use crate::types::TopicId;
+
+/// Never deleted, so that a request may give its name instead of its id.
+pub const PERMANENT_TOPIC: &str = "payments";
+const TOPICS: [&str; 3] = [PERMANENT_TOPIC, "orders", "orders-1"];
+const MAX_PARTITIONS: i32 = 4;
+
+#[derive(Clone, Copy, Debug)]
+enum Change {
+    Create { name: &'static str, partitions: i32 },
+    Enlarge { id: TopicId, partitions: i32 },
+    Delete { id: TopicId },
+}
+
+/// The id and partition count of each topic.
+type Listing = BTreeMap<String, (TopicId, i32)>;
+
+struct Admin {
+    stage: Rc<Stage>,
+    expected: Listing,
+    /// Asked for again and again until the metadata shows it.
+    pending: Option<Change>,
+    acknowledged: bool,
+}
+
+pub async fn run(stage: Rc<Stage>) {
+    let mut admin = Admin {
+        stage: stage.clone(),
+        expected: Listing::new(),
+        pending: None,
+        acknowledged: false,
+    };
+    Connection::keep_using(&stage, async |connection| admin.work(connection).await).await;
+}
+
+impl Admin {
+    async fn work(&mut self, connection: &mut Connection) -> Result<(), Break> {
+        loop {
+            self.compare(list(connection).await?)?;
+            while self.pending.is_none() {
+                if !self.expected.is_empty() {
+                    self.stage.pause(40).await;
+                }
+                self.pending = self.choose();
+                if self.stage.settling.get() {
+                    self.compare(list(connection).await?)?;
+                }
+            }
+            let change = self.pending.expect("one was chosen");
+            let error_code = self.ask(connection, change).await?;
+            connection.check(error_code, Trouble::Full, format!("{change:?}"))?;
+            self.acknowledged = true;
+        }
+    }
+
+    fn choose(&mut self) -> Option<Change> {
+        let Stage { plan, settling, batches_left, unfinished, history, .. } = &*self.stage;
+        let first = self.expected.is_empty();
+        if !first && (plan.chatty || settling.get() || batches_left.get() == 0) {
+            return None;
+        }
+        let name = if first { PERMANENT_TOPIC } else { pick(&TOPICS) };
+        let change = match self.expected.get(name) {
+            None => Change::Create {
+                name,
+                partitions: between(1..=3 - 2 * usize::from(plan.chatty)) as i32,
+            },
+            Some(&(id, _)) if name != PERMANENT_TOPIC && one_in(2) => {
+                history.borrow_mut().topics.get_mut(&id)?.doomed = true;
+                Change::Delete { id }
+            }
+            Some(&(_, MAX_PARTITIONS)) => return None,
+            Some(&(id, partitions)) => Change::Enlarge { id, partitions: partitions + 1 },
+        };
+        tracing::info!("the admin wants {change:?}");
+        unfinished.update(|count| count + 1);
+        Some(change)
+    }
+
+    /// Returns the error code.
+    async fn ask(&self, connection: &mut Connection, change: Change) -> Result<i16, Break> {
+        Ok(match change {
+            Change::Create { name, partitions } => {
+                let topic = creatable(name, partitions, &self.stage.plan.topic_settings());
+                connection.call(7, &create_topics([topic])).await?.topics[0].error_code
+            }
+            Change::Enlarge { id, partitions } => {
+                let topic = CreatePartitionsTopic::default()
+                    .with_name(topic_name(self.stage.history.borrow().topics[&id].name))
+                    .with_count(partitions)
+                    .with_assignments(None);
+                let request = CreatePartitionsRequest::default().with_topics(vec![topic]);
+                connection.call(3, &request.with_timeout_ms(i32::MAX)).await?.results[0].error_code
+            }
+            Change::Delete { id } => {
+                let topic = DeleteTopicState::default().with_topic_id(id.0);
+                let request = DeleteTopicsRequest::default().with_topics(vec![topic]);
+                connection.call(6, &request.with_timeout_ms(i32::MAX)).await?.responses[0]
+                    .error_code
+            }
+        })
+    }
+
+    fn compare(&mut self, listing: Listing) -> Result<(), Break> {
+        if listing == self.expected && !self.acknowledged {
+            return Ok(());
+        }
+        let topics = &mut self.stage.history.borrow_mut().topics;
+        match self.pending {
+            Some(Change::Create { name, partitions }) => {
+                let id = listing.get(name).map_or(TopicId::default(), |topic| topic.0);
+                if topics.insert(id, Topic { name, partitions, doomed: false }).is_none() {
+                    self.expected.insert(name.into(), (id, partitions));
+                }
+            }
+            Some(Change::Enlarge { id, partitions }) => {
+                topics.entry(id).and_modify(|topic| topic.partitions = partitions);
+                self.expected.insert(topics[&id].name.into(), (id, partitions));
+            }
+            Some(Change::Delete { id }) => self.expected.retain(|_, topic| topic.0 != id),
+            None => {}
+        }
+        if listing != self.expected {
+            let what = format!("the broker lists {listing:?}, and not {:?}", self.expected);
+            return Err(Invariant::TopicsKept.broken(what).into());
+        }
+        (self.pending, self.acknowledged) = (None, false);
+        self.stage.unfinished.update(|count| count - 1);
+        Ok(())
+    }
+}
+
+pub async fn list(connection: &mut Connection) -> Result<Listing, Break> {
+    let reply = connection.call(12, &MetadataRequest::default().with_topics(None)).await?;
+    let topics = reply.topics.into_iter().map(|topic| {
+        let name = topic.name.expect("a listed topic has a name").to_string();
+        (name, (TopicId(topic.topic_id), topic.partitions.len() as i32))
+    });
+    Ok(topics.collect())
+}

@@ -1,0 +1,97 @@
+//! Which rare states a run has reached, judged from its disk.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use crate::runtime::simulated::Disk;
+
+macro_rules! states {
+    ($($(#[$doc:meta])* $name:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum State { $($(#[$doc])* $name),+ }
+
+        impl State {
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+        }
+    };
+}
+
+states! {
+    JournalFileReused,
+    /// One process wrote a shard's checkpoint more often than its start and stop account for.
+    CheckpointWhileRunning,
+    TornJournal,
+    TornSegment,
+    TornMetadata,
+    NameLost,
+    /// A segment holds a batch that is too large for the journal.
+    DirectWrite,
+    Roll,
+    /// An index grew after its first block had been written.
+    LongIndex,
+    /// A process read from a segment what it had itself written there.
+    Eviction,
+    RefusedForSpace,
+    IoError,
+}
+
+#[derive(Default)]
+struct Seen {
+    states: BTreeSet<State>,
+    /// For each file that this process has written to: from where, and how often.
+    written: BTreeMap<PathBuf, (u64, usize)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Coverage(Rc<RefCell<Seen>>);
+
+fn ends_with(path: &Path, ending: &str) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes())
+}
+
+impl Coverage {
+    /// Call it before each start of the broker.
+    pub fn watch(&self, disk: &mut Disk) {
+        self.0.borrow_mut().written.clear();
+        let seen = self.0.clone();
+        disk.watch_writes(move |path, position, _| {
+            let Seen { states, written } = &mut *seen.borrow_mut();
+            let (_, count) = written.entry(path.into()).or_insert((position, 0));
+            *count += 1;
+            states.extend(match position {
+                0 if ends_with(path, ".journal") => Some(State::JournalFileReused),
+                0 if ends_with(path, ".checkpoint.tmp") && *count > 2 => {
+                    Some(State::CheckpointWhileRunning)
+                }
+                1.. if ends_with(path, "index") => Some(State::LongIndex),
+                _ => None,
+            });
+        });
+        let seen = self.0.clone();
+        disk.watch_reads(move |path, range| {
+            let Seen { states, written } = &mut *seen.borrow_mut();
+            if ends_with(path, ".log")
+                && written.get(path).is_some_and(|(from, _)| *from < range.end)
+            {
+                states.insert(State::Eviction);
+            }
+        });
+    }
+
+    pub fn note(&self, state: State, reached: bool) {
+        self.0.borrow_mut().states.extend(reached.then_some(state));
+    }
+
+    pub fn conclude(&self, disk: &Disk) -> BTreeSet<State> {
+        let torn = |ending| disk.torn_files().iter().any(|path| ends_with(path, ending));
+        self.note(State::TornJournal, torn(".journal"));
+        self.note(State::TornSegment, torn(".log"));
+        self.note(State::TornMetadata, torn(".raft"));
+        self.note(State::NameLost, disk.activity().lost_names > 0);
+        self.note(State::RefusedForSpace, disk.activity().refusals_for_space > 0);
+        self.note(State::IoError, disk.activity().injected_errors > 0);
+        self.0.take().states
+    }
+}

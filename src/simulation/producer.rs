@@ -1,0 +1,197 @@
+//! Producers with several requests in flight.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use harness::requests::{LAST_VERSION_WITH_NAMES, init_producer_id, topic_name};
+use harness::{Batch, Record};
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+
+use super::admin::PERMANENT_TOPIC;
+use super::connection::{Break, Connection};
+use super::history::SentBatch;
+use super::plan::{between, one_in, pick};
+use super::stage::{Stage, Trouble};
+use crate::runtime::{random_u64, wall_clock_ms};
+use crate::types::{PartitionId, TopicId};
+
+/// A broker remembers this many of a producer's batches.
+const MAX_IN_FLIGHT: usize = 5;
+const LARGEST_BATCH_BYTES: usize = 45_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Sends each batch again until it is acknowledged.
+    Idempotent,
+    /// Sends each batch once.
+    Plain,
+    /// As `Plain`, with `acks=0`.
+    Unanswered,
+}
+
+struct Producer {
+    stage: Rc<Stage>,
+    style: Style,
+    /// The producer id, or for the other styles a number for the connection.
+    writer: Option<u64>,
+    next_sequences: BTreeMap<PartitionId, i32>,
+    /// Where a batch has been acknowledged. A broker lets a stranger begin at any sequence, so a
+    /// second batch could overtake a first that it refused.
+    introduced: BTreeSet<PartitionId>,
+    /// The batches of each request that has not been acknowledged, oldest first.
+    requests: VecDeque<Vec<usize>>,
+}
+
+pub async fn run(stage: Rc<Stage>, style: Style) {
+    let (writer, next_sequences, introduced, requests) = Default::default();
+    let mut producer =
+        Producer { stage: stage.clone(), style, writer, next_sequences, introduced, requests };
+    Connection::keep_using(&stage, async |connection| producer.work(connection).await).await;
+}
+
+impl Producer {
+    async fn work(&mut self, connection: &mut Connection) -> Result<(), Break> {
+        if self.style != Style::Idempotent {
+            self.writer = Some(random_u64());
+            while !self.requests.is_empty() {
+                self.finish_oldest();
+            }
+        } else if self.writer.is_none() {
+            let reply = connection.call(4, &init_producer_id()).await?;
+            connection.check(reply.error_code, Trouble::Full, "InitProducerId")?;
+            self.writer = Some(reply.producer_id.0 as u64);
+        }
+        let window = between(1..=MAX_IN_FLIGHT);
+        // The version and correlation id of each request that has been sent.
+        let mut in_flight = VecDeque::new();
+        loop {
+            while in_flight.len() < window
+                && (in_flight.len() < self.requests.len() || self.add_request())
+            {
+                let (version, request) = self.encode(&self.requests[in_flight.len()]);
+                in_flight.push_back((version, connection.send(version, &request).await?));
+            }
+            if !self.stage.settling.get() && one_in(100) {
+                return Err(Break::Reconnect);
+            }
+            match in_flight.pop_front() {
+                Some((version, id)) if self.style != Style::Unanswered => {
+                    let reply = connection.receive::<ProduceRequest>(version, id).await?;
+                    self.take_reply(connection, reply)?;
+                    self.finish_oldest();
+                }
+                unanswered => {
+                    if unanswered.is_some() {
+                        self.finish_oldest();
+                    }
+                    self.stage.pause(5).await;
+                }
+            }
+        }
+    }
+
+    fn finish_oldest(&mut self) {
+        self.requests.pop_front();
+        self.stage.unfinished.update(|count| count - 1);
+    }
+
+    /// False if there is nothing to send now.
+    fn add_request(&mut self) -> bool {
+        if self.stage.settling.get() || self.stage.batches_left.get() == 0 {
+            return false;
+        }
+        let mut partitions = self.stage.history.borrow().live_partitions();
+        partitions.retain(|partition| {
+            let begun = self.next_sequences.contains_key(partition);
+            !begun || self.introduced.contains(partition)
+        });
+        if partitions.is_empty() {
+            return false;
+        }
+        let chosen: BTreeSet<_> = (0..between(1..=3)).map(|_| pick(&partitions)).collect();
+        let batches: Vec<_> =
+            chosen.into_iter().map(|partition| self.new_batch(partition)).collect();
+        self.stage.batches_left.update(|left| left.saturating_sub(batches.len()));
+        self.stage.unfinished.update(|count| count + 1);
+        self.requests.push_back(batches);
+        true
+    }
+
+    fn new_batch(&mut self, partition: PartitionId) -> usize {
+        let (plan, history) = (&self.stage.plan, &mut *self.stage.history.borrow_mut());
+        let batch_bytes = match one_in(plan.large_batch_one_in) {
+            true => between(3000..=pick(&[10_000, LARGEST_BATCH_BYTES])),
+            false if plan.chatty => 0,
+            false => between(0..=pick(&[100, 3000])),
+        };
+        let (serial, count) = (history.sent().len(), between(1..=4));
+        let records = (0..count).map(|_| {
+            // No two stretches of a log look alike, so misplaced bytes are noticed.
+            let pattern = [random_u64(), random_u64()].map(u64::to_be_bytes).concat();
+            let value = pattern[..13].repeat(batch_bytes / count / 13);
+            // Timestamps rise on the whole, and not always.
+            let timestamp = wall_clock_ms() + serial as i64 - between(0..=pick(&[0, 30])) as i64;
+            Record::new(value).key(serial.to_string()).at(timestamp)
+        });
+        let (mut batch, writer) = (Batch::new(records), self.writer.expect("it was drawn"));
+        if self.style == Style::Idempotent {
+            let sequence = self.next_sequences.entry(partition).or_default();
+            batch = batch.producer(writer as i64, 0, *sequence);
+            *sequence += count as i32;
+        }
+        let timestamps = batch.records.iter().map(|record| record.timestamp).collect();
+        history.note_sent(SentBatch { partition, writer, timestamps, bytes: batch.encode() })
+    }
+
+    fn encode(&self, serials: &[usize]) -> (i16, ProduceRequest) {
+        let history = self.stage.history.borrow();
+        let batches: Vec<_> = serials.iter().map(|&serial| &history.sent()[serial]).collect();
+        let by_name =
+            batches.iter().all(|batch| history.topic(batch.partition).name == PERMANENT_TOPIC);
+        let topics =
+            batches.chunk_by(|a, b| a.partition.topic == b.partition.topic).map(|batches| {
+                let partitions = batches.iter().map(|batch| {
+                    PartitionProduceData::default()
+                        .with_index(batch.partition.index)
+                        .with_records(Some(batch.bytes.clone()))
+                });
+                let topic = TopicProduceData::default().with_partition_data(partitions.collect());
+                match by_name {
+                    true => topic.with_name(topic_name(PERMANENT_TOPIC)),
+                    false => topic.with_topic_id(batches[0].partition.topic.0),
+                }
+            });
+        let acks = match self.style {
+            Style::Idempotent => -1,
+            Style::Plain => pick(&[-1, 1]),
+            Style::Unanswered => 0,
+        };
+        let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(i32::MAX);
+        let version = LAST_VERSION_WITH_NAMES + i16::from(!by_name);
+        (version, request.with_topic_data(topics.collect()))
+    }
+
+    fn take_reply(&mut self, connection: &Connection, reply: ProduceResponse) -> Result<(), Break> {
+        let history = &mut *self.stage.history.borrow_mut();
+        for &serial in &self.requests[0] {
+            let partition = history.sent()[serial].partition;
+            let topics = reply.responses.iter();
+            let answer = topics
+                .filter(|topic| {
+                    !topic.name.is_empty() || TopicId(topic.topic_id) == partition.topic
+                })
+                .flat_map(|topic| &topic.partition_responses)
+                .find(|answer| answer.index == partition.index)
+                .expect("every partition is answered");
+            if answer.error_code == 0 {
+                history.note_place(serial, answer.base_offset)?;
+                self.introduced.insert(partition);
+            } else if !history.topic(partition).doomed {
+                let what = format!("batch {serial} for {}", history.name(partition));
+                connection.check(answer.error_code, Trouble::Full, what)?;
+            }
+        }
+        Ok(())
+    }
+}
