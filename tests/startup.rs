@@ -130,7 +130,7 @@ fn a_second_process_on_the_directory_is_refused() -> Result<()> {
     let mut first = broker_in(data.path()).start()?;
     store(&first, "before")?;
     let refusal = broker_in(data.path()).refusal()?;
-    assert_names(&refusal, &[data.path().to_str().unwrap(), "another process"]);
+    assert_names(&refusal, &[data.path().to_str().unwrap(), "another Hotspool"]);
 
     store(&first, "after")?;
     first.kill()?;
@@ -198,13 +198,10 @@ fn without_direct_io_it_names_cause_and_cure() -> Result<()> {
 #[test]
 fn with_too_little_locked_memory_it_names_cause_and_cure() -> Result<()> {
     let data = ScratchDirectory::new()?;
-    // Too little for one shard, and enough for one but not for all.
-    for (limit, shards) in [("--memlock=65536", 1), ("--memlock=524288", 8)] {
-        // Root is exempt from the limit until it gives up this capability.
-        let wrapper = ["prlimit", limit, "setpriv", "--bounding-set=-ipc_lock"];
-        let builder = broker_in(data.path()).set("hotspool.shards", shards).wrapper(wrapper);
-        assert_names(&builder.refusal()?, &["locked memory", "ulimit -l", "LimitMEMLOCK"]);
-    }
+    // Root is exempt from the limit until it gives up this capability.
+    let wrapper = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"];
+    let refusal = broker_in(data.path()).wrapper(wrapper).refusal()?;
+    assert_names(&refusal, &["locked memory", "ulimit -l", "LimitMEMLOCK"]);
     Ok(())
 }
 

@@ -89,6 +89,15 @@ fn a_flipped_byte_in_the_middle_of_the_journal() -> Result<()> {
 }
 
 #[test]
+fn a_cut_journal_file() -> Result<()> {
+    let data = ScratchDirectory::new()?;
+    let mut broker = filled(data.path(), 100)?;
+    broker.kill()?;
+    let place = locate(&data.path().join("journal"), BATCHES / 2)?;
+    assert_reported(&mut broker, place, Vec::truncate)
+}
+
+#[test]
 fn a_cut_active_segment() -> Result<()> {
     let data = ScratchDirectory::new()?;
     let mut broker = filled(data.path(), 1000)?;

@@ -77,7 +77,7 @@ fn producers_fill(file_system: &str, value_bytes: usize) -> Result<()> {
     filler.write_until_refused(&broker)?;
     kept.write_until_refused(&broker)?;
     assert!(filler.acknowledged * value_bytes > VOLUME_BYTES / 4, "refused with room to spare");
-    assert!(broker.stderr().contains("full"), "{}", broker.stderr());
+    assert!(broker.stderr().contains("No space left"), "{}", broker.stderr());
     kept.assert_readable(&broker)?;
 
     broker.kill()?;
