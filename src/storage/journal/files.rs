@@ -107,7 +107,8 @@ impl Files {
         }
         // The header is durable before the name, so a needed file with a bad header is damaged.
         let salt = runtime::random_u64();
-        file.write_at(0, vec![block_of(&file_header(salt), pool)], Flush::Yes).await.at(&source)?;
+        let header = block_of(&file_header(salt, self.file_bytes), pool);
+        file.write_at(0, vec![header], Flush::Yes).await.at(&source)?;
         fs::rename(&source, &path).await.at(&source)?;
         self.oldest.set(oldest + u64::from(reusable));
         names.flush().await.at(&folder)?;

@@ -1,7 +1,7 @@
 //! The bytes of a journal file. Numbers are big-endian.
 //!
 //! ```text
-//! first block  magic, version u32, salt u64, CRC u32
+//! first block  magic, version u32, salt u64, size of the file u64, CRC u32
 //! frame        salt u64, number u64, length u32, flushed u32, CRC of entries u32, CRC of header u32,
 //!              entries, zeros up to the next block
 //! entry        topic id u128, partition i32, generation u32, segment i64, kind u8 and length u24,
@@ -19,7 +19,7 @@ use crate::types::{Offset, PartitionId, TopicId};
 
 const MAGIC: &[u8; 16] = b"hotspool journal";
 const VERSION: u32 = 1;
-const FILE_HEADER_BYTES: usize = 32;
+const FILE_HEADER_BYTES: usize = 40;
 
 pub const FRAME_HEADER_BYTES: usize = 32;
 pub const ENTRY_HEAD_BYTES: usize = 36;
@@ -31,22 +31,23 @@ fn seal<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
     bytes
 }
 
-pub fn file_header(salt: u64) -> [u8; FILE_HEADER_BYTES] {
+pub fn file_header(salt: u64, file_bytes: u64) -> [u8; FILE_HEADER_BYTES] {
     let mut bytes = [0; FILE_HEADER_BYTES];
     let mut fields = &mut bytes[..];
     fields.put_slice(MAGIC);
     fields.put_u32(VERSION);
     fields.put_u64(salt);
+    fields.put_u64(file_bytes);
     seal(bytes)
 }
 
-/// The salt, or why the file cannot be read.
-pub fn parse_file_header(block: &[u8]) -> Result<u64, String> {
+/// The salt and the size that the file was given, or why the file cannot be read.
+pub fn parse_file_header(block: &[u8]) -> Result<(u64, u64), String> {
     let bytes = block.first_chunk::<FILE_HEADER_BYTES>();
     let bytes = bytes.filter(|bytes| bytes.starts_with(MAGIC) && seal(**bytes) == **bytes);
     let mut fields = &bytes.ok_or("the file's header fails its checksum")?[MAGIC.len()..];
     match fields.get_u32() {
-        VERSION => Ok(fields.get_u64()),
+        VERSION => Ok((fields.get_u64(), fields.get_u64())),
         version => Err(format!("format version {version} needs a newer Hotspool")),
     }
 }

@@ -70,11 +70,13 @@ impl JournalReader {
         let size = file.size().at(&path)?;
         let start =
             if sequence == self.end.file { self.end.position } else { Mark::START.position };
-        if size < start {
+        let first_block = file.read_at(0, BLOCK_BYTES.min(size as usize)).await.at(&path)?;
+        let (salt, full_size) = parse_file_header(&first_block)
+            .map_err(|reason| StorageError::damaged(&path, 0, reason))?;
+        // No crash shortens a file, and what is left of a cut one would pass for all of it.
+        if size < full_size.max(start) {
             return Err(StorageError::damaged(&path, size, "the file is cut short"));
         }
-        let salt = parse_file_header(&file.read_at(0, BLOCK_BYTES).await.at(&path)?)
-            .map_err(|reason| StorageError::damaged(&path, 0, reason))?;
         let bytes = file.read_at(start, (size - start) as usize).await.at(&path)?;
 
         let mut entries = Vec::new();
