@@ -37,16 +37,27 @@ impl Admission {
         Self { small: pool(budget_bytes / 3), large: pool(budget_bytes - budget_bytes / 3) }
     }
 
-    /// First come, first served. A request larger than the budget gets all of it.
+    /// A permit, if one is to be had without waiting.
+    pub fn try_admit(&self, frame_bytes: usize) -> Option<Permit> {
+        let (pool, bytes) = self.claim(frame_bytes);
+        (pool.waiting.borrow().is_empty() && bytes <= pool.free.get()).then(|| pool.take(bytes))
+    }
+
+    /// First come, first served.
     pub async fn admit(&self, frame_bytes: usize) -> Permit {
-        let pool = if frame_bytes <= UNRESERVED_REQUEST_BYTES { &self.small } else { &self.large };
-        let bytes = (frame_bytes + REQUEST_OVERHEAD_BYTES).min(pool.capacity);
-        if pool.waiting.borrow().is_empty() && bytes <= pool.free.get() {
-            return pool.take(bytes);
+        if let Some(permit) = self.try_admit(frame_bytes) {
+            return permit;
         }
+        let (pool, bytes) = self.claim(frame_bytes);
         let (sender, receiver) = oneshot::channel();
         pool.waiting.borrow_mut().push_back((bytes, sender));
         receiver.await.expect("the pool outlives this call")
+    }
+
+    /// A request larger than the budget gets all of it.
+    fn claim(&self, frame_bytes: usize) -> (&Rc<Pool>, usize) {
+        let pool = if frame_bytes <= UNRESERVED_REQUEST_BYTES { &self.small } else { &self.large };
+        (pool, (frame_bytes + REQUEST_OVERHEAD_BYTES).min(pool.capacity))
     }
 }
 

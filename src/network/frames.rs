@@ -51,7 +51,14 @@ impl<'a> Frames<'a> {
             self.fill(end, &Cell::new(0)).await?;
             admission.admit(size).await
         } else {
-            let permit = admission.admit(size).await;
+            let permit = match admission.try_admit(size) {
+                Some(permit) => permit,
+                None => {
+                    // Announcing a size is not enough to queue ahead of those who are sending.
+                    self.fill(UNRESERVED_REQUEST_BYTES, &Cell::new(0)).await?;
+                    admission.admit(size).await
+                }
+            };
             let received = Cell::new(0);
             match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received))).await
             {
