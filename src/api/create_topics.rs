@@ -40,9 +40,11 @@ pub async fn handle(
 
 fn describe(config: &BrokerConfig, settings: &Settings) -> Vec<CreatableTopicConfigs> {
     let described = config::describe_topic(config, settings).into_iter().map(|setting| {
+        // Unlike DescribeConfigs, this reply gives the topic's own values as they were written.
+        let value = settings.get(&setting.name).cloned().or(setting.value);
         CreatableTopicConfigs::default()
             .with_name(setting.name.into())
-            .with_value(setting.value.map(StrBytes::from))
+            .with_value(value.map(StrBytes::from))
             .with_read_only(setting.read_only)
             .with_config_source(setting.source as i8)
             .with_is_sensitive(setting.sensitive)

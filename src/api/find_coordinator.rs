@@ -35,10 +35,13 @@ pub async fn handle(
             .with_node_id(BrokerId(-1))
             .with_port(-1);
     }
+    let known_type = matches!(request.key_type, GROUP | TRANSACTION | SHARE);
+    let message = if known_type { "" } else { "There is no such key type." };
     let coordinators = request.coordinator_keys.iter().map(|key| {
         Coordinator::default()
             .with_key(key.clone())
             .with_error_code(error(key).code())
+            .with_error_message(Some(message.into()))
             .with_node_id(BrokerId(-1))
             .with_port(-1)
     });

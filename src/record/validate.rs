@@ -149,7 +149,7 @@ fn only_batch(records: &[u8], produce_version: i16) -> Result<BatchHeader, Rejec
         return Err(refuse(InvalidRecord, "its format is older than version 2"));
     }
     let Some(header) = BatchHeader::parse(records) else {
-        return Err(refuse(UnknownServerError, "it is shorter than a batch header"));
+        return Err(refuse(CorruptMessage, "it is shorter than a batch header"));
     };
     if produce_version < FIRST_PRODUCE_WITH_ZSTD && matches!(Codec::of(&header), Ok(Codec::Zstd)) {
         return Err(refuse(UnsupportedCompressionType, "zstd needs Produce v7 or later"));

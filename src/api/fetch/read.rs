@@ -88,6 +88,8 @@ pub async fn read_changed(
         }
         sent_bytes += records.bytes;
     }
+    // Kafka lists unknown ids before unknown partitions.
+    unknown.sort_by_key(|outcome| !matches!(outcome.result, Err(ResponseError::UnknownTopicId)));
     outcomes.append(&mut unknown);
     outcomes
 }

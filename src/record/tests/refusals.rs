@@ -19,7 +19,7 @@ fn a_partition_takes_exactly_one_whole_batch_of_format_2() {
         ([&good[..], &[0; 20]].concat(), CorruptMessage),
         (with_length(-1), CorruptMessage),
         (with_length(13), CorruptMessage),
-        (with_length(30), UnknownServerError),
+        (with_length(30), CorruptMessage),
         (with_magic(0), InvalidRecord),
         (with_magic(1), InvalidRecord),
         (with_magic(3), CorruptMessage),
