@@ -23,7 +23,8 @@ pub struct Record {
 }
 
 impl Record {
-    /// A fixed time in 2023, so that batches are the same in every run.
+    /// A fixed time in 2023, so that batches are the same in every run. A broker that deletes old
+    /// records needs `retention.ms=-1` to keep them.
     pub const TIMESTAMP: i64 = 1_700_000_000_000;
 
     pub fn new(value: impl Into<Bytes>) -> Self {

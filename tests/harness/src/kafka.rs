@@ -32,6 +32,39 @@ pub fn kafka_tool(name: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// The loopback ports of a node that is both broker and controller.
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub clients: u16,
+    pub controller: u16,
+}
+
+impl Ports {
+    pub fn free() -> Result<Self> {
+        let bound = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        Ok(Self {
+            clients: bound[0].local_addr()?.port(),
+            controller: bound[1].local_addr()?.port(),
+        })
+    }
+
+    /// What makes node 1 a cluster of its own on these ports.
+    pub fn settings(self) -> [(String, String); 5] {
+        let Self { clients, controller } = self;
+        [
+            ("node.id", "1".into()),
+            ("process.roles", "broker,controller".into()),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("controller.quorum.voters", format!("1@127.0.0.1:{controller}")),
+            (
+                "listeners",
+                format!("PLAINTEXT://127.0.0.1:{clients},CONTROLLER://127.0.0.1:{controller}"),
+            ),
+        ]
+        .map(|(name, value)| (name.into(), value))
+    }
+}
+
 /// How to start a Kafka node. Made by [`Kafka::builder`].
 pub struct KafkaBuilder {
     settings: BTreeMap<String, String>,
@@ -74,16 +107,11 @@ impl KafkaBuilder {
 
     /// Formats the data directory if it is new, and returns once the broker serves clients.
     pub fn start(self) -> Result<Kafka> {
-        let (address, controller) = {
-            let reserved = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-            (reserved[0].local_addr()?, reserved[1].local_addr()?)
-        };
-        let mut properties = format!(
-            "listeners=PLAINTEXT://{address},CONTROLLER://{controller}\n\
-             controller.quorum.voters={}@{controller}\n",
-            self.settings["node.id"]
-        );
-        properties.extend(self.settings.iter().map(|(name, value)| format!("{name}={value}\n")));
+        let ports = Ports::free()?;
+        let address = SocketAddr::from(([127, 0, 0, 1], ports.clients));
+        let settings = ports.settings().into_iter().chain(self.settings);
+        let properties: String =
+            settings.map(|(name, value)| format!("{name}={value}\n")).collect();
         let directory = ScratchDirectory::new()?;
         let file = directory.path().join("server.properties");
         std::fs::write(&file, properties)?;
@@ -103,7 +131,7 @@ impl KafkaBuilder {
                 Client::connect(address).ok()?.call(12, &MetadataRequest::default()).ok()?;
             reply.brokers.first().map(drop)
         })?;
-        Ok(Kafka { process, address, _directory: directory })
+        Ok(Kafka { process, address, ports, _directory: directory })
     }
 }
 
@@ -111,6 +139,7 @@ impl KafkaBuilder {
 pub struct Kafka {
     process: Process,
     address: SocketAddr,
+    ports: Ports,
     _directory: ScratchDirectory,
 }
 
@@ -124,14 +153,15 @@ impl Kafka {
             java_home: None,
             wrapper: vec![],
         }
-        .set("node.id", 1)
-        .set("process.roles", "broker,controller")
-        .set("controller.listener.names", "CONTROLLER")
         .set("log.dirs", data.as_ref().display())
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn ports(&self) -> Ports {
+        self.ports
     }
 
     pub fn client(&self) -> Result<Client> {

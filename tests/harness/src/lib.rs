@@ -14,5 +14,5 @@ pub use cgroup::MemoryCgroup;
 pub use client::{Client, decode_response, encode_request, frame};
 pub use codec::Codec;
 pub use hotspool::{Hotspool, HotspoolBuilder};
-pub use kafka::{Kafka, KafkaBuilder, kafka_tool, tools_directory};
+pub use kafka::{Kafka, KafkaBuilder, Ports, kafka_tool, tools_directory};
 pub use process::{ScratchDirectory, output_of, wait_for};

@@ -8,8 +8,8 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, FetchRequest, InitProducerIdRequest, ListOffsetsRequest, ProduceRequest,
-    TopicName,
+    CreateTopicsRequest, DeleteTopicsRequest, FetchRequest, InitProducerIdRequest,
+    ListOffsetsRequest, ProduceRequest, TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -41,6 +41,12 @@ pub fn creatable(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Crea
 
 pub fn create_topics(topics: impl IntoIterator<Item = CreatableTopic>) -> CreateTopicsRequest {
     CreateTopicsRequest::default().with_topics(Vec::from_iter(topics)).with_timeout_ms(TIMEOUT_MS)
+}
+
+/// For versions up to 5, which list names.
+pub fn delete_topics<'a>(names: impl IntoIterator<Item = &'a str>) -> DeleteTopicsRequest {
+    let names = names.into_iter().map(topic_name).collect();
+    DeleteTopicsRequest::default().with_topic_names(names).with_timeout_ms(TIMEOUT_MS)
 }
 
 /// With `acks=all`, the given bytes for each partition.

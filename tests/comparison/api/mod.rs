@@ -1,0 +1,56 @@
+//! The scenarios: a file for each API, and more for the largest.
+
+mod alter_configs;
+mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_producers;
+mod describe_topic_partitions;
+mod fetch;
+mod fetch_sessions;
+mod find_coordinator;
+mod idempotence;
+mod incremental_alter_configs;
+mod init_producer_id;
+mod list_config_resources;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+mod produce_malformed;
+mod wire;
+
+use crate::suite::Scenario;
+
+pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
+    let files: [&[Scenario]; _] = [
+        &alter_configs::SCENARIOS,
+        &api_versions::SCENARIOS,
+        &create_partitions::SCENARIOS,
+        &create_topics::SCENARIOS,
+        &delete_topics::SCENARIOS,
+        &describe_cluster::SCENARIOS,
+        &describe_configs::SCENARIOS,
+        &describe_log_dirs::SCENARIOS,
+        &describe_producers::SCENARIOS,
+        &describe_topic_partitions::SCENARIOS,
+        &fetch::SCENARIOS,
+        &fetch_sessions::SCENARIOS,
+        &find_coordinator::SCENARIOS,
+        &idempotence::SCENARIOS,
+        &incremental_alter_configs::SCENARIOS,
+        &init_producer_id::SCENARIOS,
+        &list_config_resources::SCENARIOS,
+        &list_offsets::SCENARIOS,
+        &metadata::SCENARIOS,
+        &offset_for_leader_epoch::SCENARIOS,
+        &produce::SCENARIOS,
+        &produce_malformed::SCENARIOS,
+        &wire::SCENARIOS,
+    ];
+    files.into_iter().flatten()
+}

@@ -1,0 +1,152 @@
+//! The one list of where Hotspool means to answer differently from Kafka.
+
+pub struct Intended {
+    /// Word for word as in `docs/compatibility.md`.
+    pub reason: &'static str,
+    /// Lines as a failing scenario prints them, with `*` for any text.
+    pub patterns: &'static [&'static str],
+}
+
+pub const INTENDED: &[Intended] = &[
+    Intended {
+        reason: "ApiVersions lists only the APIs and features that work, so that clients do not \
+                 try the others.",
+        patterns: &[
+            "ApiVersions * .api_keys[*]: Kafka *, Hotspool absent",
+            "ApiVersions * .*_features[*.version]: Kafka *, Hotspool absent",
+        ],
+    },
+    Intended {
+        reason: "Groups, client metrics and broker loggers have no settings, because none of them \
+                 exists yet.",
+        patterns: &[
+            "DescribeConfigs * (a group) .results[32 readers].error_*",
+            "DescribeConfigs * (a client metrics subscription) .results[16 all].error_*",
+            "ListConfigResources * .config_resources[8 1]: Kafka *, Hotspool absent",
+        ],
+    },
+    Intended {
+        reason: "The listeners cannot be changed while the broker runs, and are described as \
+                 read-only.",
+        patterns: &["DescribeConfigs *.configs[listener*].read_only: Kafka false, Hotspool true"],
+    },
+    Intended {
+        reason: "The `hotspool.` settings are described too, and six defaults differ: `listeners` \
+                 and `log.dir` are safer, `node.id` and `process.roles` need not be set, and the \
+                 kernel sizes the two socket buffers.",
+        patterns: &[
+            "DescribeConfigs *.configs[hotspool.*]: Kafka absent, *",
+            r#"DescribeConfigs *.configs[listeners].synonyms[1].value: *, Hotspool "PLAINTEXT://127.0.0.1:9092""#,
+            r#"DescribeConfigs *.configs[log.dir].*value: *, Hotspool "./data""#,
+            "DescribeConfigs *.configs[node.id].synonyms[1]: Kafka absent, *",
+            "DescribeConfigs *.configs[process.roles].synonyms[1]: Kafka absent, *",
+            r#"DescribeConfigs *.configs[socket.*.buffer.bytes].*value: *, Hotspool "-1""#,
+        ],
+    },
+    Intended {
+        reason: "`min.insync.replicas` is a default until someone sets it. A new Kafka cluster \
+                 writes it as a cluster-wide dynamic setting, which then cannot be removed.",
+        patterns: &[
+            "*.configs[min.insync.replicas].*source: Kafka 3, Hotspool 5",
+            "DescribeConfigs *.configs[min.insync.replicas].synonyms[1]: *, Hotspool absent",
+            "AlterConfigs * (without min.insync.replicas) *.error_*",
+        ],
+    },
+    Intended {
+        reason: "A refused batch comes with a message that says why, where Kafka often gives only \
+                 the code.",
+        patterns: &["Produce *.error_message: Kafka None, Hotspool some text"],
+    },
+    Intended {
+        reason: "A Produce that names a partition twice appends and answers both batches, where \
+                 Kafka drops the first without a word. A topic named twice is answered twice.",
+        patterns: &[
+            "Produce * (one partition twice) *[0 again]: Kafka absent, *",
+            "Produce * (one topic twice) * again]: Kafka absent, *",
+            "Produce * (one topic twice) *.partition_responses[3]: *, Hotspool absent",
+        ],
+    },
+    Intended {
+        reason: "A batch in an unknown format fails its own partition, not the whole request.",
+        patterns: &[
+            "Produce * (good batches beside magic 3) *.partition_responses[0].*",
+            "Produce * (good batches beside magic 3) *.partition_responses[2].*",
+        ],
+    },
+    Intended {
+        reason: "A compressed batch whose records misstate their sizes is refused. Kafka stores \
+                 it, and consumers then fail on it.",
+        patterns: &[
+            "Produce * (lz4: a size too *) *.error_code: Kafka 0, Hotspool 87",
+            "Produce * (lz4: a size too *) *.base_offset: *",
+        ],
+    },
+    Intended {
+        reason: "A few odd requests that make Kafka fail with UNKNOWN_SERVER_ERROR or hang up are \
+                 served, or get the error that fits: a timestamp before 1970 in a batch to \
+                 recompress, a negative fetch limit, an impossible length in a batch, an unknown \
+                 operation on a setting, a null topic name.",
+        patterns: &[
+            "Produce * (*-lz4, before 1970) *: Kafka -1, Hotspool *",
+            "Fetch * (* bytes in all, -1 each) *: Kafka -1, Hotspool *",
+            "Fetch * (* bytes in all, -1 each) *[1].records[0]: Kafka absent, *",
+            "Produce * (plain: a varint without end) *.error_code: Kafka -1, Hotspool 87",
+            "Produce * (sets: the greatest length) *.error_code: Kafka -1, Hotspool 87",
+            "IncrementalAlterConfigs * (with (9, *) *.error_*",
+            "Metadata * (a null where none may be) : Kafka the connection closes, *error_code: 42*",
+        ],
+    },
+    Intended {
+        reason: "A fetch from memory ends with a whole batch, and later partitions may use the \
+                 room. Kafka fills the limit with part of a batch, which consumers throw away.",
+        patterns: &[
+            "Fetch *: Kafka * bytes of a cut batch, Hotspool absent",
+            "Fetch * (3000 bytes in all, 1500 each) *[3].records[0]: Kafka absent, *",
+        ],
+    },
+    Intended {
+        reason: "A fetch session that knows a deleted topic by its id gets UNKNOWN_TOPIC_ID, as a \
+                 fetch without a session does. Like Kafka's two codes, it makes the client ask \
+                 for metadata.",
+        patterns: &[
+            "Fetch v17 (deleted) *.error_code: Kafka 3, Hotspool 100",
+            "Fetch v17 (created again) *.error_code: Kafka 103, Hotspool 100",
+            "Fetch v17 (created again) *.aborted_transactions: Kafka None, Hotspool []",
+        ],
+    },
+    Intended {
+        reason: "A fetch from a replica that is none is not told the current leader: there are no \
+                 followers yet.",
+        patterns: &["Fetch * (replica 7) *.current_leader.*, Hotspool -1"],
+    },
+    Intended {
+        reason: "DescribeProducers answers a repeated partition once, so that a small request \
+                 cannot ask for a huge reply.",
+        patterns: &[
+            "DescribeProducers * (one partition twice) *.partitions[1]: *, Hotspool absent",
+        ],
+    },
+];
+
+pub fn is_intended(line: &str) -> bool {
+    INTENDED.iter().flat_map(|entry| entry.patterns).any(|pattern| matches(pattern, line))
+}
+
+pub fn matches(pattern: &str, line: &str) -> bool {
+    let Some((start, pattern)) = pattern.split_once('*') else { return pattern == line };
+    let (middle, end) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let between = line.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    between
+        .and_then(|text| {
+            middle.split('*').try_fold(text, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
+}
+
+#[test]
+fn a_pattern_must_match_the_whole_line_in_order() {
+    assert!(matches("a*c*e", "abcde") && matches("a*", "a") && matches("a", "a"));
+    assert!(
+        !["a", "b*", "*d", "a*d*c*", "abc*cde"].iter().any(|pattern| matches(pattern, "abcde"))
+    );
+}

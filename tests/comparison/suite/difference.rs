@@ -1,0 +1,126 @@
+//! Where two replies differ.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::ApiKey;
+
+use super::reply::Value;
+use super::session::Step;
+
+/// Kafka fills these lists from hash tables, so their order means nothing, and their items are
+/// paired by [`IDENTIFYING_FIELDS`]. Every other list must be in the same order.
+const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
+    (ApiKey::AlterConfigs, &["responses"]),
+    (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
+    (ApiKey::CreatePartitions, &["results"]),
+    (ApiKey::CreateTopics, &["topics", "configs"]),
+    (ApiKey::DeleteTopics, &["responses"]),
+    (ApiKey::DescribeConfigs, &["results", "configs"]),
+    (ApiKey::DescribeLogDirs, &["topics", "partitions"]),
+    (ApiKey::DescribeProducers, &["active_producers"]),
+    (ApiKey::IncrementalAlterConfigs, &["responses"]),
+    (ApiKey::ListConfigResources, &["config_resources"]),
+    (ApiKey::ListOffsets, &["topics", "partitions"]),
+    (ApiKey::Metadata, &["topics", "partitions"]),
+    (ApiKey::Produce, &["responses", "partition_responses"]),
+];
+
+const IDENTIFYING_FIELDS: &[&str] = &[
+    "api_key",
+    "resource_type",
+    "resource_name",
+    "name",
+    "topic_id",
+    "index",
+    "partition_index",
+    "producer_id",
+];
+
+/// A line for each, such as
+/// `Metadata v9 (label) .topics[orders].error_code: Kafka 3, Hotspool 0`.
+pub fn differences(kafka: &Step, hotspool: &Step) -> Vec<String> {
+    let mut walk = Walk { step: kafka, found: vec![] };
+    walk.compare("", Some(&kafka.reply), Some(&hotspool.reply));
+    walk.found
+}
+
+struct Walk<'a> {
+    step: &'a Step,
+    found: Vec<String>,
+}
+
+impl Walk<'_> {
+    fn compare(&mut self, path: &str, kafka: Option<&Value>, hotspool: Option<&Value>) {
+        match (kafka, hotspool) {
+            _ if kafka == hotspool => {}
+            (Some(Value::Fields(kafka)), Some(Value::Fields(hotspool))) => {
+                let (kafka, hotspool) = (kafka.iter().cloned(), hotspool.iter().cloned());
+                self.compare_by_key(kafka.collect(), hotspool.collect(), |name| {
+                    format!("{path}.{name}")
+                });
+            }
+            (Some(Value::List(kafka)), Some(Value::List(hotspool))) => {
+                let (kafka, hotspool) = (self.keyed(path, kafka), self.keyed(path, hotspool));
+                self.compare_by_key(kafka, hotspool, |key| format!("{path}[{key}]"));
+            }
+            _ => {
+                let [kafka, hotspool] =
+                    [kafka, hotspool].map(|side| side.map_or("absent".into(), Value::to_string));
+                let step = self.step.heading();
+                self.found
+                    .push(format!("{step} {path}: Kafka {kafka:.400}, Hotspool {hotspool:.400}"));
+            }
+        }
+    }
+
+    fn compare_by_key(
+        &mut self,
+        kafka: BTreeMap<String, Value>,
+        hotspool: BTreeMap<String, Value>,
+        path_of: impl Fn(&str) -> String,
+    ) {
+        for key in kafka.keys().chain(hotspool.keys().filter(|key| !kafka.contains_key(*key))) {
+            self.compare(&path_of(key), kafka.get(key), hotspool.get(key));
+        }
+    }
+
+    fn keyed(&self, path: &str, items: &[Value]) -> BTreeMap<String, Value> {
+        let list = path.rsplit('.').next().unwrap_or_default();
+        let unordered = UNORDERED_LISTS
+            .iter()
+            .any(|(api, lists)| *api == self.step.api && lists.contains(&list));
+        let mut keyed = BTreeMap::new();
+        for (position, item) in items.iter().enumerate() {
+            let mut key = if unordered { identity(item) } else { position.to_string() };
+            while keyed.contains_key(&key) {
+                key.push_str(" again");
+            }
+            keyed.insert(key, item.clone());
+        }
+        keyed
+    }
+}
+
+fn identity(item: &Value) -> String {
+    let parts = IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name));
+    parts.map(|part| part.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn every_changed_missing_extra_or_misplaced_item_is_found() {
+    let paths = |api, kafka: &[(&str, i32)], hotspool: &[(&str, i32)]| {
+        let [kafka, hotspool] = [kafka, hotspool].map(|topics| {
+            let topics =
+                topics.iter().map(|(name, count)| harness::requests::creatable(name, *count, &[]));
+            let reply = Value::of(&harness::requests::create_topics(topics));
+            Step { api, version: 0, label: String::new(), reply }
+        });
+        let path = |line: &String| line.split([')', ':']).nth(1).unwrap().trim().to_owned();
+        Vec::from_iter(differences(&kafka, &hotspool).iter().map(path))
+    };
+    let (a, b, unordered) = (("a", 1), ("b", 1), ApiKey::Metadata);
+    assert_eq!(paths(unordered, &[a, b], &[b, a]), [""; 0]);
+    assert_eq!(paths(unordered, &[a, b], &[b, ("a", 2)]), [".topics[a].num_partitions"]);
+    assert_eq!(paths(unordered, &[a, b], &[a, a]), [".topics[b]", ".topics[a again]"]);
+    assert_eq!(paths(ApiKey::Fetch, &[a, b], &[b, a]), [".topics[0].name", ".topics[1].name"]);
+}

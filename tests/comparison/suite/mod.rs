@@ -1,0 +1,12 @@
+//! Runs a scenario against each broker and finds where the replies differ.
+
+mod difference;
+mod mapping;
+mod reply;
+mod scenario;
+mod session;
+mod shortcuts;
+
+pub use scenario::{Scenario, advertised_by_hotspool};
+pub use session::Session;
+pub use shortcuts::{NO_SUCH_TOPIC_ID, api_versions, noise};

@@ -1,0 +1,139 @@
+//! The two brokers that all scenarios share, and the running of one scenario against both.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use harness::{Hotspool, Kafka, Ports, ScratchDirectory, tools_directory};
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+
+use super::difference::differences;
+use super::session::Step;
+use super::{Session, api_versions};
+use crate::intended::is_intended;
+
+/// Given to both brokers.
+const SETTINGS: [(&str, &str); 3] = [
+    ("broker.rack", "north"),
+    // The scenarios' records are years old, and must stay.
+    ("log.retention.ms", "-1"),
+    ("controller.quorum.append.linger.ms", "0"),
+];
+
+struct Running<Broker> {
+    broker: Broker,
+    ports: Ports,
+    data: ScratchDirectory,
+}
+
+static KAFKA: LazyLock<Running<Kafka>> = LazyLock::new(|| {
+    let data = ScratchDirectory::new().unwrap();
+    let builder = Kafka::builder(data.path());
+    let builder = SETTINGS.iter().fold(builder, |builder, (name, value)| builder.set(name, value));
+    let broker = builder.start().unwrap();
+    Running { ports: broker.ports(), broker, data }
+});
+
+static HOTSPOOL: LazyLock<Running<Hotspool>> = LazyLock::new(|| {
+    let (data, ports) = (ScratchDirectory::new().unwrap(), Ports::free().unwrap());
+    let builder =
+        Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data.path()).set("hotspool.shards", 2);
+    let settings = SETTINGS
+        .map(|(name, value)| (name.into(), value.into()))
+        .into_iter()
+        .chain(ports.settings());
+    let builder = settings.fold(builder, |builder, (name, value)| builder.set(&name, value));
+    Running { broker: builder.start().unwrap(), ports, data }
+});
+
+/// Each scenario has the brokers to itself, and finds them with no topics.
+static TURN: Mutex<()> = Mutex::new(());
+
+pub fn advertised_by_hotspool() -> Vec<ApiVersion> {
+    HOTSPOOL.broker.client().unwrap().call(3, &api_versions()).unwrap().api_keys
+}
+
+/// Declares a file's scenarios: a test for each, and `SCENARIOS` for the checks of the whole suite.
+#[macro_export]
+macro_rules! scenarios {
+    ($($name:ident),+ $(,)?) => {
+        pub static SCENARIOS: [$crate::suite::Scenario; [$(stringify!($name)),+].len()] =
+            [$($crate::suite::Scenario::new(module_path!(), stringify!($name), $name)),+];
+
+        mod same {
+            $(#[test]
+            fn $name() {
+                let mut scenarios = super::SCENARIOS.iter();
+                scenarios.find(|scenario| scenario.name == stringify!($name)).unwrap().check();
+            })+
+        }
+    };
+}
+
+pub struct Outcome {
+    /// API keys and versions.
+    pub compared: BTreeSet<(i16, i16)>,
+    pub differences: Vec<String>,
+}
+
+pub struct Scenario {
+    module: &'static str,
+    pub name: &'static str,
+    script: fn(&mut Session),
+    outcome: OnceLock<Outcome>,
+}
+
+impl Scenario {
+    pub const fn new(module: &'static str, name: &'static str, script: fn(&mut Session)) -> Self {
+        Self { module, name, script, outcome: OnceLock::new() }
+    }
+
+    /// Fails on any difference that is not an intended one.
+    pub fn check(&self) {
+        let differences = self.outcome().differences.iter();
+        let lines: Vec<_> = differences.filter(|line| !is_intended(line)).cloned().collect();
+        assert!(lines.is_empty(), "{} differences:\n{}", lines.len(), lines.join("\n"));
+    }
+
+    /// Runs the scenario, unless another test has.
+    pub fn outcome(&self) -> &Outcome {
+        self.outcome.get_or_init(|| {
+            let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+            let kafka = self.run("kafka", KAFKA.ports, KAFKA.data.path());
+            let _log = LogOnFailure(HOTSPOOL.broker.stderr().len());
+            let hotspool = self.run("hotspool", HOTSPOOL.ports, HOTSPOOL.data.path());
+            let requests = |steps: &[Step]| Vec::from_iter(steps.iter().map(Step::heading));
+            assert!(!kafka.is_empty(), "the scenario compares nothing");
+            assert_eq!(requests(&kafka), requests(&hotspool), "the brokers got different requests");
+            let pairs = kafka.iter().zip(&hotspool);
+            Outcome {
+                compared: kafka.iter().map(|step| (step.api as i16, step.version)).collect(),
+                differences: pairs.flat_map(|(left, right)| differences(left, right)).collect(),
+            }
+        })
+    }
+
+    /// Leaves a transcript in `target/comparison`, for whoever has to explain a difference.
+    fn run(&self, broker: &str, ports: Ports, data: &Path) -> Vec<Step> {
+        let mut session = Session::open(ports, data, broker == "kafka");
+        (self.script)(&mut session);
+        let directory = tools_directory().with_file_name("comparison").join(broker);
+        let api = self.module.rsplit(':').next().unwrap_or_default();
+        let lines = session.steps.iter().map(|step| format!("{} {}\n", step.heading(), step.reply));
+        std::fs::create_dir_all(&directory).unwrap();
+        std::fs::write(directory.join(format!("{api}.{}", self.name)), String::from_iter(lines))
+            .unwrap();
+        session.steps
+    }
+}
+
+/// Prints Hotspool's log from this position on, if the scenario panics.
+struct LogOnFailure(usize);
+
+impl Drop for LogOnFailure {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("Hotspool's log:\n{}", &HOTSPOOL.broker.stderr()[self.0..]);
+        }
+    }
+}
