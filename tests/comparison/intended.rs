@@ -97,7 +97,7 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "A fetch from memory ends with a whole batch, and later partitions may use the \
+        reason: "A fetch ends with a whole batch where it can, and later partitions may use the \
                  room. Kafka fills the limit with part of a batch, which consumers throw away.",
         patterns: &[
             "Fetch *: Kafka * bytes of a cut batch, Hotspool absent",
