@@ -81,7 +81,6 @@ impl Log {
         let store = &self.store;
         store.make_room(header.size());
         self.dirty.set(true);
-        self.incomplete.set(true);
         let write_now = self.counting_producers(|state| {
             if state.active.is_full_for(header, config, self.jitter_seed, now_ms) {
                 state.roll(now_ms);

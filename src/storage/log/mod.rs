@@ -53,8 +53,6 @@ pub struct Log {
     jitter_seed: u32,
     /// Whether anything has been appended since a checkpoint last wrote the log out.
     dirty: Cell<bool>,
-    /// Whether the active segment's files lack their last partial blocks.
-    incomplete: Cell<bool>,
     writer_running: Cell<bool>,
     /// Held while the folder is written to. It guards the epochs that the folder has, if it exists.
     files: Mutex<Option<Epochs>>,
@@ -84,7 +82,6 @@ impl Log {
                 .wrapping_add(id.index as u32)
                 .wrapping_mul(0x9e37_79b9),
             dirty: Cell::new(false),
-            incomplete: Cell::new(false),
             writer_running: Cell::new(false),
             files: Mutex::new(None),
         }

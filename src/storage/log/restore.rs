@@ -80,13 +80,11 @@ impl Log {
         if !unacknowledged.is_empty() {
             fs::sync_dir(&self.folder.path).await.at(&self.folder.path)?;
         }
-        let epochs = self.state.borrow().epochs.clone();
         let state_has_files = self.state.borrow().segments().any(|segment| segment.written > 0);
         if state_has_files {
-            // Replay may have added an epoch that the file lacks.
-            *self.files.lock().await =
-                Some(if self.dirty.get() { Default::default() } else { epochs });
-        } else if end_offset > self.start_offset() && self.incomplete.get() {
+            // The file may lack an epoch, or have one that was never acknowledged.
+            *self.files.lock().await = Some(Default::default());
+        } else if end_offset > self.start_offset() {
             self.dirty.set(true);
         }
         Ok(())
@@ -99,11 +97,11 @@ impl Log {
     ) -> Result<(), StorageError> {
         let state = self.state.borrow();
         for (place, segment) in state.segments().enumerate() {
-            let (on_disk, whole) = (segment.on_disk(), segment.due(true));
-            for (kind, needed, complete) in [
-                (FileKind::Log, on_disk.log, whole.log),
-                (FileKind::OffsetIndex, on_disk.offsets, whole.offsets),
-                (FileKind::TimeIndex, on_disk.times, whole.times),
+            let on_disk = segment.on_disk();
+            for (kind, needed) in [
+                (FileKind::Log, on_disk.log),
+                (FileKind::OffsetIndex, on_disk.offsets),
+                (FileKind::TimeIndex, on_disk.times),
             ] {
                 let base_offset = segment.summary.base_offset;
                 let size = sizes.remove(&(base_offset, kind)).unwrap_or(0);
@@ -114,9 +112,6 @@ impl Log {
                         size,
                         reason,
                     ));
-                }
-                if size != complete || self.dirty.get() {
-                    self.incomplete.set(true);
                 }
             }
             if (state.sealed..state.closed.len()).contains(&place)

@@ -63,10 +63,11 @@ impl Log {
     }
 
     /// Adds the last partial blocks, so that the folder is whole while the broker is stopped. The
-    /// checkpoint holds them too, and the next write starts by cutting them off.
+    /// checkpoint holds them too, and the next write starts by cutting them off. Files that look
+    /// whole are written too, since a crash may have left the right size and the wrong bytes.
     pub(in crate::storage) async fn complete_files(self: &Rc<Self>) -> Result<(), StorageError> {
         let _files = self.files.lock().await;
-        if self.condition.get() == Condition::Online && self.incomplete.take() {
+        if self.condition.get() == Condition::Online && self.size_bytes() > 0 {
             let base_offset = self.state.borrow().active.summary.base_offset;
             self.write_segment(base_offset, true).await?;
         }
