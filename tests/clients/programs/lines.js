@@ -8,7 +8,7 @@ const { CompressionCodecs, CompressionTypes, Kafka, Partitioners, logLevel } = r
 const snappy = require("kafkajs-snappy");
 const lz4 = require("lz4-napi");
 
-const LINES_PER_BATCH = 5000;
+const LINES_PER_BATCH = 1000;
 const CODECS = {
   none: CompressionTypes.None,
   gzip: CompressionTypes.GZIP,
