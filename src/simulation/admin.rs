@@ -62,7 +62,10 @@ impl Admin {
             }
             let change = self.pending.expect("one was chosen");
             let error_code = self.ask(connection, change).await?;
-            connection.check(error_code, Trouble::Full, format!("{change:?}"))?;
+            // Deleting is the cure for a full disk.
+            let deletes = matches!(change, Change::Delete { .. });
+            let excuse = if deletes { Trouble::Failing } else { Trouble::Full };
+            connection.check(error_code, excuse, format!("{change:?}"))?;
             self.acknowledged = true;
         }
     }

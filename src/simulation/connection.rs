@@ -109,7 +109,9 @@ impl Connection {
                 return Err(Break::Reconnect);
             }
             // The controller has stopped, and cannot say whether its last write counts.
-            Some(ResponseError::RequestTimedOut) if self.trouble.get() == Trouble::Failing => {
+            Some(ResponseError::RequestTimedOut | ResponseError::CoordinatorLoadInProgress)
+                if self.trouble.get() == Trouble::Failing =>
+            {
                 return Err(Break::Reconnect);
             }
             Some(ResponseError::OffsetOutOfRange | ResponseError::OutOfOrderSequenceNumber) => {

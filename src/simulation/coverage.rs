@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use futures::channel::mpsc;
+
 use crate::runtime::simulated::Disk;
 
 macro_rules! states {
@@ -22,6 +24,8 @@ states! {
     JournalFileReused,
     /// One process wrote a shard's checkpoint more often than its start and stop account for.
     CheckpointWhileRunning,
+    /// A start found the files of three runs: twice in a row, a crash kept them from being retired.
+    RecoveryInterrupted,
     TornJournal,
     TornSegment,
     TornMetadata,
@@ -47,16 +51,22 @@ struct Seen {
 #[derive(Clone, Default)]
 pub struct Coverage(Rc<RefCell<Seen>>);
 
-fn ends_with(path: &Path, ending: &str) -> bool {
+pub fn ends_with(path: &Path, ending: &str) -> bool {
     path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes())
 }
 
 impl Coverage {
-    /// Call it before each start of the broker.
-    pub fn watch(&self, disk: &mut Disk) {
+    /// Call it before each start of the broker. Returns the path of each write as it begins.
+    pub fn watch(&self, disk: &mut Disk, log_directory: &str) -> mpsc::UnboundedReceiver<PathBuf> {
+        let journals = disk.list(&Path::new(log_directory).join("journal")).unwrap_or_default();
+        let runs: BTreeSet<_> = journals.iter().map(|file| file.name.split('-').nth(1)).collect();
+        self.note(State::RecoveryInterrupted, runs.len() > 2);
+
         self.0.borrow_mut().written.clear();
         let seen = self.0.clone();
+        let (writes, watched_writes) = mpsc::unbounded();
         disk.watch_writes(move |path, position, _| {
+            drop(writes.unbounded_send(path.into()));
             let Seen { states, written } = &mut *seen.borrow_mut();
             let (_, count) = written.entry(path.into()).or_insert((position, 0));
             *count += 1;
@@ -78,6 +88,7 @@ impl Coverage {
                 states.insert(State::Eviction);
             }
         });
+        watched_writes
     }
 
     pub fn note(&self, state: State, reached: bool) {

@@ -51,7 +51,7 @@ impl Plan {
         let chatty = one_in(16);
         Self {
             rules,
-            rounds: between(2..=6),
+            rounds: between(2..=8),
             log_dirs: pick(&[&["/data/a"][..], &["/data/a", "/data/b"]]),
             tuning: Tuning {
                 cache_bytes: blocks(12..=64),

@@ -2,17 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures::channel::{mpsc, oneshot};
-use futures::future::{Either, select};
+use futures::future::{Either, ready, select};
 use futures::{FutureExt, StreamExt};
 
 use super::connection::Connection;
 use super::consumer::Consumer;
-use super::coverage::{Coverage, State};
+use super::coverage::{Coverage, State, ends_with};
 use super::history::{Invariant, Violation, require};
 use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
@@ -55,10 +56,9 @@ pub fn run(seed: u64, rules: Rules) -> Result<Outcome, Violation> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
+enum Crash {
     PowerCut,
     Kill,
-    Stop,
 }
 
 struct Run {
@@ -76,6 +76,22 @@ struct Broker {
     stop: Option<oneshot::Sender<()>>,
     exited: Rc<Cell<bool>>,
     trouble: Rc<Cell<Trouble>>,
+    writes: mpsc::UnboundedReceiver<PathBuf>,
+}
+
+impl Broker {
+    /// Waits for a random moment. Few of those fall inside a write, so half are aimed at one.
+    async fn await_moment(&mut self, within_ms: usize) {
+        if one_in(2) {
+            return sleep(up_to_ms(within_ms)).await;
+        }
+        while self.writes.next().now_or_never().is_some() {}
+        let ending = pick(&[".journal", ".journal", ".log", "index", ".raft", ".tmp"]);
+        let writes = self.writes.by_ref().filter(|path| ready(ends_with(path, ending)));
+        let mut writes = writes.skip(between(0..=pick(&[1, 8, 30])));
+        runtime::timeout(Duration::from_millis(within_ms as u64), writes.next()).await;
+        sleep(up_to_ms(1) / 3).await;
+    }
 }
 
 impl Run {
@@ -101,6 +117,10 @@ impl Run {
         }
         self.mend_disk();
         let mut broker = self.start();
+        // Without new batches, the last stop has to mend whatever the crash before it left.
+        if one_in(3) {
+            self.stage.batches_left.set(0);
+        }
         self.await_service(&broker).await?;
         sleep(up_to_ms(30)).await;
         // A new consumer reads everything from the start.
@@ -119,12 +139,12 @@ impl Run {
         if !early {
             self.await_service(&broker).await?;
         }
-        let span_ms = if self.stage.plan.chatty { 300 } else { pick(&[20, 60, 150]) };
+        let span_ms = if self.stage.plan.chatty { 300 } else { pick(&[5, 30, 60, 150]) };
         if one_in(3) {
-            sleep(up_to_ms(span_ms)).await;
+            broker.await_moment(span_ms).await;
             self.trouble_disk(&broker);
         }
-        sleep(up_to_ms(span_ms)).await;
+        broker.await_moment(span_ms).await;
         if !early && one_in(8) {
             // Long enough for whatever runs on a timer.
             sleep(up_to_ms(2500)).await;
@@ -134,20 +154,19 @@ impl Run {
             self.settle().await?;
         }
 
-        let crashes = [Ending::Kill, Ending::PowerCut, Ending::PowerCut];
-        let crash = if self.stage.plan.rules.power_cuts { pick(&crashes) } else { Ending::Kill };
-        let ending = if one_in(3) { Ending::Stop } else { crash };
-        if ending == Ending::Stop && one_in(2) {
+        let crashes = [Crash::Kill, Crash::PowerCut];
+        let crash = if self.stage.plan.rules.power_cuts { pick(&crashes) } else { Crash::Kill };
+        if one_in(6) {
             self.stop(&mut broker, !early).await?;
-        } else if ending == Ending::Stop {
+        } else if one_in(5) {
             tracing::info!("a stop begins");
             broker.stop = None;
-            sleep(up_to_ms(15)).await;
+            broker.await_moment(pick(&[15, 50])).await;
         }
         tracing::info!("{crash:?}");
         match crash {
-            Ending::PowerCut => self.stage.broker.cut_power(),
-            _ => broker.process.kill(),
+            Crash::PowerCut => self.stage.broker.cut_power(),
+            Crash::Kill => broker.process.kill(),
         }
         self.stage.broker.with_disk(|disk| disk.set_failure_rate(0.0));
         if one_in(2) {
@@ -165,7 +184,8 @@ impl Run {
         stage.trouble.replace(trouble.clone());
         stage.settling.set(false);
         stage.batches_left.set(between(1..=if stage.plan.chatty { 500 } else { 100 }));
-        stage.broker.with_disk(|disk| self.coverage.watch(disk));
+        let writes =
+            stage.broker.with_disk(|disk| self.coverage.watch(disk, stage.plan.log_dirs[0]));
 
         let excuse = if self.has_served { Trouble::Failing } else { Trouble::Full };
         let (stop, stopped) = oneshot::channel();
@@ -183,7 +203,7 @@ impl Run {
                 stage.violate(Invariant::NoFalseAlarm, format!("the broker exited: {error:#}"));
             }
         });
-        Broker { process, stop: Some(stop), exited, trouble }
+        Broker { process, stop: Some(stop), exited, trouble, writes }
     }
 
     /// Also returns if the broker has exited instead.

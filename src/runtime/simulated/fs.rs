@@ -135,14 +135,15 @@ impl File {
             if caller == Caller::Cancelled {
                 parts.truncate(parts_if_cancelled);
             }
-            disk.write(file, parts, direct)
+            // The flush is a second step, which a write that was given up may never reach.
+            (disk.write(file, parts, direct), flush == Flush::Yes && caller == Caller::Waits)
         };
-        let finish = move |disk: &mut Disk, serial: io::Result<u64>| {
+        let finish = move |disk: &mut Disk, (serial, flushes): (io::Result<u64>, bool)| {
             // As on Linux, the pieces are held until the write completes.
             drop(pieces);
             disk.end_write(file, position..end);
             let serial = serial?;
-            if flush == Flush::Yes { disk.flush(node, serial..serial + 1) } else { Ok(()) }
+            if flushes { disk.flush(node, serial..serial + 1) } else { Ok(()) }
         };
         in_two_steps(begin, finish).await
     }
