@@ -40,7 +40,7 @@ pub fn encode(salt: u64, position: u64, payload: &[u8]) -> Vec<u8> {
     frame.put_u64(position);
     frame.put_u64(payload.len() as u64);
     frame.put_slice(payload);
-    let crc = crc32c::crc32c(&frame[CHECKED_FROM..]);
+    let crc = crc_fast::crc32_iscsi(&frame[CHECKED_FROM..]);
     frame[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
     frame.resize(size, 0);
     frame
@@ -75,7 +75,7 @@ fn decode(file: &[u8], position: usize) -> Result<(u64, &[u8]), Unreadable> {
     let (crc, salt, written_at) = (rest.get_u32(), rest.get_u64(), rest.get_u64());
     let length = rest.get_u64() as usize;
     let payload = rest.get(..length).ok_or_else(damaged)?;
-    let intact = crc == crc32c::crc32c(&frame[CHECKED_FROM..HEADER_BYTES + length]);
+    let intact = crc == crc_fast::crc32_iscsi(&frame[CHECKED_FROM..HEADER_BYTES + length]);
     (intact && written_at == position as u64).then_some((salt, payload)).ok_or_else(damaged)
 }
 

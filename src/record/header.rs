@@ -128,13 +128,16 @@ impl BatchHeader {
     /// Sets the length and the checksum to fit `body`, which is all that follows the header.
     pub fn seal(&mut self, body: &[u8]) {
         self.length = (HEADER_BYTES - LENGTH_END + body.len()) as i32;
-        self.crc = crc32c::crc32c_append(crc32c::crc32c(&self.to_bytes()[CRC_END..]), body);
+        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        digest.update(&self.to_bytes()[CRC_END..]);
+        digest.update(body);
+        self.crc = digest.finalize() as u32;
     }
 }
 
 /// Whether `batch` begins with a whole batch whose checksum is right.
 pub fn crc_is_valid(batch: &[u8]) -> bool {
     BatchHeader::parse(batch).is_some_and(|header| {
-        batch.get(CRC_END..header.size()).map(crc32c::crc32c) == Some(header.crc)
+        batch.get(CRC_END..header.size()).map(crc_fast::crc32_iscsi) == Some(header.crc)
     })
 }

@@ -178,7 +178,7 @@ fn check_header(header: &BatchHeader, batch: &[u8], topic: &TopicConfig) -> Resu
         return Err(invalid("its base offset is not 0"));
     }
     check_size(batch.len(), topic)?;
-    if crc32c::crc32c(&batch[CRC_END..]) != header.crc {
+    if crc_fast::crc32_iscsi(&batch[CRC_END..]) != header.crc {
         return Err(refuse(CorruptMessage, "it fails its CRC"));
     }
     Ok(())

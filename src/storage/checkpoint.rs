@@ -33,7 +33,7 @@ impl CheckpointWriter {
     }
 
     pub async fn write(mut self, path: &Path) -> Result<(), StorageError> {
-        self.put(&crc32c::crc32c(&self.0));
+        self.put(&crc_fast::crc32_iscsi(&self.0));
         fs::replace_file(path, self.0.into()).await.at(path)
     }
 }
@@ -44,8 +44,9 @@ pub async fn read(path: &Path) -> Result<(Mark, Vec<SavedLog>), StorageError> {
 }
 
 fn parse(bytes: &[u8]) -> std::io::Result<(Mark, Vec<SavedLog>)> {
-    let checked =
-        bytes.split_last_chunk().filter(|(body, crc)| crc32c::crc32c(body).to_le_bytes() == **crc);
+    let checked = bytes
+        .split_last_chunk()
+        .filter(|(body, crc)| crc_fast::crc32_iscsi(body).to_le_bytes() == **crc);
     let body = checked.and_then(|(body, _)| body.strip_prefix(MAGIC));
     let mut body = body.ok_or_else(|| std::io::Error::other("the file fails its checksum"))?;
     let version = u32::deserialize(&mut body)?;

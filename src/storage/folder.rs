@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::error::{AtPath, StorageError};
 use crate::runtime;
-use crate::runtime::fs::{self, File, Mode};
+use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::types::{Offset, PartitionId, TopicId};
 
 const TOPIC_ID_FILE: &str = "partition.metadata";
@@ -57,17 +57,19 @@ impl Folder {
         self.path.join(format!("{:020}.{}", base_offset.0, kind.extension()))
     }
 
+    /// Only for a folder that holds nothing acknowledged yet. The first segment's write flushes the
+    /// names in it.
     pub async fn create(&self) -> Result<(), StorageError> {
         fs::ensure_dir(&self.path).await.at(&self.path)?;
-        self.replace(TOPIC_ID_FILE, format!("version: 0\ntopic_id: {}", self.topic)).await
+        let path = self.path.join(TOPIC_ID_FILE);
+        let text = format!("version: 0\ntopic_id: {}", self.topic);
+        let file = File::open(&path, Mode::Write).await.at(&path)?;
+        file.write_at(0, vec![text.into()], Flush::Yes).await.at(&path)
     }
 
+    /// For Kafka's tools, so only when a segment is complete. The broker goes by its checkpoints.
     pub async fn write_epochs(&self, text: String) -> Result<(), StorageError> {
-        self.replace(EPOCHS_FILE, text).await
-    }
-
-    async fn replace(&self, name: &str, text: String) -> Result<(), StorageError> {
-        let path = self.path.join(name);
+        let path = self.path.join(EPOCHS_FILE);
         fs::replace_file(&path, text.into()).await.at(&path)
     }
 

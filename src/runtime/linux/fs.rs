@@ -23,13 +23,22 @@ pub struct File(pub(super) Arc<std::fs::File>);
 
 impl File {
     pub async fn open(path: &Path, mode: Mode) -> io::Result<Self> {
-        let path = CString::new(path.as_os_str().as_bytes())?;
-        let flags = libc::O_CLOEXEC
-            | match mode {
-                Mode::Read => libc::O_RDONLY,
-                Mode::Write => libc::O_RDWR | libc::O_CREAT,
-                Mode::DirectWrite => libc::O_WRONLY | libc::O_CREAT | libc::O_DIRECT,
-            };
+        let flags = match mode {
+            Mode::Read => return Self::open_with(path, libc::O_RDONLY).await,
+            Mode::Write => libc::O_RDWR,
+            Mode::DirectWrite => libc::O_WRONLY | libc::O_DIRECT,
+        };
+        // The ring hands every open that may create to a kernel worker, even if the file exists.
+        match Self::open_with(path, flags).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Self::open_with(path, flags | libc::O_CREAT).await
+            }
+            result => result,
+        }
+    }
+
+    async fn open_with(path: &Path, flags: i32) -> io::Result<Self> {
+        let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, flags | libc::O_CLOEXEC);
         let open = opcode::OpenAt::new(types::Fd(libc::AT_FDCWD), path.as_ptr());
         // SAFETY: the resources hold the path.
         let opening = unsafe { Operation::start(open.flags(flags).mode(0o640).build(), path) };

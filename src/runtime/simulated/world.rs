@@ -36,7 +36,7 @@ impl World {
     }
 
     pub fn trace_bytes(&mut self, bytes: &[u8]) {
-        self.trace(crc32c::crc32c(bytes).into());
+        self.trace(crc_fast::crc32_iscsi(bytes).into());
     }
 
     /// The machine that the running task is on.

@@ -26,7 +26,7 @@ pub const ENTRY_HEAD_BYTES: usize = 36;
 
 /// Ends `bytes` with the CRC of all before it.
 fn seal<const N: usize>(mut bytes: [u8; N]) -> [u8; N] {
-    let crc = crc32c::crc32c(&bytes[..N - 4]);
+    let crc = crc_fast::crc32_iscsi(&bytes[..N - 4]);
     bytes[N - 4..].copy_from_slice(&crc.to_be_bytes());
     bytes
 }

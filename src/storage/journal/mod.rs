@@ -111,7 +111,7 @@ impl Journal {
                 number: end.frame,
                 entries_bytes: entries.len() as u32,
                 flushed: self.flush == Flush::Yes,
-                entries_crc: crc32c::crc32c(entries),
+                entries_crc: crc_fast::crc32_iscsi(entries),
             };
             bytes.pad();
             if end.position + bytes.len() as u64 > self.files.file_bytes {

@@ -87,7 +87,8 @@ impl JournalReader {
                 |header| {
                     let body =
                         bytes[at + FRAME_HEADER_BYTES..].get(..header.entries_bytes as usize)?;
-                    (crc32c::crc32c(body) == header.entries_crc).then(|| bytes.slice_ref(body))
+                    (crc_fast::crc32_iscsi(body) == header.entries_crc)
+                        .then(|| bytes.slice_ref(body))
                 },
             );
             if let Some(body) = body {

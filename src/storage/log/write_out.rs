@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::epochs::Epochs;
 use super::segment::Extent;
 use super::{Condition, Log, SavedLog};
 use crate::runtime;
@@ -66,9 +67,10 @@ impl Log {
     /// checkpoint holds them too, and the next write starts by cutting them off. Files that look
     /// whole are written too, since a crash may have left the right size and the wrong bytes.
     pub(in crate::storage) async fn complete_files(self: &Rc<Self>) -> Result<(), StorageError> {
-        let _files = self.files.lock().await;
+        let mut epochs_on_disk = self.files.lock().await;
         if self.condition.get() == Condition::Online && self.size_bytes() > 0 {
             let base_offset = self.state.borrow().active.summary.base_offset;
+            self.write_epochs(&mut epochs_on_disk).await?;
             self.write_segment(base_offset, true).await?;
         }
         Ok(())
@@ -92,11 +94,7 @@ impl Log {
         }
         if epochs_on_disk.is_none() {
             self.folder.create().await?;
-        }
-        if epochs_on_disk.as_ref() != Some(&self.state.borrow().epochs) {
-            let epochs = self.state.borrow().epochs.clone();
-            self.folder.write_epochs(epochs.to_text()).await?;
-            *epochs_on_disk = Some(epochs);
+            *epochs_on_disk = Some(Epochs::default());
         }
         loop {
             let (base_offset, size, closed) = {
@@ -105,6 +103,9 @@ impl Log {
                 let summary = &unsealed.unwrap_or(&state.active).summary;
                 (summary.base_offset, summary.size, unsealed.is_some())
             };
+            if closed {
+                self.write_epochs(&mut epochs_on_disk).await?;
+            }
             let extent = self.write_segment(base_offset, closed).await?;
             let mut state = self.state.borrow_mut();
             state.segment_at_mut(base_offset).note_on_disk(extent);
@@ -116,6 +117,15 @@ impl Log {
                 return Ok(true);
             }
         }
+    }
+
+    async fn write_epochs(&self, on_disk: &mut Option<Epochs>) -> Result<(), StorageError> {
+        let epochs = self.state.borrow().epochs.clone();
+        if on_disk.as_ref().is_some_and(|on_disk| *on_disk != epochs) {
+            self.folder.write_epochs(epochs.to_text()).await?;
+            *on_disk = Some(epochs);
+        }
+        Ok(())
     }
 
     /// Writes what is due at the moment of the call, and returns how far that reaches.
