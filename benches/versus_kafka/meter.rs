@@ -80,6 +80,16 @@ impl Reading {
     }
 }
 
+/// Waits for a fifth of a second in which the process uses at most a tenth of a core.
+pub fn wait_until_idle(pid: u32) -> Result<()> {
+    const LOOK: Duration = Duration::from_millis(200);
+    harness::wait_for("the broker to become idle", || {
+        let before = process_seconds(pid)?;
+        std::thread::sleep(LOOK);
+        Ok((process_seconds(pid)? - before <= LOOK.as_secs_f64() / 10.0).then_some(()))
+    })
+}
+
 pub fn resident_bytes(pid: u32) -> Result<u64> {
     kibibytes_in_bytes(&fs::read_to_string(format!("/proc/{pid}/status"))?, "VmRSS:")
 }

@@ -15,7 +15,7 @@ use crate::{meter, perf_test, report};
 const RUN_BYTES: u64 = 6_000_000_000;
 const CATCH_UP_BYTES: u64 = 4_000_000_000;
 /// Unmeasured load on a new topic, which pays for its files and producer states.
-const LEAD_IN: Duration = Duration::from_millis(500);
+const LEAD_IN: Duration = Duration::from_secs(1);
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
 /// A figure is flat when two slices in a row beat the best before them by less than this share,
 /// and the JVM's compilers took less than this share of the last one.
@@ -135,6 +135,8 @@ impl Trial {
         broker.setup.cgroup.fill_page_cache()?;
         let room_bytes = broker.setup.options.scaled(RUN_BYTES);
         generator.run(Bound { duration: LEAD_IN, bytes: room_bytes / 10 })?;
+        // Kafka makes a partition's files with the topic, and Hotspool after its first batch.
+        meter::wait_until_idle(broker.pid())?;
         Ok(Self { shape, topic, generator, room_bytes })
     }
 

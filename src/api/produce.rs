@@ -122,8 +122,18 @@ fn append(
 ) -> impl Future<Output = Vec<(usize, PartitionResponse)>> + use<> {
     let mut responses = Vec::with_capacity(writes.len());
     let mut commits: Vec<(usize, Rc<Log>, Offset)> = Vec::with_capacity(writes.len());
-    for Write { place, partition, batch: ValidBatch { header, body } } in writes {
-        let leader = match shard.leader(partition) {
+    let leaders: Vec<_> = writes.iter().map(|write| shard.leader(write.partition)).collect();
+    if writes.len() > 1 {
+        leaders.iter().flatten().for_each(|leader| leader.log.warm());
+        for (leader, write) in leaders.iter().zip(&writes) {
+            leader.iter().for_each(|leader| leader.log.warm_for(&write.batch.header));
+        }
+    }
+    // The batches are dropped together, since each drop waits for the copies before it to land.
+    for (leader, &Write { place, batch: ValidBatch { header, ref body }, .. }) in
+        leaders.into_iter().zip(&writes)
+    {
+        let leader = match leader {
             Ok(leader) => leader,
             Err(error) => {
                 responses.push((place, PartitionResponse::rejected(error)));
@@ -132,7 +142,7 @@ fn append(
         };
         let log_start_offset = leader.log.start_offset();
         let response =
-            match leader.log.append(header, &body, leader.epoch, &leader.route.config, now_ms) {
+            match leader.log.append(header, body, leader.epoch, &leader.route.config, now_ms) {
                 Ok(appended) => {
                     commits.push((responses.len(), leader.log, appended.end_offset));
                     let append_time = header.has_log_append_time().then_some(header.max_timestamp);

@@ -17,6 +17,10 @@ const READ_AHEAD_BYTES: usize = 4096;
 const LEAST_READ_BYTES: usize = 1024;
 
 const PROGRESS_CHECK: Duration = Duration::from_secs(2);
+const PROGRESS_BYTES: usize = MIN_CONTENDED_BYTES_PER_SECOND * PROGRESS_CHECK.as_secs() as usize;
+
+/// The rest of a frame is waited for as a whole if it spans several of the kernel's packets.
+const LEAST_BYTES_PER_WAKE: usize = 64 << 10;
 
 pub struct Frames<'a> {
     socket: &'a Socket,
@@ -41,6 +45,7 @@ impl<'a> Frames<'a> {
             if self.buffer.capacity() < LEAST_READ_BYTES {
                 self.move_to_buffer_of(READ_AHEAD_BYTES);
             }
+            self.socket.expect_bytes(1);
             self.receive().await?;
         }
         check_frame_start(&self.buffer, max_bytes)?;
@@ -81,6 +86,12 @@ impl<'a> Frames<'a> {
             self.move_to_buffer_of(end + READ_AHEAD_BYTES);
         }
         while self.buffer.len() < end {
+            let missing = end - self.buffer.len();
+            self.socket.expect_bytes(if missing > LEAST_BYTES_PER_WAKE {
+                missing.min(PROGRESS_BYTES)
+            } else {
+                1
+            });
             self.receive().await?;
             received.set(self.buffer.len());
         }
@@ -104,11 +115,10 @@ impl<'a> Frames<'a> {
 
 /// Resolves when a frame trickles in while others wait for the memory that it holds.
 async fn too_slow(permit: &Permit, received: &Cell<usize>) {
-    let least_bytes = MIN_CONTENDED_BYTES_PER_SECOND * PROGRESS_CHECK.as_secs() as usize;
     loop {
         let before = received.get();
         runtime::sleep(PROGRESS_CHECK).await;
-        if permit.keeps_others_waiting() && received.get() - before < least_bytes {
+        if permit.keeps_others_waiting() && received.get() - before < PROGRESS_BYTES / 2 {
             return;
         }
     }

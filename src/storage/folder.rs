@@ -25,6 +25,8 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    pub const ALL: [Self; 3] = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
+
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
@@ -35,8 +37,7 @@ impl FileKind {
 
     pub fn parse(file_name: &str) -> Option<(Offset, Self)> {
         let (base_offset, extension) = file_name.split_once('.')?;
-        let kinds = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
-        let kind = kinds.into_iter().find(|kind| kind.extension() == extension)?;
+        let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
         (base_offset.len() == 20).then_some((Offset(base_offset.parse().ok()?), kind))
     }
 }
@@ -57,10 +58,14 @@ impl Folder {
         self.path.join(format!("{:020}.{}", base_offset.0, kind.extension()))
     }
 
-    /// Only for a folder that holds nothing acknowledged yet. The first segment's write flushes the
-    /// names in it.
-    pub async fn create(&self) -> Result<(), StorageError> {
+    /// Only for a folder that holds nothing acknowledged yet. The first write to its first segment
+    /// flushes the names in it.
+    pub async fn create(&self, first_segment: Offset) -> Result<(), StorageError> {
         fs::ensure_dir(&self.path).await.at(&self.path)?;
+        for kind in FileKind::ALL {
+            let path = self.file(first_segment, kind);
+            File::open(&path, Mode::Write).await.at(&path)?;
+        }
         let path = self.path.join(TOPIC_ID_FILE);
         let text = format!("version: 0\ntopic_id: {}", self.topic);
         let file = File::open(&path, Mode::Write).await.at(&path)?;

@@ -16,6 +16,7 @@
 
 mod cache;
 mod checkpoint;
+mod direct;
 pub mod directory;
 mod error;
 mod folder;

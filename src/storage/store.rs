@@ -12,6 +12,7 @@ use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
 use super::checkpoint::CheckpointWriter;
+use super::direct::DirectWrites;
 use super::journal::{Files, Journal, Name, Stream};
 use super::recovery::{EarlierRuns, Survey};
 use super::{Cache, Log, StorageError};
@@ -43,6 +44,7 @@ pub(super) struct Shared {
     pub directory: PathBuf,
     pub cache: Rc<Cache>,
     pub journal: Journal,
+    pub direct: DirectWrites,
     pub logs: RefCell<BTreeMap<PartitionId, Rc<Log>>>,
     pub health: Cell<Health>,
     pub writers: Semaphore,
@@ -66,6 +68,7 @@ impl Store {
             directory,
             journal: Journal::new(files, cache.frames.clone(), flush),
             cache,
+            direct: DirectWrites::default(),
             logs: RefCell::default(),
             health: Cell::new(Health::Good),
             writers: Semaphore::new(WRITERS),
@@ -113,6 +116,8 @@ impl Store {
             let Err(error) = store.journal.write().await;
             store.give_up(&error);
         });
+        let store = self.0.clone();
+        runtime::spawn(async move { store.direct.run().await });
         runtime::spawn(self.0.clone().prepare_journal_files());
         runtime::spawn(self.0.clone().take_checkpoints());
     }
@@ -144,6 +149,7 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         self.0.logs.take();
+        self.0.direct.abandon();
         self.0.journal.abandon_waiting_frames();
     }
 }
@@ -201,7 +207,7 @@ impl Shared {
     async fn prepare_journal_files(self: Rc<Self>) {
         let files = &self.journal.files;
         while self.health.get() != Health::Failed {
-            if files.are_half_used(self.journal.end().file) {
+            if files.are_mostly_used(self.journal.end().file) {
                 self.checkpoint_wanted.raise();
             }
             let result = files.prepare_spare(&self.cache.frames).await;
@@ -236,7 +242,7 @@ impl Shared {
             if short {
                 return runtime::sleep(TICK).await;
             }
-            if self.journal.files.are_half_used(self.journal.end().file)
+            if self.journal.files.are_mostly_used(self.journal.end().file)
                 || runtime::timeout(TICK, self.checkpoint_wanted.wait()).await.is_some()
             {
                 return;

@@ -16,7 +16,7 @@ pub struct Tuning {
     /// The most that one write to the journal holds.
     pub frame_bytes: usize,
     pub journal_file_bytes: u64,
-    /// The most files in a journal; at least three. A checkpoint starts when half are full.
+    /// The most files in a journal; at least three. A checkpoint starts when two thirds are full.
     pub journal_files: usize,
     /// The longest that appended data waits for a checkpoint.
     pub checkpoint_interval: Duration,
@@ -29,11 +29,12 @@ impl Tuning {
     pub fn for_shard(memory_bytes: usize, directories: usize) -> Self {
         let cache_bytes = memory_bytes / 2;
         // Replay loads a journal into the cache, so it has to fit; and to be quick to read.
-        let journal_bytes = (cache_bytes / 2).min(512 << 20) as u64 / directories as u64;
-        let journal_file_bytes = (journal_bytes / 8).next_power_of_two().clamp(4 << 20, 32 << 20);
+        let journal_bytes = (cache_bytes / 4 * 3).min(768 << 20) as u64 / directories as u64;
+        let journal_file_bytes = (journal_bytes / 16).next_power_of_two().clamp(4 << 20, 32 << 20);
         Self {
             cache_bytes,
-            chunk_bytes: 16 << 10,
+            // Each partition in use has one that is partly empty.
+            chunk_bytes: if cache_bytes < 512 << 20 { 16 << 10 } else { 32 << 10 },
             cache_lifetime: Duration::from_secs(60),
             direct_batch_bytes: 128 << 10,
             run_bytes: 1 << 20,

@@ -71,7 +71,7 @@ pub const MAX_PRODUCES_IN_FLIGHT: usize = 128;
 pub const UNRESERVED_REQUEST_BYTES: usize = 64 << 10;
 
 /// While others wait for memory, a request that holds some must arrive at least this fast.
-pub const MIN_CONTENDED_BYTES_PER_SECOND: usize = 64 << 10;
+pub const MIN_CONTENDED_BYTES_PER_SECOND: usize = 256 << 10;
 
 /// When all fetch sessions are taken, one that has been idle this long makes way for a new one.
 pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;

@@ -12,6 +12,32 @@ use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, m
 
 use crate::runtime::BLOCK_BYTES;
 
+const CACHE_LINE_BYTES: usize = 64;
+
+/// Past this much, the processor's own prefetcher has seen the pattern.
+const PREFETCHED_BYTES: usize = 1024;
+
+/// Starts loading a value into the CPU's cache, without waiting for it.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    prefetch_bytes(std::ptr::from_ref(value).cast(), size_of::<T>());
+}
+
+#[inline]
+fn prefetch_bytes(start: *const u8, length: usize) {
+    let skew = start.addr() % CACHE_LINE_BYTES;
+    for line in (0..skew + length.min(PREFETCHED_BYTES)).step_by(CACHE_LINE_BYTES) {
+        let address = start.wrapping_sub(skew).wrapping_add(line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, whatever its address.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+}
+
 /// Chunks of one size, from a region on huge pages whose memory is touched only as it is used.
 #[derive(Clone)]
 pub struct ChunkPool(Arc<Region>);
@@ -148,6 +174,13 @@ impl Chunk {
             end.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }
         self.filled += bytes.len();
+    }
+
+    /// Like [`prefetch`], for the `length` bytes that will be appended after the next `skipped`.
+    #[inline]
+    pub fn prefetch_room(&self, skipped: usize, length: usize) {
+        let start = self.start.0.as_ptr().wrapping_add(self.filled + skipped);
+        prefetch_bytes(start, length.min(self.room().saturating_sub(skipped)));
     }
 
     /// Appends zeros up to the end of the last block.

@@ -82,12 +82,13 @@ pub struct Socket {
     socket: Arc<socket2::Socket>,
     /// Spares the kernel a receive that would find nothing.
     drained: Cell<bool>,
+    low_water_bytes: Cell<usize>,
 }
 
 impl Socket {
     /// The socket does not block, so that a slow reader never holds a kernel worker in `splice`.
     fn new(socket: socket2::Socket) -> Self {
-        Self { socket: Arc::new(socket), drained: Cell::new(false) }
+        Self { socket: Arc::new(socket), drained: Cell::new(false), low_water_bytes: Cell::new(1) }
     }
 
     pub async fn connect(address: SocketAddr) -> io::Result<Self> {
@@ -105,6 +106,25 @@ impl Socket {
 
     pub fn peer_address(&self) -> io::Result<SocketAddr> {
         self.socket.peer_addr().map(internet_address)
+    }
+
+    /// Says that a receive need not wake until this many bytes have arrived, or the stream ends. It
+    /// holds until the next call.
+    pub fn expect_bytes(&self, bytes: usize) {
+        if self.low_water_bytes.replace(bytes) != bytes {
+            let mark = bytes as libc::c_int;
+            let (value, length) = ((&raw const mark).cast(), size_of_val(&mark) as libc::socklen_t);
+            // SAFETY: the value lives through the call, which cannot fail on a TCP socket.
+            unsafe {
+                libc::setsockopt(
+                    self.socket.as_raw_fd(),
+                    libc::SOL_SOCKET,
+                    libc::SO_RCVLOWAT,
+                    value,
+                    length,
+                )
+            };
+        }
     }
 
     /// Adds at least one byte to the buffer, within its capacity. The end of the stream is the

@@ -158,6 +158,9 @@ impl Socket {
         Ok(self.peer)
     }
 
+    /// Only a hint: waking sooner is always allowed.
+    pub fn expect_bytes(&self, _bytes: usize) {}
+
     pub async fn receive(&self, mut buffer: BytesMut) -> io::Result<BytesMut> {
         assert!(buffer.len() < buffer.capacity());
         let next_arrival = self.incoming.wait_for(|stream| match stream.segments.front() {

@@ -77,8 +77,8 @@ impl Files {
     }
 
     /// Whether so many files are in use that a checkpoint should free some.
-    pub fn are_half_used(&self, current: u64) -> bool {
-        current - self.first_needed.get() >= (self.most_files - 1) / 2
+    pub fn are_mostly_used(&self, current: u64) -> bool {
+        current - self.first_needed.get() >= (self.most_files - 1) * 2 / 3
     }
 
     pub fn release_before(&self, sequence: u64) {

@@ -27,6 +27,9 @@ use crate::runtime::fs::Flush;
 use crate::runtime::{BLOCK_BYTES, Chunk, ChunkPool, Signal};
 use crate::types::Offset;
 
+/// A few small entries ahead, so that their memory has arrived when they do.
+const PREFETCH_DISTANCE_BYTES: usize = 4096;
+
 /// A place in a journal. Part of the checkpoint's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Mark {
@@ -85,6 +88,7 @@ impl Journal {
             self.appended.raise();
         }
         let frame = waiting.back_mut().expect("there is a frame with room");
+        frame.bytes.prefetch_room(PREFETCH_DISTANCE_BYTES, entry_bytes);
         frame.bytes.append(&head.to_bytes(rest.len()));
         frame.bytes.append(header);
         frame.bytes.append(rest);

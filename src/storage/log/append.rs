@@ -10,6 +10,7 @@ use super::producers::Verdict;
 use crate::config::TopicConfig;
 use crate::protocol::ApiError;
 use crate::record::{BatchHeader, HEADER_BYTES};
+use crate::runtime;
 use crate::storage::journal::{EntryHead, Kind};
 use crate::storage::whole_blocks;
 use crate::types::{LeaderEpoch, Offset};
@@ -34,6 +35,21 @@ pub struct Unjournaled {
 }
 
 impl Log {
+    /// Starts loading the log itself into the CPU's cache. With many partitions an append is mostly
+    /// a chain of cache misses, which a request can overlap by warming all its logs first.
+    #[inline]
+    pub fn warm(&self) {
+        runtime::prefetch(self);
+    }
+
+    /// Follows [`Self::warm`], for the memory that appending this batch will touch.
+    #[inline]
+    pub fn warm_for(&self, header: &BatchHeader) {
+        let state = self.state.borrow();
+        state.active.tail.warm(header.size());
+        state.producers.warm(header);
+    }
+
     /// Appends a producer's batch, unless it is a retry.
     pub fn append(
         self: &Rc<Self>,
@@ -100,6 +116,7 @@ impl Log {
             };
             let mut unjournaled = self.unjournaled.borrow_mut();
             if direct {
+                store.direct.enlist(self);
                 let needs_written = whole_blocks(size);
                 let rest = segment.tail.share(needs_written..size).next().unwrap_or_default();
                 unjournaled.push_back(Unjournaled {
@@ -122,7 +139,8 @@ impl Log {
                 });
             }
             let opens_segment = size == header.size() as u64;
-            direct || opens_segment || size - segment.written >= store.cache.tuning.run_bytes
+            unjournaled.is_empty()
+                && (opens_segment || size - segment.written >= store.cache.tuning.run_bytes)
         });
         if write_now {
             self.start_writer();
@@ -130,7 +148,7 @@ impl Log {
     }
 
     /// Hands the journal the entries whose turn has come.
-    pub(super) fn journal_written_batches(self: &Rc<Self>) {
+    pub(in crate::storage) fn journal_written_batches(self: &Rc<Self>) {
         let state = self.state.borrow();
         let is_due = |entry: &mut Unjournaled| {
             state.segment_at(entry.head.segment).0.written >= entry.needs_written

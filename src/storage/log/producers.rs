@@ -5,14 +5,19 @@ use kafka_protocol::ResponseError;
 
 use crate::protocol::ApiError;
 use crate::record::BatchHeader;
-use crate::runtime::HashMap;
+use crate::runtime::{HashMap, prefetch};
 use crate::types::{Offset, ProducerId};
 
 /// A producer has at most this many batches in flight.
 const REMEMBERED_BATCHES: usize = 5;
 
+/// The table holds only places, so that it is small enough to stay in the CPU's cache, and a
+/// producer can be prefetched without being read.
 #[derive(Default)]
-pub struct Producers(HashMap<ProducerId, Producer>);
+pub struct Producers {
+    places: HashMap<ProducerId, u32>,
+    all: Vec<(ProducerId, Producer)>,
+}
 
 /// Part of the checkpoint's format.
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
@@ -49,7 +54,17 @@ pub struct ProducerSummary {
 
 impl Producers {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.all.len()
+    }
+
+    #[inline]
+    fn get(&self, id: ProducerId) -> Option<&Producer> {
+        self.places.get(&id).map(|&place| &self.all[place as usize].1)
+    }
+
+    #[inline]
+    pub fn warm(&self, header: &BatchHeader) {
+        self.get(header.producer_id).into_iter().for_each(prefetch);
     }
 
     #[inline]
@@ -58,7 +73,7 @@ impl Producers {
             return Ok(Verdict::Next);
         }
         // Its state may have expired, so a stranger can start at any sequence.
-        let Some(producer) = self.0.get(&header.producer_id) else {
+        let Some(producer) = self.get(header.producer_id) else {
             return Ok(Verdict::NewProducer);
         };
         if header.producer_epoch < producer.epoch {
@@ -100,7 +115,11 @@ impl Producers {
         }
         let epoch = header.producer_epoch;
         let fresh = || Producer { epoch, last_write_ms: 0, count: 0, batches: Default::default() };
-        let producer = self.0.entry(header.producer_id).or_insert_with(fresh);
+        let place = *self.places.entry(header.producer_id).or_insert_with(|| {
+            self.all.push((header.producer_id, fresh()));
+            self.all.len() as u32 - 1
+        });
+        let producer = &mut self.all[place as usize].1;
         if producer.epoch != epoch {
             *producer = fresh();
         }
@@ -116,28 +135,32 @@ impl Producers {
     }
 
     pub fn forget_idle_since(&mut self, time_ms: i64) {
-        self.0.retain(|_, producer| producer.last_write_ms > time_ms);
-        self.0.shrink_to(2 * self.0.len());
+        let count = self.len();
+        self.all.retain(|(_, producer)| producer.last_write_ms > time_ms);
+        if self.len() < count {
+            self.all.shrink_to_fit();
+            *self = Self::restore(std::mem::take(&mut self.all));
+        }
     }
 
     /// In the order of their ids.
     pub fn summaries(&self) -> Vec<ProducerSummary> {
-        let summarize = |(&id, producer): (_, &Producer)| ProducerSummary {
+        let summarize = |&(id, ref producer): &(_, Producer)| ProducerSummary {
             id,
             epoch: producer.epoch,
             last_sequence: producer.batches[0].last_sequence,
             last_timestamp: producer.batches[0].max_timestamp,
         };
-        let mut summaries: Vec<_> = self.0.iter().map(summarize).collect();
+        let mut summaries: Vec<_> = self.all.iter().map(summarize).collect();
         summaries.sort_by_key(|summary| summary.id);
         summaries
     }
 
     pub fn save(&self) -> Vec<(ProducerId, Producer)> {
-        self.0.iter().map(|(&id, producer)| (id, producer.clone())).collect()
+        self.all.clone()
     }
 
-    pub fn restore(saved: Vec<(ProducerId, Producer)>) -> Self {
-        Self(saved.into_iter().collect())
+    pub fn restore(all: Vec<(ProducerId, Producer)>) -> Self {
+        Self { places: all.iter().map(|&(id, _)| id).zip(0..).collect(), all }
     }
 }

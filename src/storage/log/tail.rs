@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::runtime::{Chunk, ChunkPool};
+use crate::runtime::{Chunk, ChunkPool, prefetch};
 use crate::storage::whole_blocks;
 
 /// Holds the segment's bytes from `start` on: in chunks while it is in use, and otherwise just its
@@ -65,6 +65,12 @@ impl Tail {
         self.batches.push_back(batch);
         self.extend(header, pool);
         self.extend(body, pool);
+    }
+
+    #[inline]
+    pub fn warm(&self, batch_bytes: usize) {
+        self.filling.iter().for_each(|chunk| chunk.prefetch_room(0, batch_bytes));
+        self.batches.back().into_iter().for_each(prefetch);
     }
 
     /// Moves the bytes into chunks, from where they can be written directly.

@@ -41,8 +41,7 @@ impl Log {
 
     fn has_urgent_writes(&self) -> bool {
         let state = self.state.borrow();
-        !self.unjournaled.borrow().is_empty()
-            || state.sealed < state.closed.len()
+        state.sealed < state.closed.len()
             || state.active.summary.size - state.active.written >= self.store.cache.tuning.run_bytes
     }
 
@@ -53,6 +52,8 @@ impl Log {
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
             let saved = save(true);
             if self.write_out().await {
+                // After a shortage, this is the write that they have been waiting for.
+                self.journal_written_batches();
                 return Some(saved);
             }
             self.dirty.set(true);
@@ -77,7 +78,7 @@ impl Log {
     }
 
     /// Makes durable all that is due now. False if that failed, which has then been dealt with.
-    async fn write_out(self: &Rc<Self>) -> bool {
+    pub(in crate::storage) async fn write_out(self: &Rc<Self>) -> bool {
         match self.try_write_out().await {
             Ok(written) => return written,
             Err(damage @ StorageError::Damaged { .. }) => self.take_offline(&damage),
@@ -93,7 +94,7 @@ impl Log {
             return Ok(false);
         }
         if epochs_on_disk.is_none() {
-            self.folder.create().await?;
+            self.folder.create(self.start_offset()).await?;
             *epochs_on_disk = Some(Epochs::default());
         }
         loop {
@@ -112,7 +113,6 @@ impl Log {
             state.sealed += usize::from(closed);
             drop(state);
             self.store.cache.note_written(Rc::downgrade(self), base_offset, size);
-            self.journal_written_batches();
             if !closed {
                 return Ok(true);
             }
