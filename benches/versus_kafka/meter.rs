@@ -84,6 +84,16 @@ pub fn total<T: std::iter::Sum>(pids: &[u32], of: fn(u32) -> Result<T>) -> Resul
     pids.iter().copied().map(of).sum()
 }
 
+/// Waits for a fifth of a second in which the processes use at most a tenth of a core.
+pub fn wait_until_idle(pids: &[u32]) -> Result<()> {
+    const LOOK: Duration = Duration::from_millis(200);
+    harness::wait_for("the broker to become idle", || {
+        let before = total(pids, process_seconds)?;
+        std::thread::sleep(LOOK);
+        Ok((total(pids, process_seconds)? - before <= LOOK.as_secs_f64() / 10.0).then_some(()))
+    })
+}
+
 pub fn resident_bytes(pid: u32) -> Result<u64> {
     kibibytes_in_bytes(&fs::read_to_string(format!("/proc/{pid}/status"))?, "VmRSS:")
 }

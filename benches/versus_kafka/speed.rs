@@ -15,7 +15,7 @@ use crate::{meter, perf_test, report};
 pub const RUN_BYTES: u64 = 6_000_000_000;
 const CATCH_UP_BYTES: u64 = 4_000_000_000;
 /// Unmeasured load on a new topic, which pays for its files and producer states.
-const LEAD_IN: Duration = Duration::from_millis(500);
+const LEAD_IN: Duration = Duration::from_secs(1);
 /// Three JVMs take turns on the core, and each has the code of a follower to compile too.
 const CLUSTER_WARM_UP_FACTOR: u32 = 4;
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
@@ -138,6 +138,8 @@ impl Trial {
         broker.setup.cgroup.fill_page_cache()?;
         let room_bytes = broker.setup.options.scaled(RUN_BYTES);
         generator.run(Bound { duration: LEAD_IN, bytes: room_bytes / 10 })?;
+        // Kafka makes a partition's files with the topic, and Hotspool after its first batch.
+        meter::wait_until_idle(&broker.pids())?;
         Ok(Self { shape, topic, generator, room_bytes })
     }
 

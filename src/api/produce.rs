@@ -154,11 +154,18 @@ fn append(
     let mut commits = Vec::with_capacity(writes.len());
     // As in Kafka, the timeout applies only to the wait for other brokers.
     let mut deadline = None;
-    for Write { place, partition, batch } in writes {
-        let appending = shard
-            .replica(partition)
+    let replicas: Vec<_> = writes.iter().map(|write| shard.replica(write.partition)).collect();
+    if writes.len() > 1 {
+        replicas.iter().flatten().for_each(|replica| replica.log.warm());
+        for (replica, write) in replicas.iter().zip(&writes) {
+            replica.iter().for_each(|replica| replica.log.warm_for(&write.batch.header));
+        }
+    }
+    // The batches are dropped together, since each drop waits for the copies before it to land.
+    for (replica, &Write { place, partition, ref batch }) in replicas.into_iter().zip(&writes) {
+        let appending = replica
             .map_err(ApiError::from)
-            .and_then(|replica| Ok((replica.append(&batch, acks, now_ms)?, replica)));
+            .and_then(|replica| Ok((replica.append(batch, acks, now_ms)?, replica)));
         let response = match appending {
             Ok((appended, replica)) => {
                 if acks == Acks::All && deadline.is_none() && replica.partition().replicas.len() > 1

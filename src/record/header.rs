@@ -128,18 +128,22 @@ impl BatchHeader {
     /// Sets the length and the checksum to fit `body`, which is all that follows the header.
     pub fn seal(&mut self, body: &[u8]) {
         self.length = (HEADER_BYTES - LENGTH_END + body.len()) as i32;
-        self.crc = crc32c::crc32c_append(self.crc_before_body(), body);
+        let mut digest = self.digest_before_body();
+        digest.update(body);
+        self.crc = digest.finalize() as u32;
     }
 
-    /// The checksum of the part of the header that it covers.
-    pub fn crc_before_body(&self) -> u32 {
-        crc32c::crc32c(&self.to_bytes()[CRC_END..])
+    /// The checksum so far, of the part of the header that it covers.
+    pub fn digest_before_body(&self) -> crc_fast::Digest {
+        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+        digest.update(&self.to_bytes()[CRC_END..]);
+        digest
     }
 }
 
 /// Whether `batch` begins with a whole batch whose checksum is right.
 pub fn crc_is_valid(batch: &[u8]) -> bool {
     BatchHeader::parse(batch).is_some_and(|header| {
-        batch.get(CRC_END..header.size()).map(crc32c::crc32c) == Some(header.crc)
+        batch.get(CRC_END..header.size()).map(crc_fast::crc32_iscsi) == Some(header.crc)
     })
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::error::{AtPath, StorageError};
 use crate::runtime;
-use crate::runtime::fs;
+use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::types::{Offset, PartitionId, TopicId};
 
 const TOPIC_ID_FILE: &str = "partition.metadata";
@@ -25,6 +25,8 @@ pub enum FileKind {
 }
 
 impl FileKind {
+    pub const ALL: [Self; 3] = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
+
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
@@ -35,8 +37,7 @@ impl FileKind {
 
     pub fn parse(file_name: &str) -> Option<(Offset, Self)> {
         let (base_offset, extension) = file_name.split_once('.')?;
-        let kinds = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
-        let kind = kinds.into_iter().find(|kind| kind.extension() == extension)?;
+        let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
         (base_offset.len() == 20).then_some((Offset(base_offset.parse().ok()?), kind))
     }
 }
@@ -57,17 +58,23 @@ impl Folder {
         self.path.join(format!("{:020}.{}", base_offset.0, kind.extension()))
     }
 
-    pub async fn create(&self) -> Result<(), StorageError> {
+    /// Only for a folder that holds nothing acknowledged yet. The first write to its first segment
+    /// flushes the names in it.
+    pub async fn create(&self, first_segment: Offset) -> Result<(), StorageError> {
         fs::ensure_dir(&self.path).await.at(&self.path)?;
-        self.replace(TOPIC_ID_FILE, format!("version: 0\ntopic_id: {}", self.topic)).await
+        for kind in FileKind::ALL {
+            let path = self.file(first_segment, kind);
+            File::open(&path, Mode::Write).await.at(&path)?;
+        }
+        let path = self.path.join(TOPIC_ID_FILE);
+        let text = format!("version: 0\ntopic_id: {}", self.topic);
+        let file = File::open(&path, Mode::Write).await.at(&path)?;
+        file.write_at(0, vec![text.into()], Flush::Yes).await.at(&path)
     }
 
+    /// For Kafka's tools, so only when a segment is complete. The broker goes by its checkpoints.
     pub async fn write_epochs(&self, text: String) -> Result<(), StorageError> {
-        self.replace(EPOCHS_FILE, text).await
-    }
-
-    async fn replace(&self, name: &str, text: String) -> Result<(), StorageError> {
-        let path = self.path.join(name);
+        let path = self.path.join(EPOCHS_FILE);
         fs::replace_file(&path, text.into()).await.at(&path)
     }
 

@@ -17,6 +17,7 @@
 mod cache;
 mod checkpoint;
 mod damaged_copy;
+mod direct;
 pub mod directory;
 mod error;
 mod folder;

@@ -77,8 +77,8 @@ impl Files {
     }
 
     /// Whether so many files are in use that a checkpoint should free some.
-    pub fn are_half_used(&self, current: u64) -> bool {
-        current - self.first_needed.get() >= (self.most_files - 1) / 2
+    pub fn are_mostly_used(&self, current: u64) -> bool {
+        current - self.first_needed.get() >= (self.most_files - 1) * 2 / 3
     }
 
     pub fn release_before(&self, sequence: u64) {
@@ -107,7 +107,8 @@ impl Files {
         }
         // The header is durable before the name, so a needed file with a bad header is damaged.
         let salt = runtime::random_u64();
-        file.write_at(0, vec![block_of(&file_header(salt), pool)], Flush::Yes).await.at(&source)?;
+        let header = block_of(&file_header(salt, self.file_bytes), pool);
+        file.write_at(0, vec![header], Flush::Yes).await.at(&source)?;
         fs::rename(&source, &path).await.at(&source)?;
         self.oldest.set(oldest + u64::from(reusable));
         names.flush().await.at(&folder)?;

@@ -23,6 +23,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use futures::future::poll_fn;
+use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 
 pub use self::append::Appended;
@@ -61,11 +62,9 @@ pub struct Log {
     jitter_seed: u32,
     /// Whether anything has been appended since a checkpoint last wrote the log out.
     dirty: Cell<bool>,
-    /// Whether the active segment's files lack their last partial blocks.
-    incomplete: Cell<bool>,
     writer_running: Cell<bool>,
     /// Held while the folder is written to. It guards the epochs that the folder has, if it exists.
-    files: async_lock::Mutex<Option<Epochs>>,
+    files: Mutex<Option<Epochs>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,9 +94,8 @@ impl Log {
                 .wrapping_add(id.index as u32)
                 .wrapping_mul(0x9e37_79b9),
             dirty: Cell::new(false),
-            incomplete: Cell::new(false),
             writer_running: Cell::new(false),
-            files: async_lock::Mutex::new(None),
+            files: Mutex::new(None),
         }
     }
 

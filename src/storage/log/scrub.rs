@@ -167,15 +167,15 @@ impl Walk<'_> {
             .filter(|header| position + header.size() as u64 <= scan.contents.size())
             .ok_or_else(|| scan.damage(position, "no batch begins where one should"))?;
         scan.advance(HEADER_BYTES);
-        let (mut crc, mut left) = (header.crc_before_body(), header.size() - HEADER_BYTES);
+        let (mut digest, mut left) = (header.digest_before_body(), header.size() - HEADER_BYTES);
         while left > 0 {
             let bytes = scan.peek(1).await?;
             let taken = left.min(bytes.len());
-            crc = crc32c::crc32c_append(crc, &bytes[..taken]);
+            digest.update(&bytes[..taken]);
             scan.advance(taken);
             left -= taken;
         }
-        if crc != header.crc {
+        if digest.finalize() != u64::from(header.crc) {
             return Err(scan.damage(position, "a batch fails its checksum"));
         }
         // The checksum leaves the offset out, and sums with it must not overflow.

@@ -97,7 +97,7 @@ impl Log {
             result
         });
         self.dirty.set(false);
-        self.incomplete.set(end > Offset(0));
+
         self.durable_offset.set(end);
         self.replicated_offset.update(|offset| offset.min(end));
         self.high_watermark.update(|offset| offset.min(end));
@@ -145,7 +145,7 @@ impl Log {
 
     async fn delete_segments(&self, base_offsets: Vec<Offset>) -> Result<(), StorageError> {
         for base_offset in base_offsets {
-            for kind in [FileKind::Log, FileKind::OffsetIndex, FileKind::TimeIndex] {
+            for kind in FileKind::ALL {
                 let path = self.folder.file(base_offset, kind);
                 match fs::remove_file(&path).await {
                     Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::epochs::Epochs;
 use super::segment::Extent;
 use super::{Condition, Log, SavedLog};
 use crate::runtime;
@@ -30,15 +31,17 @@ impl Log {
         }
         let log = self.clone();
         runtime::spawn(async move {
-            while log.write_out().await && log.has_urgent_writes() {}
+            while log.write_out().await && log.has_urgent_writes() {
+                // The locks are not fair: a checkpoint that waits for them gets its turn here.
+                runtime::yield_now().await;
+            }
             log.writer_running.set(false);
         });
     }
 
     fn has_urgent_writes(&self) -> bool {
         let state = self.state.borrow();
-        !self.unjournaled.borrow().is_empty()
-            || state.sealed < state.closed.len()
+        state.sealed < state.closed.len()
             || state.active.summary.size - state.active.written >= self.store.cache.tuning.run_bytes
     }
 
@@ -50,6 +53,8 @@ impl Log {
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
             let saved = save(true);
             if self.write_out().await {
+                // After a shortage, this is the write that they have been waiting for.
+                self.journal_written_batches();
                 return Some(saved);
             }
             self.dirty.set(true);
@@ -61,18 +66,20 @@ impl Log {
     }
 
     /// Adds the last partial blocks, so that the folder is whole while the broker is stopped. The
-    /// checkpoint holds them too, and the next write starts by cutting them off.
+    /// checkpoint holds them too, and the next write starts by cutting them off. Files that look
+    /// whole are written too, since a crash may have left the right size and the wrong bytes.
     pub(in crate::storage) async fn complete_files(self: &Rc<Self>) -> Result<(), StorageError> {
-        let _files = self.files.lock().await;
-        if self.condition.get() == Condition::Online && self.incomplete.take() {
+        let mut epochs_on_disk = self.files.lock().await;
+        if self.condition.get() == Condition::Online && self.size_bytes() > 0 {
             let base_offset = self.state.borrow().active.summary.base_offset;
+            self.write_epochs(&mut epochs_on_disk).await?;
             self.write_segment(base_offset, true).await?;
         }
         Ok(())
     }
 
     /// Makes durable all that is due now. False if that failed, which has then been dealt with.
-    pub(super) async fn write_out(self: &Rc<Self>) -> bool {
+    pub(in crate::storage) async fn write_out(self: &Rc<Self>) -> bool {
         match self.try_write_out().await {
             Ok(written) => return written,
             Err(damage @ StorageError::Damaged { .. }) => self.take_offline(&damage),
@@ -88,12 +95,8 @@ impl Log {
             return Ok(false);
         }
         if epochs_on_disk.is_none() {
-            self.folder.create().await?;
-        }
-        if epochs_on_disk.as_ref() != Some(&self.state.borrow().epochs) {
-            let epochs = self.state.borrow().epochs.clone();
-            self.folder.write_epochs(epochs.to_text()).await?;
-            *epochs_on_disk = Some(epochs);
+            self.folder.create(self.start_offset()).await?;
+            *epochs_on_disk = Some(Epochs::default());
         }
         loop {
             let (base_offset, size, closed) = {
@@ -102,6 +105,9 @@ impl Log {
                 let summary = &unsealed.unwrap_or(&state.active).summary;
                 (summary.base_offset, summary.size, unsealed.is_some())
             };
+            if closed {
+                self.write_epochs(&mut epochs_on_disk).await?;
+            }
             let extent = self.write_segment(base_offset, closed).await?;
             let mut state = self.state.borrow_mut();
             state.segment_at_mut(base_offset).note_on_disk(extent);
@@ -113,11 +119,19 @@ impl Log {
                 base_offset,
                 size,
             );
-            self.journal_written_batches();
             if !closed {
                 return Ok(true);
             }
         }
+    }
+
+    async fn write_epochs(&self, on_disk: &mut Option<Epochs>) -> Result<(), StorageError> {
+        let epochs = self.state.borrow().epochs.clone();
+        if on_disk.as_ref().is_some_and(|on_disk| *on_disk != epochs) {
+            self.folder.write_epochs(epochs.to_text()).await?;
+            *on_disk = Some(epochs);
+        }
+        Ok(())
     }
 
     /// Writes what is due at the moment of the call, and returns how far that reaches.

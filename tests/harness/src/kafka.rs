@@ -35,6 +35,39 @@ pub fn kafka_tool(name: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// The loopback ports of a node that is both broker and controller.
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub clients: u16,
+    pub controller: u16,
+}
+
+impl Ports {
+    pub fn free() -> Result<Self> {
+        let bound = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        Ok(Self {
+            clients: bound[0].local_addr()?.port(),
+            controller: bound[1].local_addr()?.port(),
+        })
+    }
+
+    /// What makes node 1 a cluster of its own on these ports.
+    pub fn settings(self) -> [(String, String); 5] {
+        let Self { clients, controller } = self;
+        [
+            ("node.id", "1".into()),
+            ("process.roles", "broker,controller".into()),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("controller.quorum.voters", format!("1@127.0.0.1:{controller}")),
+            (
+                "listeners",
+                format!("PLAINTEXT://127.0.0.1:{clients},CONTROLLER://127.0.0.1:{controller}"),
+            ),
+        ]
+        .map(|(name, value)| (name.into(), value))
+    }
+}
+
 /// How to start a Kafka node. Made by [`Kafka::builder`].
 pub struct KafkaBuilder {
     settings: BTreeMap<String, String>,
@@ -77,25 +110,25 @@ impl KafkaBuilder {
 
     /// Formats the data directory if it is new, and returns once the broker serves clients.
     pub fn start(self) -> Result<Kafka> {
-        let (address, controller) = {
-            let reserved = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-            (reserved[0].local_addr()?, reserved[1].local_addr()?)
-        };
-        let properties = format!(
-            "listeners=PLAINTEXT://{address},CONTROLLER://{controller}\n\
-             controller.quorum.voters={}@{controller}\n",
-            self.settings["node.id"]
-        );
-        self.start_with(properties, address)
+        let ports = Ports::free()?;
+        let address = SocketAddr::from(([127, 0, 0, 1], ports.clients));
+        let properties =
+            ports.settings().into_iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        self.start_with(properties, address, Some(ports))
     }
 
     /// As [`Self::start`], for a node whose settings name its listeners and voters. It serves only
     /// once most of those run too.
     pub fn start_in_cluster(self, address: SocketAddr) -> Result<Kafka> {
-        self.start_with(String::new(), address)
+        self.start_with(String::new(), address, None)
     }
 
-    fn start_with(self, mut properties: String, address: SocketAddr) -> Result<Kafka> {
+    fn start_with(
+        self,
+        mut properties: String,
+        address: SocketAddr,
+        ports: Option<Ports>,
+    ) -> Result<Kafka> {
         properties.extend(self.settings.iter().map(|(name, value)| format!("{name}={value}\n")));
         let directory = ScratchDirectory::new()?;
         let file = directory.path().join("server.properties");
@@ -116,7 +149,7 @@ impl KafkaBuilder {
                 Client::connect(address).ok()?.call(12, &MetadataRequest::default()).ok()?;
             reply.brokers.first().map(drop)
         })?;
-        Ok(Kafka { process, address, _directory: directory })
+        Ok(Kafka { process, address, ports, _directory: directory })
     }
 }
 
@@ -124,6 +157,7 @@ impl KafkaBuilder {
 pub struct Kafka {
     process: Process,
     address: SocketAddr,
+    ports: Option<Ports>,
     _directory: ScratchDirectory,
 }
 
@@ -137,14 +171,15 @@ impl Kafka {
             java_home: None,
             wrapper: vec![],
         }
-        .set("node.id", 1)
-        .set("process.roles", "broker,controller")
-        .set("controller.listener.names", "CONTROLLER")
         .set("log.dirs", data.as_ref().display())
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn ports(&self) -> Ports {
+        self.ports.expect("a node of a cluster has the ports of its layout")
     }
 
     pub fn client(&self) -> Result<Client> {

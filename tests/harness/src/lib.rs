@@ -21,7 +21,7 @@ pub use client::{Client, decode_response, encode_request, frame};
 pub use cluster::Cluster;
 pub use codec::Codec;
 pub use hotspool::{Hotspool, HotspoolBuilder};
-pub use kafka::{Kafka, KafkaBuilder, kafka_tool, tools_directory};
+pub use kafka::{Kafka, KafkaBuilder, Ports, kafka_tool, tools_directory};
 pub use layout::{Layout, Role};
 pub use payments::{Library, Orders, Payments, Receipt};
 pub use process::{ScratchDirectory, output_of, wait_for};
