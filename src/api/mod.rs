@@ -2,6 +2,7 @@
 
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod authorized_operations;
 mod cluster_view;
@@ -106,6 +107,7 @@ impl Service for Context {
                 self.run(request, incremental_alter_configs::handle).await
             }
             ApiKey::ListConfigResources => self.run(request, list_config_resources::handle).await,
+            ApiKey::AlterReplicaLogDirs => self.run(request, alter_replica_log_dirs::handle).await,
             ApiKey::DescribeLogDirs => self.run(request, describe_log_dirs::handle).await,
             ApiKey::DescribeProducers => self.run(request, describe_producers::handle).await,
             api => Err(BadRequest::UnknownApi { key: api as i16 }),

@@ -26,6 +26,8 @@ pub struct BrokerConfig {
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: PathBuf,
+    /// The ids of directories.
+    pub abandoned_log_dirs: Vec<String>,
     pub shards: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub fsync: bool,
@@ -128,6 +130,9 @@ impl BrokerConfig {
                 .optional("metadata.log.dir")
                 .unwrap_or_else(|| log_dirs[0].clone()),
             log_dirs,
+            abandoned_log_dirs: items(&layers.get::<String>("hotspool.abandoned.log.dirs"))
+                .map(String::from)
+                .collect(),
             shards: layers.optional("hotspool.shards"),
             memory_bytes: layers.optional("hotspool.memory.bytes"),
             fsync: layers.get("hotspool.fsync"),

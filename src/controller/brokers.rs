@@ -23,6 +23,8 @@ pub struct Registration {
     pub may_have_lost_data: bool,
     /// Replaces all its earlier marks.
     pub offline: Vec<PartitionId>,
+    /// Its copies of these were on a disk that has been given up.
+    pub lost: Vec<PartitionId>,
 }
 
 /// One run of a broker.
@@ -67,7 +69,7 @@ fn at(broker: &Broker) -> String {
 
 /// The broker begins fenced, so it never leads in an epoch in which its last run did.
 pub fn register(draft: &mut Draft, registration: Registration) -> BrokerEpoch {
-    let Registration { id, raft_id, may_have_lost_data, offline, .. } = registration;
+    let Registration { id, raft_id, may_have_lost_data, offline, lost, .. } = registration;
     let last = draft.image().last_registration(id);
     let was_wiped = last.is_none_or(|last| last.raft_id != raft_id);
     let epoch = BrokerEpoch(last.map_or(1, |last| last.epoch.0 + 1));
@@ -84,9 +86,9 @@ pub fn register(draft: &mut Draft, registration: Registration) -> BrokerEpoch {
         min_insync_replicas: registration.min_insync_replicas,
     };
     draft.add(Record::RegisterBroker { broker });
-    let offline = BTreeSet::from_iter(offline);
+    let (offline, lost) = (BTreeSet::from_iter(offline), BTreeSet::from_iter(lost));
     revise_all(draft, |partition_id, partition| {
-        if was_wiped {
+        if was_wiped || lost.contains(&partition_id) {
             leadership::forget(partition, id);
         } else if may_have_lost_data {
             leadership::doubt(partition, id);

@@ -32,6 +32,7 @@ pub struct Arrival {
     /// The last run had `hotspool.fsync=false` and did not stop cleanly.
     pub may_have_lost_data: bool,
     pub offline: Vec<PartitionId>,
+    pub lost: Vec<PartitionId>,
 }
 
 /// After an error from any method the broker must stop.
@@ -62,6 +63,7 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
             min_insync_replicas: config.min_insync_replicas_in_file(),
             may_have_lost_data: arrival.may_have_lost_data,
             offline: arrival.offline,
+            lost: arrival.lost,
         };
         // The holder of the id may be this machine before its disk was wiped, and already dead.
         let mut deadline = None;

@@ -32,6 +32,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeConfigs, 1..=4, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeLogDirs, 1..=5, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::CreatePartitions, 0..=3, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ElectLeaders, 0..=2, MAX_LIST_REQUEST_BYTES),

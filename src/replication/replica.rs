@@ -23,6 +23,8 @@ pub struct Replica {
     tenure: Cell<u32>,
     /// While its log is being cut, a replica neither leads nor follows.
     rewriting: Cell<bool>,
+    /// While it changes its log directory it keeps its role, but its log stands still.
+    paused: Cell<bool>,
 }
 
 struct State {
@@ -45,7 +47,8 @@ impl Replica {
     pub fn new(log: Rc<Log>, node: NodeId, partition: Partition, config: Rc<TopicConfig>) -> Self {
         let state =
             RefCell::new(State { partition, config, has_enough_in_sync: false, leadership: None });
-        let replica = Self { log, node, state, tenure: Cell::new(0), rewriting: Cell::new(false) };
+        let (tenure, rewriting, paused) = Default::default();
+        let replica = Self { log, node, state, tenure, rewriting, paused };
         replica.take_up_role();
         replica
     }
@@ -120,7 +123,38 @@ impl Replica {
     }
 
     pub fn is_rewriting(&self) -> bool {
-        self.rewriting.get()
+        self.rewriting.get() || self.paused.get()
+    }
+
+    /// False if the log is being cut, or is about to be emptied.
+    pub fn pause(&self) -> bool {
+        let may_pause = !self.is_rewriting() && self.is_assigned() && !self.is_marked_offline();
+        self.paused.update(|paused| paused || may_pause);
+        may_pause
+    }
+
+    pub fn resume(&self) {
+        self.paused.set(false);
+    }
+
+    /// Resolves when no producer waits for this replica any more.
+    pub async fn drained(&self) {
+        let (end, tenure) = (self.log.end_offset(), self.tenure());
+        let _ = self
+            .log
+            .wait_until(|| Ok(!self.leads() || self.is_committed(end, Acks::All, tenure)?))
+            .await;
+    }
+
+    /// A replica that goes on with a copy of this one's log. It takes over the leadership whole,
+    /// since an ISR that has been proposed must go on counting.
+    pub fn hand_over(&self, log: Rc<Log>) -> Self {
+        log.set_replicated(self.log.high_watermark());
+        let state = &mut *self.state.borrow_mut();
+        let successor = Self::new(log, self.node, state.partition.clone(), state.config.clone());
+        successor.state.borrow_mut().leadership = state.leadership.take();
+        successor.take_up_role();
+        successor
     }
 
     #[inline]
@@ -168,6 +202,9 @@ impl Replica {
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
         self.check_leads()?;
+        if self.paused.get() {
+            return Err(ResponseError::NotLeaderOrFollower.into());
+        }
         let state = self.state.borrow();
         if acks == Acks::All && !state.has_enough_in_sync {
             return Err(ResponseError::NotEnoughReplicas.into());

@@ -10,6 +10,7 @@ const BURST: Duration = Duration::from_secs(1);
 pub struct Throttles {
     pub leader: Throttle,
     pub follower: Throttle,
+    pub log_dir_moves: Throttle,
 }
 
 /// Bytes may pass while there is no debt; what they cost is paid off afterwards.

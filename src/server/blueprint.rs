@@ -13,6 +13,7 @@ use crate::network::{Admission, Connections};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
 use crate::shard::{Mailboxes, Shard};
+use crate::storage::directory::Directories;
 use crate::storage::recovery::Survey;
 use crate::storage::{Cache, Store, Tuning};
 use crate::types::ShardId;
@@ -25,6 +26,7 @@ pub struct Blueprint {
     pub tuning: Tuning,
     /// In the order of `log.dirs`.
     pub surveys: Vec<Survey>,
+    pub directories: Arc<Directories>,
     pub mailboxes: Mailboxes,
     pub controller: controller::Handle,
     pub throttles: Arc<Throttles>,
@@ -46,6 +48,7 @@ impl Blueprint {
         let shard = Shard::new(
             id,
             stores,
+            self.directories.placements.clone(),
             config.clone(),
             self.mailboxes.clone(),
             self.controller.clone(),

@@ -5,9 +5,9 @@
 
 use std::rc::Rc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::FutureExt;
-use futures::future::{join_all, select_all};
+use futures::future::join_all;
 
 use super::blueprint::{self, Blueprint};
 use super::listeners::{self, Bound};
@@ -18,7 +18,6 @@ use crate::controller::{Arrival, LifeCycle};
 use crate::runtime::{Signal, first};
 use crate::shard::{self, Planner, Shard, Update};
 use crate::storage::Store;
-use crate::types::{PartitionId, ShardId};
 
 pub struct Life<'a> {
     pub shard: Rc<Shard>,
@@ -66,17 +65,21 @@ impl Life<'_> {
         let Self { shard, blueprint, raft_id, listeners, tools } = self;
         let (config, handle) = (&blueprint.config, shard.controller());
         shard::recovery::recover(&shard, &blueprint.surveys, &recovered).await?;
+        let losses = shard.count_losses(&recovered, blueprint.directories.abandons).await;
         let arrival = Arrival {
             raft_id,
             endpoints: listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
             may_have_lost_data: unflushed::is_marked(config).await?,
-            offline: shard.call_all(async |shard: Rc<Shard>| offline_logs(&shard)).await.concat(),
+            offline: losses.offline,
+            lost: losses.lost,
         };
         let registering =
             LifeCycle::register(handle.clone(), config.clone(), arrival, || shard.image());
         let Some(life_cycle) = unless(stop.clone(), registering).await.transpose()? else {
             return Ok(());
         };
+        shard.rehome_lost_replicas().await?;
+        blueprint.directories.strike_off_abandoned(config).await?;
         unflushed::set_mark(config, !config.fsync).await?;
 
         let (mut unpublished, started) = (Some(recovered), Signal::default());
@@ -103,7 +106,9 @@ impl Life<'_> {
                 .await;
             Ok(true)
         };
-        let has_served = first(first(serving, following), storage_failure(&shard)).await?;
+        let has_served = first(first(serving, following), shard.watch_directories()).await?;
+        // Without it, a replica that is new counts as possibly lost if a directory is missing.
+        let _ = shard.placements.save(&[]).await;
         if has_served && shard.call_all(stop_stores).await.into_iter().all(|is_clean| is_clean) {
             unflushed::set_mark(config, false).await?;
         }
@@ -111,26 +116,8 @@ impl Life<'_> {
     }
 }
 
-fn offline_logs(shard: &Shard) -> Vec<PartitionId> {
-    let logs = shard.stores.iter().flat_map(Store::logs);
-    logs.filter(|log| log.check_readable().is_err()).map(|log| log.id()).collect()
-}
-
 /// Whether all of them stopped cleanly.
 async fn stop_stores(shard: Rc<Shard>) -> bool {
     join_all(shard.stores.iter().map(Store::stop)).await;
     !shard.stores.iter().any(Store::has_failed)
-}
-
-/// Resolves when a shard has no log directory left to write to.
-async fn storage_failure<T>(shard: &Rc<Shard>) -> Result<T> {
-    let failures = (0..shard.count()).map(|id| {
-        Box::pin(shard.call(ShardId(id), async |shard: Rc<Shard>| {
-            for store in &shard.stores {
-                store.failure().await;
-            }
-        }))
-    });
-    select_all(failures).await;
-    bail!("every log directory has failed")
 }

@@ -26,7 +26,6 @@ use crate::runtime::{self, first};
 use crate::shard::{self, Inbox, Shard};
 use crate::storage::Tuning;
 use crate::storage::directory::Directories;
-use crate::storage::recovery::Survey;
 use crate::types::ShardId;
 
 pub struct Options {
@@ -54,7 +53,8 @@ pub async fn run(
         listeners.iter().map(|bound| (bound.endpoint.listener.clone(), bound.address)).collect();
     let controller_listener = config.quorum.listener.as_ref().and_then(|_| listeners.pop());
     let log_dirs = config.log_dirs.iter().filter(|_| config.quorum.is_broker);
-    let surveys = try_join_all(log_dirs.map(|path| Survey::take(path, budget.shards))).await?;
+    let surveys =
+        try_join_all(log_dirs.map(|path| directories.survey(path, budget.shards))).await?;
 
     let (mailboxes, inboxes) = shard::mailboxes(budget.shards);
     let (handle, submissions) = controller::channel();
@@ -63,6 +63,7 @@ pub async fn run(
         budget,
         tuning: options.storage.unwrap_or_else(|| budget.storage(config.log_dirs.len())),
         surveys,
+        directories: directories.clone(),
         mailboxes,
         controller: handle,
         throttles: Arc::default(),

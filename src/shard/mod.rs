@@ -1,6 +1,8 @@
 //! What one core owns: some partitions, some connections and a view of the metadata.
 
+mod directories;
 mod mailbox;
+mod moves;
 mod partitions;
 mod planner;
 pub mod recovery;
@@ -29,13 +31,15 @@ use crate::protocol::TopicKey;
 use crate::record::Validator;
 use crate::replication::{Fetcher, Throttles};
 use crate::runtime::HashMap;
-use crate::storage::Store;
+use crate::storage::{Placements, Store};
 use crate::types::{NodeId, PartitionId, ShardId, TopicId};
 
 pub struct Shard {
     pub id: ShardId,
     /// One for each log directory, in the order of `log.dirs`.
     pub stores: Vec<Store>,
+    pub placements: Arc<Placements>,
+    moves: moves::Moves,
     pub validator: RefCell<Validator>,
     pub throttles: Arc<Throttles>,
     /// What the layers above keep for each shard.
@@ -66,6 +70,7 @@ impl Shard {
     pub fn new(
         id: ShardId,
         stores: Vec<Store>,
+        placements: Arc<Placements>,
         config: Arc<BrokerConfig>,
         mailboxes: Mailboxes,
         controller: controller::Handle,
@@ -79,6 +84,8 @@ impl Shard {
         Self {
             id,
             stores,
+            placements,
+            moves: moves::Moves::default(),
             validator,
             throttles,
             attachment,

@@ -28,6 +28,11 @@ impl Shard {
         Ok(replica.clone())
     }
 
+    /// Even one that is offline.
+    pub(super) fn any_replica(&self, id: PartitionId) -> Option<Rc<Replica>> {
+        self.owned.borrow().get(&id.topic)?.get(id.index as usize)?.clone()
+    }
+
     pub fn replicas(&self) -> Vec<Rc<Replica>> {
         self.owned.borrow().values().flatten().flatten().cloned().collect()
     }
@@ -40,6 +45,10 @@ impl Shard {
         replicas.iter().for_each(|replica| self.unfollow(replica));
         let logs = replicas.into_iter().map(|replica| replica.log.clone());
         stream::iter(logs).for_each_concurrent(REMOVALS_AT_ONCE, Log::remove).await;
+
+        if self.id.0 == 0 {
+            self.placements.forget_topics(&update.deleted);
+        }
 
         // Fetchers look up their leaders in it.
         let mut view = self.view.borrow_mut();
@@ -85,14 +94,6 @@ impl Shard {
         }
     }
 
-    /// In the directory that has the fewest.
-    fn new_log(&self, id: PartitionId, topic_name: &str) -> Rc<Log> {
-        // Each shard starts with another directory, so that small topics spread too.
-        let stores = self.stores.iter().cycle().skip(self.id.0).take(self.stores.len());
-        let store = stores.min_by_key(|store| (store.has_failed(), store.log_count()));
-        store.expect("there is a log directory").add_log(id, topic_name)
-    }
-
     /// Forgets a replica that has moved away, whose log has been cleared.
     pub(super) fn drop_replica(&self, replica: &Replica) {
         let id = replica.log.id();
@@ -102,7 +103,7 @@ impl Shard {
         replica.log.detach();
     }
 
-    fn follow(self: &Rc<Self>, replica: &Rc<Replica>) {
+    pub(super) fn follow(self: &Rc<Self>, replica: &Rc<Replica>) {
         if let Some(leader) = replica.source() {
             self.fetcher(leader).follow(replica.clone());
         }

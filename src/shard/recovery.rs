@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use futures::future::try_join_all;
+use futures::future::join_all;
 
 use super::{PerShard, Route, Shard, Update};
 use crate::metadata::Image;
 use crate::runtime;
-use crate::storage::Log;
 use crate::storage::recovery::{Entry, FoundFolder, SavedLog, StoredStream, Survey, find_folders};
+use crate::storage::{Home, Log, StorageError, Store};
 use crate::types::{PartitionId, ShardId, TopicId};
 
 /// What every shard needs to know during recovery.
@@ -25,17 +25,57 @@ pub async fn recover(shard: &Rc<Shard>, surveys: &[Survey], update: &Update) -> 
     let routes = update.routes.iter().map(|route| (route.topic.id, route.clone())).collect();
     let plan = Arc::new(Plan { image: update.image.clone(), routes });
     let directories = surveys.iter().enumerate().map(async |(store, survey)| {
-        for run in &survey.runs {
-            let replays = run.iter().cloned().enumerate().map(|(place, stream)| {
-                let (plan, reader) = (plan.clone(), ShardId((store + place) % shard.count()));
-                shard.call(reader, move |shard| replay(shard, store, stream, plan))
-            });
-            try_join_all(replays).await?;
+        if let Some(fault) = &survey.fault {
+            return fail(shard, store, fault).await;
         }
-        anyhow::Ok(())
+        let replaying = async {
+            for run in &survey.runs {
+                let replays = run.iter().cloned().enumerate().map(|(place, stream)| {
+                    let (plan, reader) = (plan.clone(), ShardId((store + place) % shard.count()));
+                    shard.call(reader, move |shard| replay(shard, store, stream, plan))
+                });
+                join_all(replays).await.into_iter().collect::<Result<()>>()?;
+            }
+            Ok(())
+        };
+        confine(shard, store, replaying).await
     });
-    try_join_all(directories).await?;
-    try_join_all((0..surveys.len()).map(|store| check_folders(shard, store, &plan))).await?;
+    join_all(directories).await.into_iter().collect::<Result<()>>()?;
+
+    let checks =
+        (0..surveys.len()).map(|store| confine(shard, store, check_folders(shard, store, &plan)));
+    let leftovers = join_all(checks).await.into_iter().collect::<Result<Vec<_>>>()?;
+    for (store, leftovers) in leftovers.into_iter().enumerate() {
+        confine(shard, store, clear_away(shard, leftovers)).await?;
+    }
+    Ok(())
+}
+
+/// Runs a step unless its directory has failed. An error of the disk fails that directory alone.
+async fn confine<T: Default>(
+    shard: &Rc<Shard>,
+    store: usize,
+    step: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    if shard.stores[store].has_failed() {
+        return Ok(T::default());
+    }
+    match step.await {
+        Err(error) if error.downcast_ref().is_some_and(|it: &StorageError| !it.is_shortage()) => {
+            fail(shard, store, &error.to_string()).await.map(|()| T::default())
+        }
+        result => result,
+    }
+}
+
+async fn fail(shard: &Rc<Shard>, store: usize, fault: &str) -> Result<()> {
+    shard.fail_directory(store).await;
+    ensure!(
+        !shard.stores.iter().all(Store::has_failed),
+        "{fault}. No log directory is left. Restore it; or, if its partitions have replicas on \
+         other brokers, empty every data directory of this node, and they are rebuilt"
+    );
+    tracing::error!("{fault}");
     Ok(())
 }
 
@@ -79,6 +119,7 @@ impl Plan {
         for item in items {
             let id = partition_of(&item);
             match self.owner(id) {
+                Some(_) if from.belongs_elsewhere(id, store) => {}
                 Some(owner) => sorted.push(owner, item, count),
                 None if self.image.was_deleted(id.topic) => {}
                 None => bail!(
@@ -103,6 +144,11 @@ impl Plan {
 }
 
 impl Shard {
+    /// Then all that this directory has of the partition is left over from a move.
+    fn belongs_elsewhere(&self, id: PartitionId, store: usize) -> bool {
+        ![Home::Unknown, Home::In(store)].contains(&self.placements.home(id))
+    }
+
     fn recovered_log(&self, store: usize, id: PartitionId, topic_name: &str) -> Result<Rc<Log>> {
         if let Some(log) = self.stores[store].log(id) {
             return Ok(log);
@@ -117,7 +163,10 @@ impl Shard {
     }
 }
 
-async fn check_folders(shard: &Rc<Shard>, store: usize, plan: &Plan) -> Result<()> {
+type Leftover = (PartitionId, ShardId, FoundFolder);
+
+async fn check_folders(shard: &Rc<Shard>, store: usize, plan: &Plan) -> Result<Vec<Leftover>> {
+    let mut leftovers = Vec::new();
     let mut by_owner: Vec<BTreeMap<PartitionId, FoundFolder>> =
         (0..shard.count()).map(|_| BTreeMap::new()).collect();
     for folder in find_folders(shard.stores[store].directory()).await? {
@@ -130,7 +179,11 @@ async fn check_folders(shard: &Rc<Shard>, store: usize, plan: &Plan) -> Result<(
             (Some(topic), _) if plan.image.was_deleted(topic) => folder.delete().await?,
             // A crash can come between making a folder and naming its topic in it.
             (topic, Some((id, owner))) if topic.is_none_or(|topic| topic == id.topic) => {
-                by_owner[owner.0].insert(id, folder);
+                if shard.belongs_elsewhere(id, store) {
+                    leftovers.push((id, owner, folder));
+                } else {
+                    by_owner[owner.0].insert(id, folder);
+                }
             }
             _ => folder.set_aside(false).await?,
         }
@@ -140,6 +193,21 @@ async fn check_folders(shard: &Rc<Shard>, store: usize, plan: &Plan) -> Result<(
             shard.stores[store].check_folders(folders).await
         })
     });
-    try_join_all(checks).await?;
+    join_all(checks).await.into_iter().collect::<Result<(), _>>()?;
+    Ok(leftovers)
+}
+
+/// A leftover is deleted only if the copy that counts is there.
+async fn clear_away(shard: &Rc<Shard>, leftovers: Vec<Leftover>) -> Result<()> {
+    for (id, owner, folder) in leftovers {
+        let is_spare = shard.call(owner, async move |shard: Rc<Shard>| {
+            shard
+                .stores
+                .iter()
+                .filter_map(|store| store.log(id))
+                .any(|log| log.check_readable().is_ok())
+        });
+        if is_spare.await { folder.delete().await? } else { folder.set_aside(true).await? }
+    }
     Ok(())
 }

@@ -18,6 +18,7 @@ impl Shard {
     /// Runs from the first image until [`Self::stop_replication`].
     pub fn start_upkeep(self: &Rc<Self>) {
         self.start_scrub();
+        runtime::spawn(self.clone().carry_out_moves());
         let shard = self.clone();
         runtime::spawn(async move {
             // A controller that does not answer must not hold up the reviews.

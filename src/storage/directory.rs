@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use uuid::Uuid;
 
+use super::Placements;
 use super::journal::JOURNAL_FOLDER;
-use super::recovery;
+use super::recovery::{self, Survey};
 use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime;
 use crate::runtime::fs::{self, File, Lock, Mode};
@@ -34,6 +36,11 @@ pub struct Directories {
     /// Drawn when the metadata directory is formatted, so that a wiped voter never votes twice.
     pub raft_id: u64,
     pub locks: Vec<Lock>,
+    pub placements: Arc<Placements>,
+    /// Whether a log directory is being given up in this start.
+    pub abandons: bool,
+    /// Why log directories cannot be used. Nothing in them is touched.
+    faults: BTreeMap<PathBuf, anyhow::Error>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -45,70 +52,118 @@ struct Identity {
     directory_id: String,
     /// The id of the directory that holds the metadata log.
     metadata_directory: String,
-    /// The ids of the log directories. Each directory knows the others, so that a loss is noticed.
+    /// The ids of the log directories. The metadata directory's list counts. A directory that
+    /// lists itself, and is not in that list, has been abandoned.
     log_directories: Vec<String>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {0:?}")]
+struct Unreadable(PathBuf);
 
 impl Directories {
     /// Changes nothing in any directory unless all of them are ours or empty.
     pub async fn claim(config: &BrokerConfig) -> anyhow::Result<Self> {
-        let mut paths = vec![&config.metadata_log_dir];
-        paths.extend(config.log_dirs.iter().filter(|&path| *path != config.metadata_log_dir));
-        for path in &paths {
-            check_is_ours_or_empty(path).await?;
-        }
-        let (mut locks, mut found) = (Vec::new(), BTreeMap::new());
+        let (metadata, abandoned) = (&config.metadata_log_dir, &config.abandoned_log_dirs);
+        let mut paths = vec![metadata];
+        paths.extend(config.log_dirs.iter().filter(|&path| path != metadata));
+        let (mut found, mut faults) = (BTreeMap::new(), BTreeMap::new());
+        let mut excuse = |path: &PathBuf, error: anyhow::Error| {
+            if path == metadata || !(error.is::<std::io::Error>() || error.is::<Unreadable>()) {
+                return Err(error);
+            }
+            faults.insert(path.clone(), error);
+            Ok(())
+        };
+        let (mut readable, mut locks) = (Vec::new(), Vec::new());
         for &path in &paths {
-            locks.push(lock(path).await?);
-            if let Some(identity) = Identity::read(path).await? {
-                found.insert(path.clone(), identity);
+            match check_is_ours_or_empty(path).await {
+                Ok(()) => readable.push(path),
+                Err(error) => excuse(path, error)?,
             }
         }
-        let model = check_nothing_is_lost(config, &found)?;
-        let cluster_id = found.get(&config.metadata_log_dir).map(|it| it.cluster_id.clone());
-
-        // A directory is listed by the others only once it has been formatted itself.
-        let mut identities = Vec::new();
-        for &path in &paths {
-            let is_log_directory = config.log_dirs.contains(path);
-            let old = found.remove(path);
-            if is_log_directory
-                && !model
-                    .log_directories
-                    .iter()
-                    .any(|id| Some(id) == old.as_ref().map(|old| &old.directory_id))
-            {
-                format_journal(path).await?;
-            }
-            let identity = match old {
-                Some(identity) => identity,
-                None => {
-                    let holds_metadata = *path == config.metadata_log_dir;
-                    let directory_id =
-                        if holds_metadata { model.metadata_directory.clone() } else { new_id() };
-                    let identity = Identity { directory_id, ..model.clone() };
-                    identity.write(path).await?;
-                    identity
+        for path in readable {
+            // An empty mount point is left empty, since its disk may only be missing.
+            let opening = async {
+                if path == metadata || Identity::read(path).await?.is_some() {
+                    locks.push(lock(path).await?);
                 }
+                Identity::read(path).await
             };
-            identities.push((path, identity, is_log_directory));
+            match opening.await {
+                Ok(identity) => found.extend(identity.map(|identity| (path.clone(), identity))),
+                Err(error) => excuse(path, error)?,
+            }
         }
-        let log_directories = identities.iter().filter(|(.., is_log_directory)| *is_log_directory);
-        let log_directories: Vec<_> =
-            log_directories.map(|(_, identity, _)| identity.directory_id.clone()).collect();
-        for (path, identity, _) in identities {
-            if identity.log_directories != log_directories {
-                Identity { log_directories: log_directories.clone(), ..identity }
+        let model = check_belong_together(config, &found)?;
+        let missing = call_roll(config, &model.log_directories, &found, &mut faults)?;
+
+        // A directory is listed only once it has been formatted itself.
+        let (mut listed, mut identities) = (model.log_directories.clone(), Vec::new());
+        for &path in paths.iter().filter(|&&path| !faults.contains_key(path)) {
+            let old = found.remove(path);
+            if old.is_none() && path != metadata {
+                locks.push(lock(path).await?);
+            }
+            let identity = old.clone().unwrap_or_else(|| {
+                let directory_id =
+                    if path == metadata { model.metadata_directory.clone() } else { new_id() };
+                Identity { directory_id, ..model.clone() }
+            });
+            if config.log_dirs.contains(path) && !listed.contains(&identity.directory_id) {
+                format_journal(path).await?;
+                listed.push(identity.directory_id.clone());
+            }
+            if old.is_none() {
+                identity.write(path).await?;
+            }
+            identities.push((path, identity));
+        }
+        for (path, identity) in &identities {
+            let is_stale = match *path == metadata {
+                true => identity.log_directories != listed,
+                false => !identity.log_directories.contains(&identity.directory_id),
+            };
+            if is_stale {
+                Identity { log_directories: listed.clone(), ..identity.clone() }
                     .write(path)
                     .await?;
             }
         }
+        let present = config.log_dirs.iter().map(|path| {
+            identities.iter().find(|it| it.0 == path).map(|(_, it)| it.directory_id.as_str().into())
+        });
         Ok(Self {
-            cluster_id: cluster_id.filter(|id| !id.is_empty()),
+            cluster_id: Some(model.cluster_id).filter(|id| !id.is_empty()),
             metadata_directory_id: parse_uuid(&model.metadata_directory)?,
             raft_id: model.raft_id,
             locks,
+            placements: Arc::new(Placements::load(metadata, present.collect(), missing).await?),
+            abandons: listed.iter().any(|id| abandoned.contains(id)),
+            faults,
         })
+    }
+
+    pub async fn survey(&self, path: &Path, shards: usize) -> anyhow::Result<Survey> {
+        if let Some(fault) = self.faults.get(path) {
+            return Ok(Survey::of_failed(path, shards, format!("{fault:#}")));
+        }
+        match Survey::take(path, shards).await {
+            Err(error) if !error.is_shortage() => {
+                Ok(Survey::of_failed(path, shards, error.to_string()))
+            }
+            survey => Ok(survey?),
+        }
+    }
+
+    /// Makes it final, once the controller and the placements have taken note of the loss.
+    pub async fn strike_off_abandoned(&self, config: &BrokerConfig) -> anyhow::Result<()> {
+        if !self.abandons {
+            return Ok(());
+        }
+        let mut identity = Identity::read_known(&config.metadata_log_dir).await?;
+        identity.log_directories.retain(|id| !config.abandoned_log_dirs.contains(id));
+        identity.write(&config.metadata_log_dir).await
     }
 
     /// Notes the cluster of the metadata log, so that a loss of the log alone is noticed.
@@ -120,8 +175,7 @@ impl Directories {
                 "the metadata log in {directory:?} belongs to the cluster {id:?}, not to {known:?}"
             );
         } else {
-            let identity = Identity::read(directory).await?;
-            let identity = identity.with_context(|| format!("{directory:?} has been emptied"))?;
+            let identity = Identity::read_known(directory).await?;
             Identity { cluster_id: id.to_owned(), ..identity }.write(directory).await?;
         }
         let path = directory.join(TOOLS_FILE);
@@ -206,7 +260,7 @@ async fn format_journal(path: &Path) -> anyhow::Result<()> {
 }
 
 /// Returns the identity that new directories take after.
-fn check_nothing_is_lost(
+fn check_belong_together(
     config: &BrokerConfig,
     found: &BTreeMap<PathBuf, Identity>,
 ) -> anyhow::Result<Identity> {
@@ -221,7 +275,6 @@ fn check_nothing_is_lost(
         });
     };
     let id_of = |path: &PathBuf| found.get(path).map(|identity| &identity.directory_id);
-    let mut model = first.clone();
     for (path, identity) in found {
         ensure!(
             identity.node_id == config.node_id,
@@ -243,19 +296,56 @@ fn check_nothing_is_lost(
              metadata.log.dir (by default the first of log.dirs) at it",
             config.metadata_log_dir
         );
-        for id in &identity.log_directories {
-            ensure!(
-                config.log_dirs.iter().any(|path| id_of(path) == Some(id)),
-                "the log directory {id}, which {:?} lists, is empty, missing or not in log.dirs. \
-                 Mount its disk or list it again; starting without it would lose its partitions",
-                path.join(IDENTITY_FILE)
-            );
-            if !model.log_directories.contains(id) {
-                model.log_directories.push(id.clone());
+    }
+    Ok(found[&config.metadata_log_dir].clone())
+}
+
+/// Returns the ids of the listed directories that are not there, and adds to `faults` the paths
+/// that are not to be used.
+fn call_roll(
+    config: &BrokerConfig,
+    listed: &[String],
+    found: &BTreeMap<PathBuf, Identity>,
+    faults: &mut BTreeMap<PathBuf, anyhow::Error>,
+) -> anyhow::Result<Vec<Arc<str>>> {
+    let is_abandoned = |id: &String| config.abandoned_log_dirs.contains(id);
+    let is_present = |id: &String| {
+        config.log_dirs.iter().any(|path| found.get(path).is_some_and(|it| it.directory_id == *id))
+    };
+    let missing = listed.iter().filter(|id| !is_abandoned(id) && !is_present(id));
+    let missing: Vec<Arc<str>> = missing.map(|id| id.as_str().into()).collect();
+    // With none missing, what cannot be read is a new directory, and a mistake in the settings.
+    if missing.is_empty()
+        && let Some((_, error)) = faults.pop_first()
+    {
+        return Err(error);
+    }
+    for path in &config.log_dirs {
+        let Some(Identity { directory_id: id, log_directories, .. }) = found.get(path) else {
+            if !missing.is_empty() {
+                faults
+                    .entry(path.clone())
+                    .or_insert_with(|| anyhow!("{path:?} is empty or missing"));
             }
+            continue;
+        };
+        if is_abandoned(id) || (log_directories.contains(id) && !listed.contains(id)) {
+            ensure!(
+                *path != config.metadata_log_dir,
+                "{path:?} is in hotspool.abandoned.log.dirs, but holds the metadata. Set \
+                 metadata.log.dir to it, and take it out of log.dirs"
+            );
+            let fault = anyhow!("{path:?} has been abandoned. Empty it to use it again");
+            faults.insert(path.clone(), fault);
         }
     }
-    Ok(model)
+    ensure!(
+        missing.is_empty() || !faults.is_empty(),
+        "the log directory {0} is no longer in log.dirs. List it again, or give up its replicas \
+         with hotspool.abandoned.log.dirs={0}",
+        missing.join(",")
+    );
+    Ok(missing)
 }
 
 impl Identity {
@@ -265,7 +355,11 @@ impl Identity {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             result => result.map_err(anyhow::Error::from).and_then(|bytes| Self::parse(&bytes)),
         };
-        identity.map(Some).with_context(|| format!("cannot read {path:?}"))
+        identity.map(Some).context(Unreadable(path))
+    }
+
+    async fn read_known(directory: &Path) -> anyhow::Result<Self> {
+        Self::read(directory).await?.with_context(|| format!("{directory:?} has been emptied"))
     }
 
     fn parse(bytes: &[u8]) -> anyhow::Result<Self> {

@@ -19,7 +19,7 @@ impl StorageError {
     }
 
     /// A lack of room or of descriptors says nothing against the disk, and can pass.
-    pub(super) fn is_shortage(&self) -> bool {
+    pub fn is_shortage(&self) -> bool {
         const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
         matches!(self, Self::Io { cause, .. }
             if is_out_of_space(cause) || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error()))

@@ -14,6 +14,8 @@ const EPOCHS_FILE: &str = "leader-epoch-checkpoint";
 
 /// Ends the name of a folder that is being deleted.
 pub const DELETED: &str = "-delete";
+/// Ends the name of a folder that is being copied from another log directory.
+pub const FUTURE: &str = "-future";
 /// Ends the name of a folder that has been set aside.
 pub const STRAY: &str = "-stray";
 
@@ -51,6 +53,11 @@ impl Folder {
     pub fn new(log_directory: &Path, topic_name: &str, id: PartitionId) -> Self {
         let path = log_directory.join(format!("{topic_name}-{}", id.index));
         Self { path, topic: id.topic, history: AtomicU32::new(0) }
+    }
+
+    pub fn future(log_directory: &Path, PartitionId { topic, index }: PartitionId) -> Self {
+        let name = format!("{topic}.{index}.{}{FUTURE}", runtime::random_uuid().simple());
+        Self { path: log_directory.join(name), topic, history: AtomicU32::new(0) }
     }
 
     pub fn file(&self, base_offset: Offset, kind: FileKind) -> PathBuf {

@@ -14,7 +14,7 @@ pub use super::journal::{Entry, JournalReader};
 pub use super::log::SavedLog;
 
 use super::error::{AtPath, StorageError};
-use super::folder::{self, DELETED, FileKind, STRAY};
+use super::folder::{self, DELETED, FUTURE, FileKind, STRAY};
 use super::journal::{JOURNAL_FOLDER, Mark, Name, Stream};
 use super::{Store, checkpoint};
 use crate::runtime::fs::{self, DirEntry};
@@ -27,6 +27,8 @@ pub struct Survey {
     /// The runs to replay, oldest first. The streams of one run share no partition.
     pub runs: Vec<Vec<StoredStream>>,
     pub(super) earlier_runs: Arc<EarlierRuns>,
+    /// Why the directory cannot be used.
+    pub fault: Option<String>,
     new_run: u64,
     shards: usize,
 }
@@ -89,8 +91,22 @@ impl Survey {
             new_run: streams.last().map_or(0, |stored| stored.stream.run) + 1,
             runs: runs[first..].to_vec(),
             earlier_runs: Arc::new(EarlierRuns { files, shards_in_need: AtomicUsize::new(shards) }),
+            fault: None,
             shards,
         })
+    }
+
+    pub(super) fn of_failed(directory: &Path, shards: usize, fault: String) -> Self {
+        let earlier_runs =
+            Arc::new(EarlierRuns { files: Vec::new(), shards_in_need: AtomicUsize::new(shards) });
+        Self {
+            directory: directory.to_owned(),
+            runs: Vec::new(),
+            earlier_runs,
+            fault: Some(fault),
+            new_run: 0,
+            shards,
+        }
     }
 
     pub(super) fn new_stream(&self, shard: ShardId) -> Stream {
@@ -148,7 +164,7 @@ pub async fn find_folders(directory: &Path) -> Result<Vec<FoundFolder>, StorageE
     let entries = fs::list_dir(directory).await.at(directory)?;
     let partitions = entries.into_iter().filter(|entry| entry.is_dir).filter_map(|entry| {
         let path = directory.join(&entry.name);
-        if entry.name.ends_with(DELETED) {
+        if entry.name.ends_with(DELETED) || entry.name.ends_with(FUTURE) {
             folder::delete_later(path);
             return None;
         }

@@ -36,7 +36,7 @@ pub(super) enum Health {
 }
 
 /// Dropping it lets go of the logs, which refer back to it.
-pub struct Store(Rc<Shared>);
+pub struct Store(pub(super) Rc<Shared>);
 
 pub(super) struct Shared {
     pub directory: PathBuf,
@@ -87,7 +87,22 @@ impl Store {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.0.health.get() == Health::Failed
+        self.0.has_failed()
+    }
+
+    /// For when the directory has failed on another shard, or at the start.
+    pub fn go_offline(&self) {
+        self.0.go_offline();
+    }
+
+    /// Whether no restart can replay an earlier run any more.
+    pub fn has_settled_in(&self) -> bool {
+        self.0.earlier_runs.are_superseded()
+    }
+
+    /// Saves every log as it is now. False if that failed.
+    pub async fn checkpoint(&self) -> bool {
+        self.0.checkpoint().await
     }
 
     pub fn log_count(&self) -> usize {
@@ -184,16 +199,24 @@ impl Shared {
         }
     }
 
+    pub fn is_good(&self) -> bool {
+        self.health.get() == Health::Good
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.health.get() == Health::Failed
+    }
+
     fn give_up(&self, error: &StorageError) {
-        if self.health.get() != Health::Failed {
-            tracing::error!(
-                "{error}. The partitions of shard {} in {:?} are offline",
-                self.stream.shard,
-                self.directory
-            );
-            self.set_health(Health::Failed);
-            self.failed.raise();
+        if !self.has_failed() {
+            tracing::error!("{error}. The partitions in {:?} are offline", self.directory);
+            self.go_offline();
         }
+    }
+
+    fn go_offline(&self) {
+        self.set_health(Health::Failed);
+        self.failed.raise();
     }
 
     fn set_health(&self, health: Health) {

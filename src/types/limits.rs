@@ -59,6 +59,10 @@ pub const MAX_PARTITIONS: usize = 200_000;
 /// POLICY_VIOLATION.
 pub const MAX_METADATA_BYTES: u64 = 128 << 20;
 
+/// The most replicas not yet on a broker for which it remembers the log directory that
+/// AlterReplicaLogDirs named. With more it forgets one, which then goes to any directory.
+pub const MAX_PREFERRED_LOG_DIRS: usize = 100_000;
+
 // Connections and fetch sessions
 
 /// The least of `hotspool.memory.bytes` that a shard can work in.

@@ -12,7 +12,7 @@ use crate::{BINARY, THREE_COMBINED, topics};
 #[test]
 fn a_flipped_byte_in_a_closed_segment_is_repaired() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, THREE_COMBINED)?;
-    cluster.set("hotspool.scrub.interval.ms", 1000);
+    cluster.set("hotspool.scrub.rest.ms", 1000);
     cluster.start_all()?;
     let quick = Orders { records_per_second: 10, ..LARGE };
     let load = Load::start_with(&mut cluster, &[&[1, 2, 3]], &[SMALL, quick])?;

@@ -64,6 +64,7 @@ impl Stage {
             endpoints: Vec::new(),
             may_have_lost_data: false,
             offline: Vec::new(),
+            lost: Vec::new(),
         };
         let image = || Arc::new(self.cluster.borrow().image.clone());
         let living = async {

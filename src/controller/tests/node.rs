@@ -67,6 +67,7 @@ impl Node {
                     endpoints: vec![Endpoint { listener: "PLAINTEXT".into(), host, port }],
                     may_have_lost_data: false,
                     offline: Vec::new(),
+                    lost: Vec::new(),
                 };
                 let image = || published.borrow().clone();
                 let life_cycle =

@@ -12,6 +12,7 @@ mod scrub;
 mod segment;
 mod state;
 mod tail;
+mod transfer;
 mod truncate;
 mod watcher;
 mod write_out;
@@ -29,6 +30,7 @@ pub use self::append::Appended;
 pub use self::producers::ProducerSummary;
 pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::state::SavedLog;
+pub use self::transfer::{Setback, Transfer};
 pub use self::watcher::Watcher;
 
 use self::append::Unjournaled;
@@ -284,7 +286,14 @@ impl Log {
     pub async fn remove(self: Rc<Self>) {
         self.detach();
         let _files = self.files.lock().await;
-        if let Err(error) = self.folder.discard().await {
+        self.discard_folder().await;
+    }
+
+    /// In a directory that has failed, that is left to the next start.
+    async fn discard_folder(&self) {
+        if !self.directory_has_failed()
+            && let Err(error) = self.folder.discard().await
+        {
             self.store.fail(&error);
         }
     }

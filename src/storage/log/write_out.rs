@@ -15,11 +15,11 @@ use crate::storage::whole_blocks;
 use crate::types::Offset;
 
 /// What one of a segment's files is to gain.
-struct Extension {
-    kind: FileKind,
-    from: u64,
-    to: u64,
-    pieces: Vec<Bytes>,
+pub(super) struct Extension {
+    pub kind: FileKind,
+    pub from: u64,
+    pub to: u64,
+    pub pieces: Vec<Bytes>,
 }
 
 impl Log {
@@ -169,7 +169,7 @@ impl Log {
     }
 }
 
-async fn extend(
+pub(super) async fn extend(
     path: &Path,
     Extension { kind, from, to, pieces }: Extension,
 ) -> Result<(), StorageError> {
