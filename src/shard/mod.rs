@@ -7,6 +7,8 @@ mod partitions;
 mod planner;
 pub mod recovery;
 mod scrub;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 use std::cell::{Cell, RefCell};

@@ -55,6 +55,7 @@ pub struct Disk {
     next_serial: u64,
     capacity_bytes: Option<u64>,
     failure_rate: f32,
+    broken_directory: Option<PathBuf>,
     activity: Activity,
     torn_files: Vec<PathBuf>,
     write_watcher: WriteWatcher,
@@ -71,6 +72,11 @@ impl Disk {
     /// This share of writes and flushes fails with EIO.
     pub fn set_failure_rate(&mut self, rate: f32) {
         self.failure_rate = rate;
+    }
+
+    /// Every call on a path under it fails, and every write to a file there that is open.
+    pub fn set_broken_directory(&mut self, directory: Option<PathBuf>) {
+        self.broken_directory = directory;
     }
 
     /// Shows the watcher the path, position and pieces of each write as it begins.
@@ -128,6 +134,7 @@ impl Disk {
             next_serial: 0,
             capacity_bytes: None,
             failure_rate: 0.0,
+            broken_directory: None,
             activity: Activity::default(),
             torn_files: Vec::new(),
             write_watcher: Box::new(|_, _, _| ()),
@@ -163,6 +170,13 @@ impl Disk {
     fn refuse_for_space<T>(&mut self) -> io::Result<T> {
         self.activity.refusals_for_space += 1;
         Err(ErrorKind::StorageFull.into())
+    }
+
+    pub(super) fn check_not_broken(&self, path: &Path) -> io::Result<()> {
+        match self.broken_directory.as_ref().is_some_and(|broken| path.starts_with(broken)) {
+            true => Err(io::Error::other("an injected I/O error")),
+            false => Ok(()),
+        }
     }
 
     fn roll_for_failure(&mut self) -> io::Result<()> {
@@ -284,7 +298,7 @@ impl Disk {
         mut parts: Vec<Part>,
         direct: bool,
     ) -> io::Result<u64> {
-        let mut result = self.roll_for_failure();
+        let mut result = self.roll_for_failure().and(self.check_not_broken(&self.files[file].path));
         if result.is_err() {
             parts.truncate(self.random.usize(..=parts.len()));
         }

@@ -76,7 +76,7 @@ async fn on_path<T: 'static>(
     action: impl FnOnce(&mut Disk, &Path) -> io::Result<T> + 'static,
 ) -> io::Result<T> {
     let path = path.to_owned();
-    call(move |disk| action(disk, &path)).await
+    call(move |disk| disk.check_not_broken(&path).and_then(|()| action(disk, &path))).await
 }
 
 pub struct File {

@@ -1,0 +1,9 @@
+//! Whole brokers on the simulated runtime, whose disks rot, fail and are swapped.
+//!
+//! `HOTSPOOL_SEEDS` sets how many seeds each test runs.
+
+mod clients;
+mod failures;
+mod moves;
+mod scrub;
+mod site;

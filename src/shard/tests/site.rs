@@ -1,0 +1,202 @@
+//! Machines with two log directories each, and what an operator can do to them.
+
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+use tracing_subscriber::fmt::TestWriter;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+
+use crate::config::BrokerConfig;
+use crate::runtime::fs::{self, File, Flush, Mode};
+use crate::runtime::simulated::{self, Machine, Process};
+use crate::runtime::{self, random_u64, sleep};
+use crate::server;
+use crate::storage::Tuning;
+
+pub const PORT: u16 = 9092;
+pub const DIRECTORIES: [&str; 2] = ["/a", "/b"];
+pub const PARTITIONS: usize = 4;
+
+const DEFAULT_SEEDS: u64 = 6;
+
+/// Nodes are numbered from 0, and each has a replica of every partition.
+pub struct Site {
+    pub machines: Vec<Machine>,
+    processes: RefCell<Vec<Option<Process<()>>>>,
+    /// Those of the next starts.
+    settings: RefCell<Vec<(String, String)>>,
+    /// Why a broker has exited.
+    pub exit: Rc<RefCell<Option<String>>>,
+    /// How many records of each partition have been acknowledged.
+    pub acknowledged: [Cell<i64>; PARTITIONS],
+    log: PathBuf,
+}
+
+pub fn below(bound: usize) -> usize {
+    random_u64() as usize % bound
+}
+
+pub async fn sleep_ms(milliseconds: usize) {
+    sleep(Duration::from_millis(milliseconds as u64)).await;
+}
+
+pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = runtime::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(runtime::now() < deadline, "waited in vain for {what}");
+        sleep_ms(30).await;
+    }
+}
+
+/// Runs the story for each seed, on running brokers that have the topic.
+pub fn on_sites(nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
+    let seeds = std::env::var("HOTSPOOL_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap());
+    for seed in 0..seeds {
+        println!("seed {seed}");
+        let (file, log) = NamedTempFile::new().unwrap().into_parts();
+        let writer = Arc::new(file).and(TestWriter::new());
+        let subscriber = tracing_subscriber::fmt().without_time().with_writer(writer).finish();
+        let _logging = tracing::subscriber::set_default(subscriber);
+        simulated::run(seed, async move || {
+            let (settings, exit, acknowledged) = Default::default();
+            let machines = (0..nodes).map(|_| Machine::add()).collect();
+            let processes = RefCell::new((0..nodes).map(|_| None).collect());
+            let site =
+                Site { machines, processes, settings, exit, acknowledged, log: log.to_path_buf() };
+            (0..nodes).for_each(|node| site.start(node));
+            site.create_topic().await;
+            story(&site).await;
+            assert_eq!(site.exit.take(), None);
+        });
+    }
+}
+
+impl Site {
+    pub fn set(&self, name: &str, value: impl ToString) {
+        self.settings.borrow_mut().push((name.into(), value.to_string()));
+    }
+
+    /// What all brokers have logged.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn start(&self, node: usize) {
+        let voters =
+            self.machines.iter().enumerate().map(|(id, it)| format!("{id}@{}:9093", it.address()));
+        let address = self.machines[node].address();
+        let settings = [
+            ("node.id", node.to_string()),
+            ("process.roles", "broker,controller".into()),
+            ("controller.quorum.voters", voters.collect::<Vec<_>>().join(",")),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("listeners", format!("PLAINTEXT://{address}:{PORT},CONTROLLER://{address}:9093")),
+            ("log.dirs", DIRECTORIES.join(",")),
+            ("metadata.log.dir", "/metadata".into()),
+            ("hotspool.shards", (1 + below(3)).to_string()),
+        ];
+        let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value));
+        let config =
+            BrokerConfig::from_settings(settings.chain(self.settings.borrow().clone())).unwrap().0;
+        let tuning = Tuning {
+            cache_bytes: 128 << 10,
+            chunk_bytes: 4 << 10,
+            direct_batch_bytes: 8 << 10,
+            run_bytes: 16 << 10,
+            frame_bytes: 20 << 10,
+            journal_file_bytes: 64 << 10,
+            ..Tuning::for_shard(64 << 20, 1)
+        };
+        let exit = self.exit.clone();
+        let process = self.machines[node].start(async move || {
+            let options = server::Options { storage: Some(tuning), on_listening: |_, _| () };
+            let ended = server::run(config, options, std::future::pending()).await;
+            exit.replace(Some(format!("{:#}", ended.unwrap_err())));
+        });
+        self.processes.borrow_mut()[node] = Some(process);
+    }
+
+    pub fn crash(&self, node: usize) {
+        tracing::info!("node {node} crashes");
+        let process = self.processes.borrow_mut()[node].take().expect("it runs");
+        if below(3) == 0 { process.kill() } else { self.machines[node].cut_power() }
+    }
+
+    pub fn restart(&self, node: usize) {
+        self.crash(node);
+        self.start(node);
+    }
+
+    /// Some of them before the broker serves, and some after.
+    pub async fn crash_a_few_times(&self, node: usize) {
+        for _ in 0..below(4) {
+            let span_ms = [100, 1000, 3000][below(3)];
+            sleep_ms(below(span_ms)).await;
+            self.restart(node);
+        }
+    }
+
+    pub async fn await_exit(&self) -> String {
+        eventually("the broker to exit", async || self.exit.take()).await
+    }
+
+    pub fn list(&self, node: usize, directory: impl AsRef<Path>) -> Vec<PathBuf> {
+        let entries = self.machines[node].with_disk(|disk| disk.list(directory.as_ref()));
+        entries
+            .unwrap_or_default()
+            .iter()
+            .map(|entry| directory.as_ref().join(&entry.name))
+            .collect()
+    }
+
+    /// The directories in which the partition has a folder.
+    pub fn homes(&self, node: usize, partition: usize) -> Vec<&'static str> {
+        let holds = |directory: &&str| {
+            !self.list(node, format!("{directory}/orders-{partition}")).is_empty()
+        };
+        DIRECTORIES.into_iter().filter(holds).collect()
+    }
+
+    /// Oldest first.
+    pub fn files(&self, node: usize, partition: usize, extension: &str) -> Vec<PathBuf> {
+        let mut files =
+            self.list(node, format!("{}/orders-{partition}", self.homes(node, partition)[0]));
+        files.retain(|path| path.extension().is_some_and(|found| found == extension));
+        files
+    }
+
+    pub fn peek(&self, node: usize, path: &Path) -> Option<Bytes> {
+        self.machines[node].with_disk(|disk| disk.peek(path)).ok()
+    }
+
+    /// Doing it again restores the byte.
+    pub async fn flip(&self, node: usize, path: &Path, position: usize) {
+        let (byte, path) = (self.peek(node, path).unwrap()[position] ^ 0x10, path.to_owned());
+        let mut flipping = self.machines[node].start(async move || {
+            let file = File::open(&path, Mode::Write).await?;
+            file.write_at(position as u64, vec![vec![byte].into()], Flush::Yes).await
+        });
+        flipping.exit().await.unwrap().unwrap();
+    }
+
+    pub async fn rename(&self, node: usize, from: &'static str, to: &'static str) {
+        let mut renaming = self.machines[node].start(async move || {
+            fs::rename(Path::new(from), Path::new(to)).await?;
+            fs::sync_dir(Path::new("/")).await
+        });
+        renaming.exit().await.unwrap().unwrap();
+    }
+
+    pub fn break_directory(&self, node: usize, directory: Option<&str>) {
+        self.machines[node]
+            .with_disk(|disk| disk.set_broken_directory(directory.map(PathBuf::from)));
+    }
+}
