@@ -27,6 +27,7 @@ const SERVED: &[ApiKey] = &[
     ApiKey::UnregisterBroker,
     ApiKey::AddRaftVoter,
     ApiKey::RemoveRaftVoter,
+    ApiKey::UnregisterController,
 ];
 
 pub struct ControllerContext(pub Context);

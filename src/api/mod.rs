@@ -95,6 +95,7 @@ impl Service for Context {
             ApiKey::DescribeQuorum => self.run(request, describe_quorum::handle).await,
             ApiKey::AddRaftVoter => self.run(request, raft_voters::add).await,
             ApiKey::RemoveRaftVoter => self.run(request, raft_voters::remove).await,
+            ApiKey::UnregisterController => self.run(request, raft_voters::unregister).await,
             ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,

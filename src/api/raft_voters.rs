@@ -1,16 +1,18 @@
-//! AddRaftVoter and RemoveRaftVoter: changing the voters of the metadata quorum.
+//! AddRaftVoter, RemoveRaftVoter and UnregisterController: changing who votes in the quorum.
 
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
+    UnregisterControllerRequest, UnregisterControllerResponse,
 };
 
 use super::Context;
 use super::error_fields::code_and_message;
 use crate::protocol::ApiError;
 use crate::quorum::VoterKey;
+use crate::raft::Seat;
 use crate::runtime;
 use crate::types::NodeId;
 
@@ -55,6 +57,24 @@ pub async fn remove(
     };
     let (code, message) = code_and_message(removing.await.err());
     RemoveRaftVoterResponse::default().with_error_code(code).with_error_message(message)
+}
+
+/// A controller has no registration apart from its seat, so this only checks that it has none.
+pub async fn unregister(
+    context: &Context,
+    request: UnregisterControllerRequest,
+    _version: i16,
+) -> UnregisterControllerResponse {
+    let id = NodeId(request.controller_id);
+    let checked = context.shard.controller().describe_quorum().await.and_then(|quorum| {
+        if quorum.members.iter().any(|(it, _)| it.identity.node == id && it.seat != Seat::Learner) {
+            let message = format!("Node {id} is a voter. Remove it from the quorum first.");
+            return Err(ApiError::new(ResponseError::InvalidRequest, message));
+        }
+        Ok(())
+    });
+    let (code, message) = code_and_message(checked.err());
+    UnregisterControllerResponse::default().with_error_code(code).with_error_message(message)
 }
 
 fn check_cluster(context: &Context, meant: Option<&str>) -> Result<(), ApiError> {

@@ -47,6 +47,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::DescribeTopicPartitions, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AddRaftVoter, 0..=1, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::RemoveRaftVoter, 0..=0, MAX_PLAIN_REQUEST_BYTES),
+    Api::new(ApiKey::UnregisterController, 0..=0, MAX_PLAIN_REQUEST_BYTES),
 ];
 
 impl Api {
