@@ -6,7 +6,7 @@ use std::io;
 use ::raft::eraftpb::{self, EntryType, HardState, MessageType};
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Members, RaftId};
+use super::{Charter, Members, RaftId};
 
 /// An entry's place in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -99,6 +99,12 @@ pub struct Update {
 }
 
 impl Update {
+    pub fn founding(owner: RaftId, charter: Charter, state: &[u8]) -> Self {
+        let members = Members::founded_by(charter);
+        let snapshot = Some(Snapshot::new(Position { index: 1, term: 1 }, &members, state));
+        Self { owner, snapshot, entries: Vec::new(), term: 1, vote: 0, commit: 1 }
+    }
+
     pub fn hard_state(&self) -> HardState {
         HardState { term: self.term, vote: self.vote, commit: self.commit, ..HardState::default() }
     }

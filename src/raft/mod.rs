@@ -7,6 +7,8 @@ mod election;
 mod files;
 mod format;
 mod frame;
+#[cfg(test)]
+mod group_tests;
 mod members;
 mod node;
 mod store;
@@ -24,8 +26,8 @@ use futures::lock::Mutex;
 
 pub use self::election::ELECTION_TICKS;
 use self::files::{Files, append_bytes};
+use self::format::Update;
 pub use self::format::{Message, Position, encode};
-use self::format::{Snapshot, Update};
 pub use self::members::{Address, Change, Charter, Identity, Member, Members, RaftId, Seat};
 pub use self::node::{Fate, Node};
 use self::store::{ENTRY_OVERHEAD_BYTES, Store};
@@ -98,10 +100,7 @@ impl Log {
 
     /// Gives an empty log the first entry that all logs of a cluster share.
     pub async fn begin(&mut self, charter: Charter, state: &[u8]) -> Result<()> {
-        let members = Members::founded_by(charter);
-        let snapshot = Some(Snapshot::new(Position { index: 1, term: 1 }, &members, state));
-        let update =
-            Update { owner: self.id, snapshot, entries: Vec::new(), term: 1, vote: 0, commit: 1 };
+        let update = Update::founding(self.id, charter, state);
         self.files.replace(&encode(&update)).await?;
         Ok(self.store.insert(Store::default()).replay(update)?)
     }

@@ -280,6 +280,10 @@ impl<S: State> Node<S> {
             (self.applied, self.members, self.state) = read_snapshot(ready.snapshot())?;
             self.raw.mut_store().restore(ready.snapshot().clone());
             from_index = 0;
+            tracing::info!(
+                "received a snapshot of the metadata up to entry {}",
+                self.applied.index
+            );
         }
         self.raw.mut_store().append(ready.take_entries());
         self.raw.mut_store().hard_state = self.raw.raft.hard_state();
