@@ -38,6 +38,7 @@ pub async fn run<T>(quorum: Rc<Quorum>, mut inbox: Inbox) -> T {
             Submission::CatchUp(caller) => runtime::spawn(async move {
                 relay.quorum.hear_from_controllers().await;
                 while relay.call(Call::Barrier).await.is_err() {}
+                relay.quorum.regain_seat().await;
                 drop(caller.send(relay.quorum.raft.node().state().clone()));
             }),
             Submission::Follow(shards) => {

@@ -29,6 +29,8 @@ pub struct Link {
     pub run: u64,
     pub age_ticks: Cell<usize>,
     pub silent_ticks: Cell<usize>,
+    /// If another process holds the peer's `node.id`: this link's age when that was first heard.
+    pub holder_first_heard: Cell<Option<usize>>,
     /// Raft's window and the callers' timeouts bound it.
     outgoing: mpsc::UnboundedSender<[Bytes; 2]>,
     calls: RefCell<BTreeMap<u64, oneshot::Sender<Reply>>>,
@@ -113,6 +115,7 @@ impl Quorum {
             run,
             age_ticks,
             silent_ticks,
+            holder_first_heard: Cell::new(None),
             outgoing,
             calls,
             calls_made,

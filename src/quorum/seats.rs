@@ -85,9 +85,11 @@ impl Quorum {
             let votes = |link: &Link| Some(node.members().get(link.peer.id)?.seat == Seat::Voter);
             let holder = links.iter().max_by_key(|link| (votes(link), link.age_ticks.get()))?;
             let rivals = || links.iter().filter(|link| link.run != holder.run);
+            // A dead process's last bytes can arrive late, so one sign of life proves nothing.
             let holder_outlives = |rival: &&Rc<Link>| {
-                holder.silent_ticks.get() + ELECTION_TICKS
-                    < rival.age_ticks.get().min(holder.age_ticks.get())
+                let heard = rival.age_ticks.get().checked_sub(holder.silent_ticks.get());
+                rival.holder_first_heard.update(|first| first.or(heard));
+                heard > rival.holder_first_heard.get().map(|first| first + ELECTION_TICKS)
             };
             rivals().filter(holder_outlives).for_each(|rival| rival.send(&Frame::Duplicate));
             rivals().next().is_none().then(|| holder.clone())
@@ -114,6 +116,19 @@ impl Quorum {
         let old = node.members().voters().find(|voter| voter.node == identity.node)?.id;
         (old != node.id() && self.links.to(old).is_none() && self.has_majority_without(old))
             .then(|| Change { remove: Some(old), ..seated(identity, Seat::Heir) })
+    }
+
+    /// Returns at once unless this node is a wiped voter. That one waits for its seat, so that by
+    /// the time that it serves, the quorum can bear the next loss.
+    pub async fn regain_seat(&self) {
+        let own = &self.own.identity;
+        let is_owed = |Member { identity, seat }: &Member| match identity.id == own.id {
+            true => *seat == Seat::Heir,
+            false => *seat == Seat::Voter && identity.node == own.node,
+        };
+        if own.listener.is_some() {
+            self.raft.until(|node| (!node.members().all().any(is_owed)).then_some(())).await;
+        }
     }
 
     /// A learner that is gone and is no registered broker is dropped. It may always join again.

@@ -255,11 +255,8 @@ fn what_was_acknowledged_survives_power_cuts_and_wipes() {
                 }
             }
             cluster.until_ready().await;
-            eventually("each node has its seat", async || {
-                let members = cluster.describe().await.members;
-                members.len() == 3 && members.iter().all(|(it, _)| it.seat == Seat::Voter)
-            })
-            .await;
+            assert_eq!(cluster.seated(Seat::Voter).await, [0, 1, 2]);
+            assert_eq!(cluster.describe().await.members.len(), 3);
             cluster.until_all_have(&acknowledged).await;
         }
         assert!(!acknowledged.is_empty());
