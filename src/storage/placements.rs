@@ -201,13 +201,15 @@ fn render(homes: &Placed, destinations: &Placed) -> String {
             writeln!(text, "{topic} {index} {word} {directory}").expect("a string takes any text");
         }
     }
-    format!("{text}crc {}\n", crc32c::crc32c(text.as_bytes()))
+    format!("{text}crc {}\n", crc_fast::crc32_iscsi(text.as_bytes()))
 }
 
 fn parse(bytes: &[u8]) -> Option<State> {
     let (text, crc) = str::from_utf8(bytes).ok()?.rsplit_once("crc ")?;
     let mut lines = text.lines();
-    if crc.trim().parse() != Ok(crc32c::crc32c(text.as_bytes())) || lines.next()? != FIRST_LINE {
+    if crc.trim().parse() != Ok(crc_fast::crc32_iscsi(text.as_bytes()))
+        || lines.next()? != FIRST_LINE
+    {
         return None;
     }
     let mut state = State::default();

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use async_lock::MutexGuard;
+use futures::lock::MutexGuard;
 
 use super::epochs::Epochs;
 use super::reader::SegmentReader;
@@ -17,8 +17,6 @@ use crate::storage::Store;
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::{self, FileKind, Folder};
 use crate::storage::store::Shared;
-
-const KINDS: [FileKind; 3] = [FileKind::Log, FileKind::OffsetIndex, FileKind::TimeIndex];
 
 pub struct Transfer {
     pub source: Rc<Log>,
@@ -102,7 +100,7 @@ impl Transfer {
         if self.has_folder.replace(true) {
             return Ok(());
         }
-        self.at_destination(self.folder.create().await)
+        self.at_destination(self.folder.create(self.source.start_offset()).await)
     }
 
     /// Copies a piece of each of one segment's files, past the page cache and the tail.
@@ -116,7 +114,7 @@ impl Transfer {
             (reader, segment.summary.base_offset, segment.on_disk(), place < state.sealed)
         };
         let (sizes, mut bytes) = ([on_disk.log, on_disk.offsets, on_disk.times], 0);
-        for ((kind, size), reached) in KINDS.into_iter().zip(sizes).zip(&mut reached) {
+        for ((kind, size), reached) in FileKind::ALL.into_iter().zip(sizes).zip(&mut reached) {
             // A sealed segment has its index files even if they are empty.
             if *reached == size && !(is_sealed && size == 0) {
                 continue;
@@ -190,7 +188,6 @@ impl Transfer {
                 return Err(setback);
             }
             *log.files.lock().await = Some(epochs);
-            log.incomplete.set(true);
         }
         log.restore(saved);
         self.destination.logs.borrow_mut().insert(log.id, log.clone());
