@@ -322,6 +322,63 @@ fn clients_that_never_read_their_replies_hold_up_nobody() {
     assert!(scene.peak_memory_bytes() < 512 << 20);
 }
 
+#[test]
+fn consumers_stalled_at_different_places_cannot_pin_the_whole_log() {
+    let mut scene = Scene::new();
+    let mut stalled = Vec::new();
+    for round in 0..16 {
+        for _ in 0..40 {
+            scene.bystander.produce("target", 0, &Batch::of([vec![7; 1_000_000]])).unwrap();
+        }
+        let mut fetch = requests::fetch("target", [(0, 40 * round)]).with_max_bytes(i32::MAX);
+        fetch.topics[0].partitions[0].partition_max_bytes = i32::MAX;
+        let mut offender = scene.broker.client().unwrap();
+        offender.send(12, &fetch).unwrap();
+        stalled.push(offender);
+        scene.assert_bystander_is_served();
+    }
+    assert!(scene.peak_memory_bytes() < 384 << 20);
+}
+
+#[test]
+fn a_producer_that_never_reads_takes_no_memory_for_its_next_request() {
+    let mut scene = Scene::new();
+    let unknown = (1..=50_000).map(|partition| (partition, Bytes::new()));
+    let produce = frame(&payload(9, &requests::produce("target", unknown)));
+    let large = frame(&[payload(12, &MetadataRequest::default()), vec![0; 15 << 20]].concat());
+    let offender = scene.broker.client().unwrap();
+    offender.set_timeout(Duration::from_secs(1)).unwrap();
+    // The write ends early once the broker stops reading, as it should.
+    let _ = offender.stream().write(&[produce.repeat(6), large].concat());
+
+    let names = (0..10_000).map(|number| Some(topic_name(&format!("unknown-{number}"))));
+    let topics = names.map(|name| MetadataRequestTopic::default().with_name(name)).collect();
+    let request =
+        MetadataRequest::default().with_topics(Some(topics)).with_allow_auto_topic_creation(false);
+    assert_eq!(scene.bystander.call(12, &request).unwrap().topics.len(), 10_000);
+    scene.assert_bystander_is_served();
+}
+
+#[test]
+fn a_flood_of_producer_ids_locks_no_one_out_of_other_partitions() {
+    let mut scene = Scene::new();
+    let mut offender = scene.broker.client().unwrap();
+    let is_refused = |round: i64| {
+        let ids = round * 10_000..(round + 1) * 10_000;
+        let batches = ids.map(|id| (0, Batch::of(["x"]).producer(1_000_000 + id, 0, 0).encode()));
+        let reply = offender.call(9, &requests::produce("target", batches)).unwrap();
+        let last = reply.responses[0].partition_responses.last().unwrap();
+        last.error_code == ResponseError::ThrottlingQuotaExceeded.code()
+    };
+    assert!((0..30).any(is_refused), "the producers of a shard are limited");
+    scene.bystander.create_topic("other", 1, &[]).unwrap();
+    let id = scene.bystander.producer_id().unwrap();
+    assert_eq!(
+        scene.bystander.produce("other", 0, &Batch::of(["y"]).producer(id, 0, 0)).unwrap(),
+        0
+    );
+}
+
 /// Each request at its oldest and its newest version.
 fn oldest_and_newest<R: Request>(request: R) -> [Vec<u8>; 2] {
     [R::VERSIONS.min, R::VERSIONS.max].map(|version| payload(version, &request))

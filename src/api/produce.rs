@@ -20,6 +20,9 @@ use crate::types::{Offset, PartitionId};
 /// How long a request may decompress before the shard's other work gets a turn.
 const TURN: Duration = Duration::from_millis(2);
 
+/// About what a partition costs while its request waits, beyond its batch.
+const PARTITION_OVERHEAD_BYTES: usize = 256;
+
 struct Write {
     /// Among the request's partitions.
     place: usize,
@@ -31,14 +34,18 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
     let (shard, listener) = (context.shard.clone(), context.listener);
     let mut produce = ProduceRequest::decode(&request)?;
     let now_ms = runtime::wall_clock_ms();
-    let (writes, refusals) = check(&shard, &mut produce, request.version, now_ms).await;
+    let (writes, refusals, stored_bytes) =
+        check(&shard, &mut produce, request.version, now_ms).await;
     let acks = if produce.acks == -1 { Acks::All } else { Acks::Leader };
     let timeout = Duration::from_millis(produce.timeout_ms.max(0) as u64);
     let written =
         writes.send(&shard, move |shard, writes| append(&shard, writes, acks, timeout, now_ms));
+    let partitions = produce.partitions.len();
+    let added_bytes =
+        stored_bytes.saturating_sub(request.body.len()) + partitions * PARTITION_OVERHEAD_BYTES;
     request.body.clear();
 
-    Ok(Box::pin(async move {
+    let frame = Box::pin(async move {
         let mut responses = written.await;
         responses.extend(refusals);
         if produce.acks == 0 {
@@ -62,18 +69,20 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
             }
         }
         Ok(Some(produce.encode_response(&request, &responses, &hints.endpoints)?))
-    }))
+    });
+    Ok(LaterReply { frame, partitions, added_bytes })
 }
 
+/// Also returns the size of the batches as they will be stored, which recompression can raise.
 async fn check(
     shard: &Shard,
     produce: &mut ProduceRequest,
     version: i16,
     now_ms: i64,
-) -> (PerShard<Write>, Vec<(usize, PartitionResponse)>) {
+) -> (PerShard<Write>, Vec<(usize, PartitionResponse)>, usize) {
     let (mut writes, mut refusals) = (PerShard::default(), Vec::new());
     let mut budget = RequestBudget::default();
-    let mut turn_ends = None;
+    let (mut turn_ends, mut stored_bytes) = (None, 0);
     let count = produce.partitions.len();
     for topic in &produce.topics {
         let route = shard.route(&topic.topic);
@@ -97,6 +106,7 @@ async fn check(
                 if batch.header.is_transactional() {
                     return Err(no_transaction(produce.transactional_id.is_some()).into());
                 }
+                stored_bytes += batch.header.size();
                 writes.push(owner, Write { place, partition, batch }, count);
                 Ok::<_, crate::record::Rejection>(())
             })();
@@ -120,7 +130,7 @@ async fn check(
             }
         }
     }
-    (writes, refusals)
+    (writes, refusals, stored_bytes)
 }
 
 fn no_transaction(has_transactional_id: bool) -> ApiError {

@@ -15,16 +15,29 @@ use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::frames::Frames;
-use super::{Admission, Permit, Reply};
+use super::{Admission, Permit, Replies, Reply};
 use crate::protocol::{BadRequest, Request};
 use crate::runtime::{self, Signal, Socket, first};
-use crate::types::limits::MAX_PRODUCES_IN_FLIGHT;
+use crate::types::limits::{MAX_PRODUCES_IN_FLIGHT, PARTITIONS_PER_PRODUCE_IN_FLIGHT};
 
 /// How long a closing connection waits for the replies that it still owes.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-/// Resolves to the frame that answers a Produce, or to nothing under `acks=0`.
-pub type LaterReply = LocalBoxFuture<'static, Result<Option<Bytes>, Closing>>;
+/// A Produce whose batches have their places in order.
+pub struct LaterReply {
+    /// Resolves to nothing under `acks=0`.
+    pub frame: LocalBoxFuture<'static, Result<Option<Bytes>, Closing>>,
+    pub partitions: usize,
+    /// The memory that it holds beyond the size of its request.
+    pub added_bytes: usize,
+}
+
+impl LaterReply {
+    /// How many requests in flight it counts as, by the size of its reply.
+    fn weight(&self) -> usize {
+        1 + self.partitions / PARTITIONS_PER_PRODUCE_IN_FLIGHT
+    }
+}
 
 pub trait Service: 'static {
     /// Returns as soon as the request's batches have their places in order.
@@ -45,6 +58,8 @@ pub enum Closing {
     CutFrame,
     #[error("a large request was arriving too slowly while others waited for memory")]
     TooSlow,
+    #[error("it was reading a reply too slowly while unread replies held too much memory")]
+    NotReading,
     #[error("a Produce with acks=0 failed with {0}")]
     UnacknowledgedFailure(kafka_protocol::ResponseError),
     #[error("it sent {0:?} to a controller listener, which is not for clients")]
@@ -60,6 +75,7 @@ pub enum Closing {
 /// The connections of one shard.
 pub struct Connections {
     admission: Admission,
+    pub replies: Replies,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
     open: RefCell<Slab<Rc<Connection>>>,
@@ -74,16 +90,22 @@ struct Connection {
     /// Produce requests whose replies have not left: first `appending`, then `unsent`.
     in_flight: Cell<usize>,
     appending: RefCell<VecDeque<(LaterReply, Permit)>>,
-    unsent: RefCell<Vec<Bytes>>,
+    /// With the weight that they have together.
+    unsent: RefCell<(Vec<Bytes>, usize)>,
     has_appending: Signal,
     has_unsent: Signal,
     has_room: Signal,
 }
 
 impl Connections {
-    pub fn new(admission: Admission, max_request_bytes: usize, max_idle: Option<Duration>) -> Self {
+    pub fn new(
+        admission: Admission,
+        replies: Replies,
+        max_request_bytes: usize,
+        max_idle: Option<Duration>,
+    ) -> Self {
         let (open, stopping, one_closed) = Default::default();
-        Self { admission, max_request_bytes, max_idle, open, stopping, one_closed }
+        Self { admission, replies, max_request_bytes, max_idle, open, stopping, one_closed }
     }
 
     /// `received` has been read from the socket already.
@@ -135,18 +157,20 @@ impl Connections {
         let mut frames = Frames::new(&connection.socket, &connection.activity, received);
         let mut step = async || {
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
-            let (frame, permit) = frames.next(&self.admission, self.max_request_bytes).await?;
-            let request = Request::parse(frame)?;
-            if request.api == ApiKey::Produce {
-                let reply = service.produce(request).await?;
-                connection.in_flight.update(|count| count + 1);
+            if frames.begin(self.max_request_bytes).await? == ApiKey::Produce as i16 {
+                let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
+                let reply = service.produce(Request::parse(frame)?).await?;
+                permit.grow(reply.added_bytes);
+                connection.in_flight.update(|count| count + reply.weight());
                 connection.appending.borrow_mut().push_back((reply, permit));
                 connection.has_appending.raise();
                 return Ok(());
             }
+            // Before it takes any memory, since a client that does not read can wait here for long.
             connection.at_most_in_flight(0).await;
-            let reply = Box::pin(service.answer(request, permit)).await?;
-            if reply.send(&connection.socket).await.is_err() {
+            let (frame, permit) = frames.finish(&self.admission.others).await?;
+            let reply = Box::pin(service.answer(Request::parse(frame)?, permit)).await?;
+            if self.replies.send(reply, &connection.socket).await?.is_err() {
                 // Half a reply may be out. The requests that have arrived are still applied.
                 connection.socket.shut_down();
             }
@@ -197,12 +221,15 @@ impl Connection {
                 self.has_appending.wait().await;
                 continue;
             };
-            match reply.await {
+            let weight = reply.weight();
+            match reply.frame.await {
                 Ok(Some(frame)) => {
-                    self.unsent.borrow_mut().push(frame);
+                    let mut unsent = self.unsent.borrow_mut();
+                    unsent.0.push(frame);
+                    unsent.1 += weight;
                     self.has_unsent.raise();
                 }
-                Ok(None) => self.note_answered(1),
+                Ok(None) => self.note_answered(weight),
                 Err(closing) => return closing,
             }
         }
@@ -211,12 +238,11 @@ impl Connection {
     async fn send(&self) -> Closing {
         loop {
             self.has_unsent.wait().await;
-            let frames = self.unsent.take();
-            let count = frames.len();
+            let (frames, weight) = self.unsent.take();
             if self.socket.send(frames).await.is_err() {
                 self.socket.shut_down();
             }
-            self.note_answered(count);
+            self.note_answered(weight);
         }
     }
 

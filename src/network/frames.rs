@@ -7,7 +7,8 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use futures::future::{Either, select};
 
-use super::{Admission, Closing, Permit};
+use super::admission::Lane;
+use super::{Closing, Permit};
 use crate::protocol::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 use crate::runtime::{self, Socket};
 use crate::types::limits::{MIN_CONTENDED_BYTES_PER_SECOND, UNRESERVED_REQUEST_BYTES};
@@ -34,12 +35,8 @@ impl<'a> Frames<'a> {
         Self { socket, activity, buffer: received }
     }
 
-    /// The next frame, without its size prefix.
-    pub async fn next(
-        &mut self,
-        admission: &Admission,
-        max_bytes: usize,
-    ) -> Result<(Bytes, Permit), Closing> {
+    /// Waits for the start of the next frame, and returns its API key.
+    pub async fn begin(&mut self, max_bytes: usize) -> Result<i16, Closing> {
         while self.buffer.len() < FRAME_START_BYTES {
             check_frame_start(&self.buffer, max_bytes)?;
             if self.buffer.capacity() < LEAST_READ_BYTES {
@@ -49,6 +46,11 @@ impl<'a> Frames<'a> {
             self.receive().await?;
         }
         check_frame_start(&self.buffer, max_bytes)?;
+        Ok((&self.buffer[SIZE_PREFIX_BYTES..]).get_i16())
+    }
+
+    /// Follows [`Self::begin`]. The frame comes without its size prefix.
+    pub async fn finish(&mut self, admission: &Lane) -> Result<(Bytes, Permit), Closing> {
         let size = (&self.buffer[..]).get_u32() as usize;
         let end = SIZE_PREFIX_BYTES + size;
 

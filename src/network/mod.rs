@@ -11,4 +11,4 @@ pub use self::accept::accept;
 pub use self::admission::{Admission, Permit};
 pub use self::client::Client;
 pub use self::connection::{Closing, Connections, LaterReply, Service};
-pub use self::reply::Reply;
+pub use self::reply::{Replies, Reply};

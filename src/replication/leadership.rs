@@ -13,8 +13,12 @@ pub struct Leadership {
     pub start_offset: Offset,
     followers: Vec<Follower>,
     /// Sent to the controller until the partition's epoch moves on, for only then is its fate known.
-    proposal: Option<(PartitionEpoch, Vec<NodeId>)>,
+    proposal: Option<(PartitionEpoch, Vec<Member>)>,
 }
+
+/// A member of a proposed ISR. One that is to join comes with the run of its broker that was seen to
+/// have caught up, since a later run may have lost its disk.
+pub type Member = (NodeId, Option<BrokerEpoch>);
 
 struct Follower {
     node: NodeId,
@@ -93,12 +97,14 @@ impl Leadership {
     pub fn replicated_offset(&self) -> Offset {
         let proposed = self.proposal.as_ref().map_or(&[][..], |(_, isr)| isr);
         let counting = self.followers.iter().filter(|follower| {
-            follower.in_isr || follower.joining || proposed.contains(&follower.node)
+            follower.in_isr
+                || follower.joining
+                || proposed.iter().any(|&(node, _)| node == follower.node)
         });
         counting.map(Follower::flushed).min().unwrap_or(Offset(i64::MAX))
     }
 
-    pub fn proposal(&self) -> Option<&[NodeId]> {
+    pub fn proposal(&self) -> Option<&[Member]> {
         self.proposal.as_ref().map(|(_, isr)| &isr[..])
     }
 
@@ -129,9 +135,13 @@ impl Leadership {
                 eligible && follower.flushed() >= needed && (reached || follower.flushed() >= end)
             };
             if belongs != follower.in_isr && self.proposal.is_none() {
-                let isr = isr.get_or_insert_with(|| partition.isr.clone());
-                isr.retain(|&node| node != follower.node);
-                isr.extend(belongs.then_some(follower.node));
+                let isr: &mut Vec<Member> = isr.get_or_insert_with(|| {
+                    partition.isr.iter().map(|&node| (node, None)).collect()
+                });
+                isr.retain(|&(node, _)| node != follower.node);
+                isr.extend(
+                    belongs.then_some((follower.node, follower.fetched.map(|(run, _)| run))),
+                );
             }
         }
         if let Some(isr) = isr {
@@ -178,7 +188,7 @@ mod tests {
             let review =
                 Review { now: self.now, max_lag: MAX_LAG, is_eligible: &|_, run| run == RUN };
             self.leadership.review(&review, &self.partition, Offset(end), Offset(high_watermark));
-            self.leadership.proposal().map(|isr| isr.iter().map(|node| node.0).collect())
+            self.leadership.proposal().map(|isr| isr.iter().map(|(node, _)| node.0).collect())
         }
     }
 
@@ -223,6 +233,15 @@ mod tests {
         case.partition.partition_epoch.0 += 1;
         case.leadership.follow_metadata(&case.partition);
         assert_eq!(case.leadership.replicated_offset(), Offset(20));
+    }
+
+    #[test]
+    fn a_proposal_vouches_only_for_the_run_that_caught_up() {
+        let mut case = Case::new(&[1, 2]);
+        case.fetch(3, 10);
+        case.review(REVIEW_INTERVAL, 10, 10);
+        assert!(case.leadership.note_fetch(NodeId(3), BrokerEpoch(8), Offset(0)));
+        assert_eq!(case.leadership.proposal().unwrap().last(), Some(&(NodeId(3), Some(RUN))));
     }
 
     #[test]

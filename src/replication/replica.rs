@@ -7,7 +7,7 @@ use std::rc::Rc;
 use kafka_protocol::ResponseError;
 
 use super::Review;
-use super::leadership::Leadership;
+use super::leadership::{Leadership, Member};
 use crate::config::TopicConfig;
 use crate::metadata::Partition;
 use crate::protocol::ApiError;
@@ -295,7 +295,7 @@ impl Replica {
         proposes
     }
 
-    pub fn proposed_isr(&self) -> Option<Vec<NodeId>> {
+    pub fn proposed_isr(&self) -> Option<Vec<Member>> {
         Some(self.state.borrow().leadership.as_ref()?.proposal()?.to_vec())
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::budget::Budget;
 use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
-use crate::network::{Admission, Connections};
+use crate::network::{Admission, Connections, Replies};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
 use crate::shard::{Mailboxes, Shard};
@@ -58,6 +58,7 @@ impl Blueprint {
         shard.attach(ShardState {
             connections: Rc::new(Connections::new(
                 admission,
+                Replies::new(budget.reply_bytes()),
                 config.socket_request_max_bytes,
                 config.connections_max_idle,
             )),

@@ -45,6 +45,11 @@ impl Budget {
         self.shard_bytes / 8
     }
 
+    /// Mostly chunks of the cache, which count there too.
+    pub fn reply_bytes(self) -> usize {
+        self.shard_bytes / 4
+    }
+
     pub fn session_bytes(self) -> usize {
         self.shard_bytes / 8
     }

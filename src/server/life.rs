@@ -118,6 +118,5 @@ impl Life<'_> {
 
 /// Whether all of them stopped cleanly.
 async fn stop_stores(shard: Rc<Shard>) -> bool {
-    join_all(shard.stores.iter().map(Store::stop)).await;
-    !shard.stores.iter().any(Store::has_failed)
+    join_all(shard.stores.iter().map(Store::stop)).await.into_iter().all(|is_saved| is_saved)
 }

@@ -43,7 +43,12 @@ impl Shard {
         let deleted = update.deleted.iter().filter_map(|id| self.owned.borrow_mut().remove(id));
         let replicas: Vec<_> = deleted.flatten().flatten().collect();
         replicas.iter().for_each(|replica| self.unfollow(replica));
-        let logs = replicas.into_iter().map(|replica| replica.log.clone());
+        // From the stores, for a topic may go between its recovery and the first update.
+        let logs = self
+            .stores
+            .iter()
+            .flat_map(|store| update.deleted.iter().flat_map(|&topic| store.logs_of(topic)));
+        let logs: Vec<_> = logs.collect();
         stream::iter(logs).for_each_concurrent(REMOVALS_AT_ONCE, Log::remove).await;
 
         if self.id.0 == 0 {

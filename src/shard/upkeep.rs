@@ -77,17 +77,14 @@ impl Shard {
 
     fn isr_change(&self, replica: &Replica) -> Option<IsrChange> {
         let (isr, partition, image) = (replica.proposed_isr()?, replica.partition(), self.image());
-        let run_of = |node| match partition.isr.contains(&node) {
-            true => image.broker(node).map(|broker| broker.epoch),
-            false => replica.fetched_by(node).map(|(run, _)| run),
-        };
+        let run_of = |node| image.broker(node).map(|broker| broker.epoch);
         Some(IsrChange {
             partition: replica.log.id(),
             leader_epoch: partition.leader_epoch,
             partition_epoch: partition.partition_epoch,
             isr: isr
                 .into_iter()
-                .map(|node| (node, run_of(node).unwrap_or(BrokerEpoch(-1))))
+                .map(|(node, run)| (node, run.or_else(|| run_of(node)).unwrap_or(BrokerEpoch(-1))))
                 .collect(),
         })
     }

@@ -19,7 +19,7 @@ use super::{Cache, Log, StorageError};
 use crate::runtime::fs::Flush;
 use crate::runtime::{self, Signal};
 use crate::types::limits::PRODUCER_IDLE_MS_WHEN_CROWDED;
-use crate::types::{Offset, PartitionId, ShardId};
+use crate::types::{Offset, PartitionId, ShardId, TopicId};
 
 /// How many logs are written at once. Each has one file open, and none is open otherwise.
 const WRITERS: usize = 32;
@@ -117,6 +117,11 @@ impl Store {
         self.0.all_logs()
     }
 
+    pub fn logs_of(&self, topic: TopicId) -> Vec<Rc<Log>> {
+        let partitions = PartitionId { topic, index: 0 }..=PartitionId { topic, index: i32::MAX };
+        self.0.logs.borrow().range(partitions).map(|(_, log)| log.clone()).collect()
+    }
+
     pub fn log(&self, id: PartitionId) -> Option<Rc<Log>> {
         self.0.logs.borrow().get(&id).cloned()
     }
@@ -152,16 +157,19 @@ impl Store {
     }
 
     /// Leaves nothing to replay, and every folder whole. Nothing may be appended any more.
-    pub async fn stop(&self) {
-        if self.0.checkpoint().await {
-            let completions = stream::iter(self.logs()).map(async |log| log.complete_files().await);
-            let mut completions = completions.buffer_unordered(WRITERS);
-            while let Some(result) = completions.next().await {
-                if let Err(error) = result {
-                    self.0.fail(&error);
-                }
+    /// False if the checkpoint could not be taken.
+    pub async fn stop(&self) -> bool {
+        if !self.0.checkpoint().await {
+            return false;
+        }
+        let completions = stream::iter(self.logs()).map(async |log| log.complete_files().await);
+        let mut completions = completions.buffer_unordered(WRITERS);
+        while let Some(result) = completions.next().await {
+            if let Err(error) = result {
+                self.0.fail(&error);
             }
         }
+        true
     }
 }
 
@@ -187,7 +195,13 @@ impl Shared {
         }
     }
 
-    pub fn has_too_many_producers(&self) -> bool {
+    /// In a full table, only a log that holds more than its share is refused new producers.
+    pub fn refuses_producer_beyond(&self, in_log: usize) -> bool {
+        self.has_too_many_producers()
+            && in_log > self.cache.tuning.producers / self.logs.borrow().len().max(2)
+    }
+
+    fn has_too_many_producers(&self) -> bool {
         self.cache.producers.get() >= self.cache.tuning.producers
     }
 

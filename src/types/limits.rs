@@ -71,6 +71,16 @@ pub const MIN_SHARD_MEMORY_BYTES: u64 = 64 << 20;
 /// How many of a connection's Produce requests may await their replies. It is not read meanwhile.
 pub const MAX_PRODUCES_IN_FLIGHT: usize = 128;
 
+/// A Produce counts as one more in flight for each this many partitions that it names.
+pub const PARTITIONS_PER_PRODUCE_IN_FLIGHT: usize = 1000;
+
+/// While unread replies hold too much memory, one must be read this fast, after the grace.
+pub const MIN_CROWDED_REPLY_BYTES_PER_SECOND: usize = 4 << 20;
+pub const CROWDED_REPLY_GRACE_MS: u64 = 5_000;
+
+/// The longest that a fetch waits, whatever it asks for.
+pub const MAX_FETCH_WAIT_MS: u64 = 600_000;
+
 /// A larger request is read only once memory has been reserved for it.
 pub const UNRESERVED_REQUEST_BYTES: usize = 64 << 10;
 

@@ -10,8 +10,10 @@ mod sessions;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use futures::future::poll_fn;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 
@@ -20,13 +22,14 @@ pub use self::sessions::Sessions;
 use self::read::{Outcome, read_changed};
 use self::session::Session;
 use super::hints::Hints;
-use super::{Context, DEBUGGING_REPLICA};
+use super::{Context, DEBUGGING_REPLICA, ShardState};
 use crate::network::{Permit, Reply};
 use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse, Part};
 use crate::protocol::{BadRequest, Request};
 use crate::runtime;
 use crate::shard::Shard;
-use crate::storage::Piece;
+use crate::storage::{Piece, Watcher};
+use crate::types::limits::MAX_FETCH_WAIT_MS;
 use crate::types::{BrokerEpoch, NodeId, ShardId};
 
 /// While a fetch has some bytes but too few, it looks again no more often than this.
@@ -63,14 +66,29 @@ pub async fn handle(
     mut request: Request,
     permit: Permit,
 ) -> Result<Reply, BadRequest> {
-    let fetch: FetchRequest = request.decode()?;
+    let mut fetch: FetchRequest = request.decode()?;
     (request.body, request.client_id) = Default::default();
-    let home = match fetch.session_id {
+    if shard.attachment::<ShardState>().connections.replies.are_crowded() {
+        fetch.max_bytes = fetch.max_bytes.min(1);
+    }
+    let mut home = match fetch.session_id {
         1.. => ShardId(fetch.session_id as usize % shard.count()),
         _ => shard.id,
     };
+    // Only a session that is counted may keep a fetch waiting where its connection cannot end it.
+    if home != shard.id && !sessions::resumes(&fetch) {
+        let id = std::mem::take(&mut fetch.session_id);
+        shard
+            .call(home, async move |shard: Rc<Shard>| {
+                shard.attachment::<ShardState>().sessions.close(id)
+            })
+            .await;
+        home = shard.id;
+    }
     let version = request.version;
-    let answering = shard.call(home, move |shard| begin(shard, fetch, version));
+    let config = shard.config();
+    let is_between_brokers = config.listeners[*listener].name == config.inter_broker_listener;
+    let answering = shard.call(home, move |shard| begin(shard, fetch, version, is_between_brokers));
     drop(permit);
 
     let mut response = answering.await;
@@ -90,22 +108,32 @@ pub async fn handle(
 }
 
 /// Applies the request to its session at once, and returns the wait for the reply.
-fn begin(shard: Rc<Shard>, fetch: FetchRequest, version: i16) -> impl Future<Output = Response> {
+fn begin(
+    shard: Rc<Shard>,
+    fetch: FetchRequest,
+    version: i16,
+    is_between_brokers: bool,
+) -> impl Future<Output = Response> {
     let replica = if version >= FIRST_WITH_REPLICA_STATE {
         fetch.replica_state.replica_id
     } else {
         fetch.replica_id
     };
-    let sessions = &shard.attachment::<super::ShardState>().sessions;
+    let sessions = &shard.attachment::<ShardState>().sessions;
     let max_bytes = (fetch.max_bytes.max(0) as usize).min(sessions.max_reply_bytes);
     let terms = Terms {
         max_bytes,
         min_bytes: (fetch.min_bytes.max(0) as usize).min(max_bytes),
-        max_wait: Duration::from_millis(fetch.max_wait_ms.max(0) as u64),
+        max_wait: Duration::from_millis((fetch.max_wait_ms.max(0) as u64).min(MAX_FETCH_WAIT_MS)),
         read_committed: fetch.isolation_level == 1,
         reader: match replica.0 {
             0.. => {
-                Reader::Follower(NodeId(replica.0), BrokerEpoch(fetch.replica_state.replica_epoch))
+                let (node, run) =
+                    (NodeId(replica.0), BrokerEpoch(fetch.replica_state.replica_epoch));
+                // Whoever passes for a follower can have records acknowledged that no follower holds.
+                let is_broker = is_between_brokers
+                    && shard.image().broker(node).is_some_and(|broker| broker.epoch == run);
+                Reader::Follower(if is_broker { node } else { NodeId::NONE }, run)
             }
             id => Reader::Consumer {
                 reads_any_replica: version >= FIRST_WITH_READ_REPLICA || id == DEBUGGING_REPLICA,
@@ -118,8 +146,12 @@ fn begin(shard: Rc<Shard>, fetch: FetchRequest, version: i16) -> impl Future<Out
         0 | 1 => sessions.enter(&fetch, version >= FIRST_WITH_TOPIC_IDS),
         _ => Err(ResponseError::UnknownServerError),
     };
+    let session = session.map(|session| (session.borrow().turn(), session.clone()));
     async move {
-        let gathered = async { gather(&shard, &*session?, &terms).await };
+        let gathered = async {
+            let (turn, session) = session?;
+            gather(&shard, &session, turn, &terms).await
+        };
         gathered.await.unwrap_or_else(|error| FetchResponse {
             error: Some(error),
             session_id: 0,
@@ -131,9 +163,9 @@ fn begin(shard: Rc<Shard>, fetch: FetchRequest, version: i16) -> impl Future<Out
 async fn gather(
     shard: &Rc<Shard>,
     session: &RefCell<Session>,
+    (turn, watcher): (u64, Arc<Watcher>),
     terms: &Terms,
 ) -> Result<Response, ResponseError> {
-    let (turn, watcher) = session.borrow().turn();
     // Consumers that read from a follower see only as far as it has been told.
     let wants_watermarks =
         matches!(terms.reader, Reader::Follower(..)) && shard.config().rack_aware_reads;
@@ -151,7 +183,10 @@ async fn gather(
                 if available > 0 {
                     runtime::sleep(GATHERING_PAUSE).await;
                 }
-                watcher.changed().await;
+                let is_replaced = |_: &mut std::task::Context| {
+                    session.borrow().check_turn(turn).map_or(Poll::Ready(()), |()| Poll::Pending)
+                };
+                runtime::first(poll_fn(is_replaced), watcher.changed()).await;
             };
             // After the deadline it reads once more, so that it holds no records while it waits.
             drop(outcomes);

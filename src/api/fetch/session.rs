@@ -58,8 +58,14 @@ impl Session {
         (self.requests, self.watcher.clone())
     }
 
-    pub fn apply(&mut self, fetch: &FetchRequest) {
+    /// Ends the wait of the fetch in hand, which then finds that it has been replaced.
+    pub fn end_turn(&mut self) {
         self.requests += 1;
+        self.watcher.wake();
+    }
+
+    pub fn apply(&mut self, fetch: &FetchRequest) {
+        self.end_turn();
         for topic in &fetch.topics {
             let key = self.key(&topic.topic, topic.topic_id);
             for partition in &topic.partitions {
@@ -119,7 +125,7 @@ impl Session {
         }
     }
 
-    fn check_turn(&self, turn: u64) -> Result<(), ResponseError> {
+    pub fn check_turn(&self, turn: u64) -> Result<(), ResponseError> {
         if turn == self.requests { Ok(()) } else { Err(ResponseError::InvalidFetchSessionEpoch) }
     }
 

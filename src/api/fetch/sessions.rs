@@ -36,6 +36,11 @@ struct Open {
     last_used: Instant,
 }
 
+/// Whether the request goes on with its session, rather than closing it.
+pub fn resumes(fetch: &FetchRequest) -> bool {
+    !matches!(fetch.session_epoch, OPENING_EPOCH | CLOSING_EPOCH)
+}
+
 impl Sessions {
     pub fn new(
         shard: ShardId,
@@ -61,7 +66,7 @@ impl Sessions {
         fetch: &FetchRequest,
         uses_topic_ids: bool,
     ) -> Result<Rc<RefCell<Session>>, ResponseError> {
-        if !matches!(fetch.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+        if resumes(fetch) {
             return self.resume(fetch, uses_topic_ids);
         }
         self.close(fetch.session_id);
@@ -113,10 +118,11 @@ impl Sessions {
         Ok(shared)
     }
 
-    fn close(&self, id: i32) {
+    pub(super) fn close(&self, id: i32) {
         if let Some(open) = self.open.borrow_mut().remove(&id) {
             let mut session = open.session.borrow_mut();
             session.id = 0;
+            session.end_turn();
             self.memory_bytes.update(|bytes| bytes - session.memory_bytes);
         }
     }

@@ -71,7 +71,9 @@ impl Log {
                 header.base_offset = original.base_offset;
                 Some(original.max_timestamp)
             }
-            Verdict::NewProducer if self.store.has_too_many_producers() => {
+            Verdict::NewProducer
+                if self.store.refuses_producer_beyond(self.state.borrow().producers.len()) =>
+            {
                 let message = "The broker remembers too many producers; reuse producers, or raise hotspool.memory.bytes.";
                 return Err(ApiError::new(ResponseError::ThrottlingQuotaExceeded, message));
             }

@@ -41,7 +41,12 @@ impl Watcher {
         .await;
     }
 
-    pub fn notify(&self, token: u32) {
+    /// Has whoever waits polled again, though nothing has changed.
+    pub fn wake(&self) {
+        self.lock().waiters.drain(..).for_each(Waker::wake);
+    }
+
+    fn notify(&self, token: u32) {
         let mut changes = self.lock();
         changes.tokens.push(token);
         changes.waiters.drain(..).for_each(Waker::wake);
