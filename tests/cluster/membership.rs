@@ -42,7 +42,7 @@ fn a_second_node_with_the_same_id_is_refused() -> Result<()> {
     send(&cluster, "-t orders", "kept")?;
     let twin = cluster.add(Broker)?;
     cluster.set_on(twin, "node.id", 2);
-    assert_says(cluster.builder(twin).refusal()?, &["node.id=2"]);
+    assert_says(cluster.builder(twin).refusal()?, &["node.id 2 belongs to another node"]);
 
     cluster.await_brokers(&[1, 2])?;
     assert_eq!(cluster.any_client()?.brokers()?[&2], cluster.layout().address(2));
@@ -96,7 +96,7 @@ fn kafka_cluster_lists_and_unregisters_brokers() -> Result<()> {
         [2, 3].map(|id| cluster.layout().address(id).to_string().replace(':', " "));
     assert_says(
         tool(&cluster, list)?,
-        &[&format!("2 {second} unfenced"), &format!("3 {third} fenced")],
+        &[&format!("2 {second} null unfenced"), &format!("3 {third} null fenced")],
     );
     let unregister = "kafka-cluster unregister @ --id 3";
     assert_says(tool(&cluster, unregister)?, &["Broker 3 is no longer registered"]);

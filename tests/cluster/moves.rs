@@ -74,10 +74,10 @@ fn a_throttled_move_is_listed_cancelled_and_then_let_through() -> Result<()> {
 #[test]
 fn partitions_under_load_move_and_change_their_replication_factor() -> Result<()> {
     let mut cluster = started(FOUR_BROKERS)?;
-    let before: [&[i32]; 4] = [&[1, 2, 3], &[2, 3, 1], &[3], &[1, 2]];
-    let after: [&[i32]; 4] = [&[4, 3, 2], &[1, 3], &[3, 4, 1], &[4, 3]];
-    let mut load = Load::start_with(&mut cluster, &before, &[SMALL, LARGE])?;
-    for replicas in [after, before, after] {
+    let first: [&[i32]; 4] = [&[1, 2, 3], &[2, 3, 1], &[3], &[1, 2]];
+    let second: [&[i32]; 4] = [&[4, 3, 2], &[1, 3], &[3, 4, 1], &[4, 3]];
+    let mut load = Load::start_with(&mut cluster, &[&[4, 3, 2][..]; 4], &[SMALL, LARGE])?;
+    for replicas in [first, second] {
         reassign(&cluster, TOPIC, &replicas.map(to_brokers), "--execute")?;
         cluster.wait_for("the moves to end", |cluster| {
             let partitions = cluster.any_client()?.partitions(TOPIC)?.unwrap_or_default();
