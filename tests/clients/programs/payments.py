@@ -13,7 +13,7 @@ import time
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 LONGEST_RUN_SECONDS = 3600
-PAUSE_SECONDS = 0.01
+PAUSE_SECONDS = 0.025
 
 
 def seconds_until_input_closes():

@@ -92,7 +92,10 @@ impl Cluster {
     /// How a node is started, for a test that expects a refusal.
     pub fn builder(&self, id: i32) -> HotspoolBuilder {
         let builder = Hotspool::builder(&self.binary, self.directory());
-        let builder = builder.wrapper(self.network.launcher(self.layout.host(id)));
+        // A real node has a machine to itself, and does not wait for the JVMs of its clients.
+        let favoured = ["nice".into(), "--adjustment=-10".into()];
+        let builder =
+            builder.wrapper([favoured, self.network.launcher(self.layout.host(id))].concat());
         self.settings[&id].iter().fold(builder, |builder, (name, value)| builder.set(name, value))
     }
 
