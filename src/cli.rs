@@ -7,6 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime::linux::{host, task};
@@ -48,6 +51,9 @@ pub fn main() -> ExitCode {
         .with_writer(stderr)
         .with_ansi(stderr().is_terminal())
         .with_target(false)
+        .finish()
+        // glommio warns about its own buffers, which nothing here uses.
+        .with(Targets::new().with_default(Level::INFO).with_target("glommio_ng", Level::ERROR))
         .init();
     // A shard that has panicked may have broken an invariant, so no other may go on.
     let report = std::panic::take_hook();

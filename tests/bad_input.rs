@@ -37,6 +37,11 @@ impl Scene {
             Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), directory.path().join("data"));
         // On one shard, the bystander shares everything with the offender.
         let broker = builder.set("hotspool.shards", 1).start().unwrap();
+        // The start's last log line comes after the broker has begun to serve.
+        wait_for("the quorum's report", || {
+            Ok(broker.stderr().contains("whose voters are").then_some(()))
+        })
+        .unwrap();
         let mut bystander = broker.client().unwrap();
         for topic in ["bystander", "target"] {
             bystander.create_topic(topic, 1, &[]).unwrap();

@@ -73,7 +73,7 @@ impl Replica {
         let state = &mut *self.state.borrow_mut();
         let partition = &state.partition;
         state.has_enough_in_sync =
-            partition.isr.len() >= state.config.min_in_sync(partition.replicas.len());
+            partition.isr.len() >= state.config.min_in_sync(partition.replication_factor());
         if partition.leader == self.node && !self.rewriting.get() {
             state
                 .leadership

@@ -41,6 +41,13 @@ impl Life<'_> {
             return Ok(());
         };
         let mut planner = Planner::new(self.blueprint.config.clone(), self.shard.count());
+        // A process that has taken over this node's id leads in those epochs, not this one.
+        let is_replaced = image
+            .broker(config.node_id)
+            .is_some_and(|broker| Some(broker.epoch) != handle.broker_epoch());
+        if is_replaced {
+            return;
+        }
         let update = planner.plan(image);
         if self.blueprint.config.quorum.is_broker {
             return self.run_broker(planner, update, announce, stop).await;
