@@ -17,6 +17,11 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "`kraft.version` is always 1, because voters can be added and removed however the \
+                 quorum was configured.",
+        patterns: &["ApiVersions * .finalized_features[kraft.version]: Kafka absent, *"],
+    },
+    Intended {
         reason: "Groups, client metrics and broker loggers have no settings, because none of them \
                  exists yet.",
         patterns: &[

@@ -1,6 +1,7 @@
 //! The scenarios: a file for each API, and more for the largest.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod create_partitions;
 mod create_topics;
@@ -10,6 +11,7 @@ mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
@@ -18,10 +20,12 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
 mod produce_malformed;
+mod unregister_broker;
 mod wire;
 
 use crate::suite::Scenario;
@@ -29,6 +33,7 @@ use crate::suite::Scenario;
 pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
     let files: [&[Scenario]; _] = [
         &alter_configs::SCENARIOS,
+        &alter_partition_reassignments::SCENARIOS,
         &api_versions::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
@@ -38,6 +43,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &describe_log_dirs::SCENARIOS,
         &describe_producers::SCENARIOS,
         &describe_topic_partitions::SCENARIOS,
+        &elect_leaders::SCENARIOS,
         &fetch::SCENARIOS,
         &fetch_sessions::SCENARIOS,
         &find_coordinator::SCENARIOS,
@@ -46,10 +52,12 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &init_producer_id::SCENARIOS,
         &list_config_resources::SCENARIOS,
         &list_offsets::SCENARIOS,
+        &list_partition_reassignments::SCENARIOS,
         &metadata::SCENARIOS,
         &offset_for_leader_epoch::SCENARIOS,
         &produce::SCENARIOS,
         &produce_malformed::SCENARIOS,
+        &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
     ];
     files.into_iter().flatten()
