@@ -139,7 +139,10 @@ fn random_changes_are_reported_exactly_and_survive_a_snapshot() {
         }
         assert_eq!(image.changed_topics(&older), Vec::from_iter(ids));
     }
-    assert_eq!(image.partition_count(), image.topics().map(|topic| topic.partitions.len()).sum());
+    assert_eq!(
+        image.partition_count(),
+        image.topics().map(|topic| topic.partitions.len()).sum::<usize>()
+    );
     assert_eq!(through_a_snapshot(&image), image);
 }
 

@@ -41,13 +41,6 @@ impl Life<'_> {
             return Ok(());
         };
         let mut planner = Planner::new(self.blueprint.config.clone(), self.shard.count());
-        // A process that has taken over this node's id leads in those epochs, not this one.
-        let is_replaced = image
-            .broker(config.node_id)
-            .is_some_and(|broker| Some(broker.epoch) != handle.broker_epoch());
-        if is_replaced {
-            return;
-        }
         let update = planner.plan(image);
         if self.blueprint.config.quorum.is_broker {
             return self.run_broker(planner, update, announce, stop).await;
@@ -91,6 +84,13 @@ impl Life<'_> {
 
         let (mut unpublished, started) = (Some(recovered), Signal::default());
         let following = handle.follow(async |image| {
+            // A process that has taken over this node's id leads in those epochs, not this one.
+            let is_replaced = image
+                .broker(config.node_id)
+                .is_some_and(|broker| Some(broker.epoch) != handle.broker_epoch());
+            if is_replaced {
+                return;
+            }
             let update = planner.plan(image);
             let Some(recovered) = unpublished.take() else { return update.publish(&shard).await };
             recovered.followed_by(update).publish(&shard).await;
