@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use harness::requests::{creatable, create_topics, topic_name};
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
-use kafka_protocol::messages::{CreatePartitionsRequest, DeleteTopicsRequest, MetadataRequest};
+use kafka_protocol::messages::{CreatePartitionsRequest, DeleteTopicsRequest};
 
 use super::connection::{Break, Connection};
 use super::history::{Invariant, Topic};
-use super::plan::{between, one_in, pick};
+use super::plan::{between, one_in, pick, up_to_ms};
 use super::stage::{Stage, Trouble};
+use crate::runtime::sleep;
 use crate::types::TopicId;
 
 /// Never deleted, so that a request may give its name instead of its id.
@@ -35,6 +37,8 @@ struct Admin {
     /// Asked for again and again until the metadata shows it.
     pending: Option<Change>,
     acknowledged: bool,
+    /// In a cluster, a request that went unanswered may yet arrive. It must not revive a topic.
+    unanswered: usize,
 }
 
 pub async fn run(stage: Rc<Stage>) {
@@ -43,21 +47,25 @@ pub async fn run(stage: Rc<Stage>) {
         expected: Listing::new(),
         pending: None,
         acknowledged: false,
+        unanswered: 0,
     };
     Connection::keep_using(&stage, async |connection| admin.work(connection).await).await;
 }
 
 impl Admin {
     async fn work(&mut self, connection: &mut Connection) -> Result<(), Break> {
+        if self.stage.is_cluster() {
+            return self.work_in_cluster(connection).await;
+        }
         loop {
-            self.compare(list(connection).await?)?;
+            self.compare(list(&self.stage, connection).await?)?;
             while self.pending.is_none() {
                 if !self.expected.is_empty() {
                     self.stage.pause(40).await;
                 }
                 self.pending = self.choose();
                 if self.stage.settling.get() {
-                    self.compare(list(connection).await?)?;
+                    self.compare(list(&self.stage, connection).await?)?;
                 }
             }
             let change = self.pending.expect("one was chosen");
@@ -68,6 +76,32 @@ impl Admin {
             connection.check(error_code, excuse, format!("{change:?}"))?;
             self.acknowledged = true;
         }
+    }
+
+    /// Only the broker that has answered is bound to show a change.
+    async fn work_in_cluster(&mut self, connection: &mut Connection) -> Result<(), Break> {
+        use ResponseError::{
+            InvalidPartitions, InvalidReplicationFactor, TopicAlreadyExists, UnknownTopicId,
+        };
+        while self.pending.is_none() {
+            sleep(up_to_ms(if self.expected.is_empty() { 0 } else { 3000 })).await;
+            self.pending = self.choose();
+        }
+        let change = self.pending.expect("one was chosen");
+        self.unanswered += 1;
+        let error_code = self.ask(connection, change).await?;
+        match (ResponseError::try_from_code(error_code), change) {
+            (Some(TopicAlreadyExists), Change::Create { .. })
+            | (Some(InvalidPartitions), Change::Enlarge { .. })
+            | (Some(UnknownTopicId), Change::Delete { .. })
+                if self.unanswered > 1 || self.acknowledged => {}
+            (Some(InvalidReplicationFactor), _) => return Err(Break::Reconnect),
+            _ => connection.check(error_code, Trouble::Full, format!("{change:?}"))?,
+        }
+        self.unanswered -= 1;
+        self.acknowledged = true;
+        self.compare(list(&self.stage, connection).await?)?;
+        Err(Break::Reconnect)
     }
 
     fn choose(&mut self) -> Option<Change> {
@@ -82,7 +116,7 @@ impl Admin {
                 name,
                 partitions: between(1..=3 - 2 * usize::from(plan.chatty)) as i32,
             },
-            Some(&(id, _)) if name != PERMANENT_TOPIC && one_in(2) => {
+            Some(&(id, _)) if name != PERMANENT_TOPIC && self.unanswered == 0 && one_in(2) => {
                 history.borrow_mut().topics.get_mut(&id)?.doomed = true;
                 Change::Delete { id }
             }
@@ -98,7 +132,10 @@ impl Admin {
     async fn ask(&self, connection: &mut Connection, change: Change) -> Result<i16, Break> {
         Ok(match change {
             Change::Create { name, partitions } => {
-                let topic = creatable(name, partitions, &self.stage.plan.topic_settings());
+                let mut topic = creatable(name, partitions, &self.stage.plan.topic_settings());
+                if let Some(shape) = &self.stage.plan.cluster {
+                    topic.replication_factor = shape.draw_replica_count() as i16;
+                }
                 connection.call(7, &create_topics([topic])).await?.topics[0].error_code
             }
             Change::Enlarge { id, partitions } => {
@@ -147,8 +184,8 @@ impl Admin {
     }
 }
 
-pub async fn list(connection: &mut Connection) -> Result<Listing, Break> {
-    let reply = connection.call(12, &MetadataRequest::default().with_topics(None)).await?;
+pub async fn list(stage: &Stage, connection: &mut Connection) -> Result<Listing, Break> {
+    let reply = connection.metadata(stage).await?;
     let topics = reply.topics.into_iter().map(|topic| {
         let name = topic.name.expect("a listed topic has a name").to_string();
         (name, (TopicId(topic.topic_id), topic.partitions.len() as i32))

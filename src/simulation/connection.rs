@@ -1,21 +1,27 @@
-//! A client's connection to the broker.
+//! A client's connection to a broker.
 
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::Request;
 
 use super::history::{Invariant, Violation};
-use super::plan::{PORT, up_to_ms};
+use super::plan::{PORT, between, up_to_ms};
 use super::stage::{Stage, Trouble};
-use crate::runtime::{Socket, sleep};
+use crate::runtime::{self, Socket, sleep};
+use crate::types::{LeaderEpoch, NodeId, PartitionId, TopicId};
 
 const SIZE_BYTES: usize = 4;
+
+/// In a cluster, a client gives up a broker that is silent for this long.
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(1200);
 
 /// Why a client gives up a connection.
 pub enum Break {
@@ -36,6 +42,8 @@ impl From<Violation> for Break {
 }
 
 pub struct Connection {
+    pub broker: NodeId,
+    in_cluster: bool,
     socket: Socket,
     received: BytesMut,
     last_correlation_id: i32,
@@ -43,16 +51,14 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Tries until the broker listens.
-    pub async fn open(stage: &Stage) -> Self {
-        loop {
-            if let Ok(socket) = Socket::connect(SocketAddr::new(stage.broker.address(), PORT)).await
-            {
-                let trouble = stage.trouble.borrow().clone();
-                return Self { socket, received: BytesMut::new(), last_correlation_id: 0, trouble };
-            }
-            sleep(up_to_ms(20)).await;
-        }
+    /// Without a broker, to any.
+    pub async fn open(stage: &Stage, broker: Option<NodeId>) -> io::Result<Self> {
+        let broker = broker.unwrap_or_else(|| NodeId(between(0..=stage.brokers.len() - 1) as i32));
+        let address = SocketAddr::new(stage.brokers[broker.0 as usize].address(), PORT);
+        let in_cluster = stage.is_cluster();
+        let socket = in_time(in_cluster, Socket::connect(address)).await?;
+        let (trouble, received) = (stage.trouble.borrow().clone(), BytesMut::new());
+        Ok(Self { broker, in_cluster, socket, received, last_correlation_id: 0, trouble })
     }
 
     /// Has a client use one connection after another, until it returns or sees a violation.
@@ -60,11 +66,16 @@ impl Connection {
         stage: &Stage,
         mut client: impl AsyncFnMut(&mut Self) -> Result<(), Break>,
     ) {
+        Self::keep_trying(stage, async || client(&mut Self::open(stage, None).await?).await).await;
+    }
+
+    pub async fn keep_trying(stage: &Stage, mut client: impl AsyncFnMut() -> Result<(), Break>) {
         loop {
-            let outcome = client(&mut Self::open(stage).await).await;
-            match outcome {
+            match client().await {
                 Ok(()) => return,
-                Err(Break::Reconnect) => sleep(up_to_ms(20)).await,
+                Err(Break::Reconnect) => {
+                    sleep(up_to_ms(if stage.is_cluster() { 200 } else { 20 })).await
+                }
                 Err(Break::Violation(violation)) => return stage.report(Err(violation)),
             }
         }
@@ -74,7 +85,7 @@ impl Connection {
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<i32> {
         self.last_correlation_id += 1;
         let payload = harness::encode_request(version, self.last_correlation_id, request).unwrap();
-        self.socket.send(vec![harness::frame(&payload).into()]).await?;
+        in_time(self.in_cluster, self.socket.send(vec![harness::frame(&payload).into()])).await?;
         Ok(self.last_correlation_id)
     }
 
@@ -93,10 +104,32 @@ impl Connection {
         self.receive::<R>(version, id).await
     }
 
+    /// Tells the history who leads.
+    pub async fn metadata(&mut self, stage: &Stage) -> Result<MetadataResponse, Break> {
+        let reply = self.call(12, &MetadataRequest::default().with_topics(None)).await?;
+        let mut history = stage.history.borrow_mut();
+        for topic in &reply.topics {
+            for partition in topic.partitions.iter().filter(|partition| partition.leader_id.0 >= 0)
+            {
+                let id = PartitionId {
+                    topic: TopicId(topic.topic_id),
+                    index: partition.partition_index,
+                };
+                history.note_leader(
+                    id,
+                    LeaderEpoch(partition.leader_epoch),
+                    NodeId(partition.leader_id.0),
+                )?;
+            }
+        }
+        Ok(reply)
+    }
+
     async fn fill(&mut self, bytes: usize) -> io::Result<()> {
         while self.received.len() < bytes {
             self.received.reserve(bytes.max(1024) - self.received.len());
-            self.received = self.socket.receive(std::mem::take(&mut self.received)).await?;
+            let receiving = self.socket.receive(std::mem::take(&mut self.received));
+            self.received = in_time(self.in_cluster, receiving).await?;
         }
         Ok(())
     }
@@ -114,6 +147,23 @@ impl Connection {
             {
                 return Err(Break::Reconnect);
             }
+            Some(
+                ResponseError::NotLeaderOrFollower
+                | ResponseError::LeaderNotAvailable
+                | ResponseError::FencedLeaderEpoch
+                | ResponseError::UnknownLeaderEpoch
+                | ResponseError::UnknownTopicId
+                | ResponseError::UnknownTopicOrPartition
+                | ResponseError::NotEnoughReplicas
+                | ResponseError::NotEnoughReplicasAfterAppend
+                | ResponseError::OffsetNotAvailable
+                | ResponseError::RequestTimedOut
+                | ResponseError::NotController
+                | ResponseError::CoordinatorLoadInProgress,
+            ) if self.in_cluster => {
+                tracing::debug!("{what} got error {error_code} from broker {}", self.broker);
+                return Err(Break::Reconnect);
+            }
             Some(ResponseError::OffsetOutOfRange | ResponseError::OutOfOrderSequenceNumber) => {
                 Invariant::NothingLost
             }
@@ -123,5 +173,12 @@ impl Connection {
         Err(invariant
             .broken(format!("{what} got {error:?}; the disk's trouble: {trouble:?}"))
             .into())
+    }
+}
+
+async fn in_time<T>(in_cluster: bool, call: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    match in_cluster {
+        true => runtime::timeout(REQUEST_TIMEOUT, call).await.ok_or(io::ErrorKind::TimedOut)?,
+        false => call.await,
     }
 }

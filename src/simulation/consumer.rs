@@ -11,9 +11,9 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use super::connection::{Break, Connection};
 use super::history::Invariant;
 use super::plan::{between, one_in, pick};
-use super::stage::{Stage, Trouble};
+use super::stage::{Epochs, Stage, Trouble};
 use crate::runtime::wall_clock_ms;
-use crate::types::{PartitionId, TopicId};
+use crate::types::{LeaderEpoch, PartitionId, TopicId};
 
 const LATEST: i64 = -1;
 
@@ -52,41 +52,59 @@ impl Consumer {
 
     async fn work(&self, connection: &mut Connection) -> Result<(), Break> {
         let mut session = one_in(2).then(Session::default);
+        // Now and then it reads from a follower, as it would from one in its rack.
+        let led = self.stage.epochs_where(|leader| leader == connection.broker || one_in(4));
+        let led = led.as_ref();
         loop {
-            let floors = self.choose_partitions();
+            let floors = self.choose_partitions(led);
+            if led.is_some() && (floors.is_empty() || one_in(8)) {
+                return Err(Break::Reconnect);
+            }
             if floors.is_empty() {
                 self.stage.pause(5).await;
                 continue;
             }
-            let reply = connection.call(pick(&[13, 17]), &self.request(session.as_mut())).await?;
+            let request = self.request(session.as_mut(), &floors, led);
+            let reply = connection.call(pick(&[13, 17]), &request).await?;
             connection.check(reply.error_code, Trouble::Failing, "a fetch")?;
             if let Some(session) = &mut session {
                 assert_ne!(reply.session_id, 0, "there is room for a session");
                 (session.id, session.epoch) = (reply.session_id, session.epoch + 1);
             }
-            self.take_reply(connection, reply, &floors)?;
+            self.take_reply(connection, reply, &floors, led)?;
             if self.jumps_back && !self.stage.settling.get() {
-                self.look_up(connection, pick(&Vec::from_iter(floors.into_keys()))).await?;
-                self.stage.pause(10).await;
+                self.look_up(connection, pick(&Vec::from_iter(floors.into_keys())), led).await?;
+                self.stage.pause(if led.is_some() { 200 } else { 10 }).await;
             }
         }
     }
 
-    /// Returns the known end of each.
-    fn choose_partitions(&self) -> Offsets {
+    /// Returns the least high watermark that each may have. That of a new leader or a follower lags.
+    fn choose_partitions(&self, led: Option<&Epochs>) -> Offsets {
         let (history, mut positions) = (self.stage.history.borrow(), self.positions.borrow_mut());
         // A deleted topic stays until the broker says that it is gone.
         for partition in history.live_partitions() {
             let position = positions.entry(partition).or_default();
             if self.jumps_back && !self.stage.settling.get() && one_in(4) {
-                *position = between(0..=history.known_end(partition) as usize) as i64;
+                let end = if led.is_some() { *position } else { history.known_end(partition) };
+                *position = between(0..=end as usize) as i64;
             }
         }
-        positions.keys().map(|&partition| (partition, history.known_end(partition))).collect()
+        let floors = positions.keys().filter_map(|&partition| match led {
+            Some(led) => led.get(&partition).map(|_| (partition, 0)),
+            None => Some((partition, history.known_end(partition))),
+        });
+        floors.collect()
     }
 
-    fn request(&self, session: Option<&mut Session>) -> FetchRequest {
-        let positions = self.positions.borrow();
+    fn request(
+        &self,
+        session: Option<&mut Session>,
+        chosen: &Offsets,
+        led: Option<&Epochs>,
+    ) -> FetchRequest {
+        let mut positions = self.positions.borrow().clone();
+        positions.retain(|partition, _| chosen.contains_key(partition));
         let request = FetchRequest::default()
             .with_max_wait_ms(if self.jumps_back { 10 } else { pick(&[5, 500]) })
             .with_min_bytes(pick(&[1, 1, 1, 5000]))
@@ -104,6 +122,7 @@ impl Consumer {
             let partitions = moved.iter().map(|&(partition, &offset)| {
                 FetchPartition::default()
                     .with_partition(partition.index)
+                    .with_current_leader_epoch(led.map_or(-1, |led| led[partition].0))
                     .with_fetch_offset(offset)
                     .with_partition_max_bytes(pick(&[100, 10_000, 1 << 20, 1 << 20]))
             });
@@ -122,6 +141,7 @@ impl Consumer {
         connection: &Connection,
         reply: FetchResponse,
         floors: &Offsets,
+        led: Option<&Epochs>,
     ) -> Result<(), Break> {
         let (mut history, mut positions) =
             (self.stage.history.borrow_mut(), self.positions.borrow_mut());
@@ -140,6 +160,9 @@ impl Consumer {
                     format!("{name} at {position}"),
                 )?;
                 history.note_end(partition, data.high_watermark, floors[&partition])?;
+                if let Some(led) = led {
+                    history.note_end_in_epoch(partition, led[&partition], data.high_watermark);
+                }
                 let records = data.records.expect("records are never null");
                 let Some(last) = history.note_read(partition, position, &records)?.pop() else {
                     continue;
@@ -158,15 +181,23 @@ impl Consumer {
         &self,
         connection: &mut Connection,
         partition: PartitionId,
+        led: Option<&Epochs>,
     ) -> Result<(), Break> {
         let (name, floor, some_time) = {
             let history = self.stage.history.borrow();
             let sent = history.sent().get(between(0..=history.sent().len()));
             let some_time = sent.map_or(wall_clock_ms(), |batch| pick(&batch.timestamps));
-            (history.topic(partition).name, history.known_end(partition), some_time)
+            let floor = match led {
+                Some(led) => history.end_as_of(partition, led[&partition]),
+                None => history.known_end(partition),
+            };
+            (history.topic(partition).name, floor, some_time)
         };
         let target = pick(&[LATEST, some_time, some_time, some_time + 1]);
-        let reply = connection.call(7, &list_offsets(name, [(partition.index, target)])).await?;
+        let mut request = list_offsets(name, [(partition.index, target)]);
+        request.topics[0].partitions[0].current_leader_epoch =
+            led.map_or(-1, |led| led[&partition].0);
+        let reply = connection.call(7, &request).await?;
         let (found, mut history) =
             (&reply.topics[0].partitions[0], self.stage.history.borrow_mut());
         // The name may have passed to another topic.
@@ -175,7 +206,14 @@ impl Consumer {
         }
         connection.check(found.error_code, Trouble::Failing, "ListOffsets")?;
         match (target, found.offset) {
-            (LATEST, end) => history.note_end(partition, end, floor)?,
+            (LATEST, end) => {
+                history.note_leader(
+                    partition,
+                    LeaderEpoch(found.leader_epoch),
+                    connection.broker,
+                )?;
+                history.note_end(partition, end, floor)?;
+            }
             (_, -1) => history.note_lookup(partition, target, Err(floor)),
             (_, offset) => {
                 history.note_end(partition, offset + 1, 0)?;

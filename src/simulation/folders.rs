@@ -12,9 +12,14 @@ use crate::record::BatchHeader;
 use crate::runtime::simulated::Disk;
 use crate::types::PartitionId;
 
-pub fn check(stage: &Stage, disk: &Disk, coverage: &Coverage) -> Result<(), Violation> {
+pub fn check(
+    stage: &Stage,
+    disk: &Disk,
+    partitions: &[PartitionId],
+    coverage: &Coverage,
+) -> Result<(), Violation> {
     let history = &mut *stage.history.borrow_mut();
-    for partition in history.live_partitions() {
+    for &partition in partitions {
         let folders =
             stage.plan.log_dirs.iter().map(|at| Path::new(at).join(history.name(partition)));
         let folders: Vec<PathBuf> = folders.filter(|folder| disk.list(folder).is_ok()).collect();

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 
 use crate::record::{BatchHeader, crc_is_valid};
-use crate::types::{LeaderEpoch, PartitionId, TopicId};
+use crate::types::{LeaderEpoch, NodeId, PartitionId, TopicId};
 
 /// The base offset and leader epoch, which the broker sets, come before the CRC.
 const CRC_START: usize = 17;
@@ -21,6 +21,8 @@ pub enum Invariant {
     /// One producer's batches are stored in the order in which it sent them.
     InOrder,
     NoGaps,
+    /// No two brokers lead a partition in the same epoch.
+    OneLeaderPerEpoch,
     /// A look-up by time finds the first record that is late enough.
     TimesFound,
     /// Topics and their partitions are as the replies said.
@@ -97,6 +99,8 @@ pub struct History {
     serials: BTreeMap<Bytes, usize>,
     logs: BTreeMap<PartitionId, KnownLog>,
     lookups: Vec<TimeLookup>,
+    /// The leader of each epoch that has been heard of, and the end that it has last named.
+    leaders: BTreeMap<PartitionId, BTreeMap<LeaderEpoch, (NodeId, i64)>>,
 }
 
 impl History {
@@ -170,6 +174,40 @@ impl History {
         let log = self.logs.entry(partition).or_default();
         log.end = log.end.max(end);
         Ok(())
+    }
+
+    pub fn note_leader(
+        &mut self,
+        partition: PartitionId,
+        epoch: LeaderEpoch,
+        leader: NodeId,
+    ) -> Result<(), Violation> {
+        let (known, _) =
+            *self.leaders.entry(partition).or_default().entry(epoch).or_insert((leader, 0));
+        require!(
+            OneLeaderPerEpoch,
+            known == leader,
+            "{known} and {leader} both lead {partition:?} in epoch {epoch}"
+        );
+        Ok(())
+    }
+
+    /// As in the Java client, news of an older epoch is ignored.
+    pub fn leader(&self, partition: PartitionId) -> Option<(LeaderEpoch, NodeId)> {
+        let (&epoch, &(leader, _)) = self.leaders.get(&partition)?.last_key_value()?;
+        Some((epoch, leader))
+    }
+
+    /// The least end that the leader of this epoch may name from now on. One that has been deposed
+    /// need not know of what its successors have committed.
+    pub fn end_as_of(&self, partition: PartitionId, epoch: LeaderEpoch) -> i64 {
+        let earlier = self.leaders[&partition].range(..=epoch);
+        earlier.map(|(_, &(_, end))| end).max().unwrap_or_default()
+    }
+
+    pub fn note_end_in_epoch(&mut self, partition: PartitionId, epoch: LeaderEpoch, end: i64) {
+        let epochs = self.leaders.entry(partition).or_default();
+        epochs.entry(epoch).and_modify(|(_, known)| *known = end.max(*known));
     }
 
     /// Takes in batches that were read from `offset` on, and returns their headers. A cut batch at

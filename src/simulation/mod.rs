@@ -1,17 +1,20 @@
 //! The broker that ships, run from a seed on the simulated runtime.
 //!
 //! Clients speak Kafka's protocol to it from another machine and tell the [`history`] all that they
-//! learn, while [`rounds`] crashes and restarts it. The first broken invariant ends the run.
+//! learn, while [`rounds`] crashes and restarts it. A [`cluster`] of them suffers more kinds of
+//! fault, under the same clients. The first broken invariant ends the run.
 //!
 //! `HOTSPOOL_SEEDS=10000` sets how many seeds `every_invariant_holds` runs, and `HOTSPOOL_SEED=17`
 //! runs one, with the broker's log and the story of the run.
 
 mod admin;
+mod cluster;
 mod connection;
 mod consumer;
 mod coverage;
 mod folders;
 mod history;
+mod node;
 mod plan;
 mod producer;
 mod rounds;

@@ -1,8 +1,10 @@
 //! What a seed decides before its run begins, and the dice for all that comes later.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::cluster::Shape;
 use crate::config::BrokerConfig;
 use crate::runtime::{BLOCK_BYTES, random_u64};
 use crate::storage::Tuning;
@@ -42,6 +44,7 @@ pub struct Plan {
     /// Many tiny batches into one long segment, so that its indexes outgrow a block.
     pub chatty: bool,
     pub large_batch_one_in: usize,
+    pub cluster: Option<Shape>,
 }
 
 impl Plan {
@@ -67,17 +70,22 @@ impl Plan {
             },
             chatty,
             large_batch_one_in: if chatty { 200 } else { pick(&[2, 8, 30]) },
+            cluster: None,
         }
     }
 
-    pub fn config(&self, shards: usize) -> BrokerConfig {
+    pub fn config(&self, shards: usize, more: Vec<(&str, String)>) -> BrokerConfig {
         let settings = [
             ("listeners", format!("PLAINTEXT://:{PORT}")),
             ("log.dirs", self.log_dirs.join(",")),
             ("hotspool.shards", shards.to_string()),
             ("hotspool.fsync", self.rules.fsync.to_string()),
         ];
-        let settings = settings.map(|(name, value)| (name.to_owned(), value));
+        let settings: BTreeMap<_, _> = settings
+            .into_iter()
+            .chain(more)
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
         BrokerConfig::from_settings(settings).expect("the settings are valid").0
     }
 

@@ -12,7 +12,7 @@ use super::admin::PERMANENT_TOPIC;
 use super::connection::{Break, Connection};
 use super::history::SentBatch;
 use super::plan::{between, one_in, pick};
-use super::stage::{Stage, Trouble};
+use super::stage::{Epochs, Stage, Trouble};
 use crate::runtime::{random_u64, wall_clock_ms};
 use crate::types::{PartitionId, TopicId};
 
@@ -33,6 +33,7 @@ pub enum Style {
 struct Producer {
     stage: Rc<Stage>,
     style: Style,
+    acks: i16,
     /// The producer id, or for the other styles a number for the connection.
     writer: Option<u64>,
     next_sequences: BTreeMap<PartitionId, i32>,
@@ -45,34 +46,60 @@ struct Producer {
 
 pub async fn run(stage: Rc<Stage>, style: Style) {
     let (writer, next_sequences, introduced, requests) = Default::default();
-    let mut producer =
-        Producer { stage: stage.clone(), style, writer, next_sequences, introduced, requests };
-    Connection::keep_using(&stage, async |connection| producer.work(connection).await).await;
+    let mut producer = Producer {
+        stage: stage.clone(),
+        style,
+        acks: -1,
+        writer,
+        next_sequences,
+        introduced,
+        requests,
+    };
+    Connection::keep_trying(&stage, async || producer.work().await).await;
 }
 
 impl Producer {
-    async fn work(&mut self, connection: &mut Connection) -> Result<(), Break> {
+    /// In a cluster it talks to one leader at a time: that of its oldest batch, if it has one.
+    async fn work(&mut self) -> Result<(), Break> {
         if self.style != Style::Idempotent {
             self.writer = Some(random_u64());
             while !self.requests.is_empty() {
                 self.finish_oldest();
             }
-        } else if self.writer.is_none() {
+        }
+        let leader = self.requests.front().and_then(|serials| {
+            let history = self.stage.history.borrow();
+            Some(history.leader(history.sent()[serials[0]].partition)?.1)
+        });
+        // Another broker will say that the topic is gone, or who leads by now.
+        let leader = leader.filter(|_| !one_in(8));
+        let connection = &mut Connection::open(&self.stage, leader).await?;
+        self.acks = match self.style {
+            Style::Idempotent => -1,
+            Style::Plain => pick(&[-1, 1]),
+            Style::Unanswered => 0,
+        };
+        if self.writer.is_none() {
             let reply = connection.call(4, &init_producer_id()).await?;
             connection.check(reply.error_code, Trouble::Full, "InitProducerId")?;
             self.writer = Some(reply.producer_id.0 as u64);
         }
+        // It does not hear of a new leader while the old one answers.
+        let led = self.stage.led_by(connection.broker);
         let window = between(1..=MAX_IN_FLIGHT);
         // The version and correlation id of each request that has been sent.
         let mut in_flight = VecDeque::new();
         loop {
             while in_flight.len() < window
-                && (in_flight.len() < self.requests.len() || self.add_request())
+                && (in_flight.len() < self.requests.len() || self.add_request(led.as_ref()))
             {
                 let (version, request) = self.encode(&self.requests[in_flight.len()]);
                 in_flight.push_back((version, connection.send(version, &request).await?));
             }
-            if !self.stage.settling.get() && one_in(100) {
+            let is_idle = in_flight.is_empty() && led.as_ref().is_some_and(BTreeMap::is_empty);
+            if is_idle
+                || (!self.stage.settling.get() && one_in(if led.is_some() { 40 } else { 100 }))
+            {
                 return Err(Break::Reconnect);
             }
             match in_flight.pop_front() {
@@ -85,7 +112,7 @@ impl Producer {
                     if unanswered.is_some() {
                         self.finish_oldest();
                     }
-                    self.stage.pause(5).await;
+                    self.stage.pause(if led.is_some() { 150 } else { 5 }).await;
                 }
             }
         }
@@ -97,14 +124,15 @@ impl Producer {
     }
 
     /// False if there is nothing to send now.
-    fn add_request(&mut self) -> bool {
+    fn add_request(&mut self, led: Option<&Epochs>) -> bool {
         if self.stage.settling.get() || self.stage.batches_left.get() == 0 {
             return false;
         }
         let mut partitions = self.stage.history.borrow().live_partitions();
         partitions.retain(|partition| {
             let begun = self.next_sequences.contains_key(partition);
-            !begun || self.introduced.contains(partition)
+            (!begun || self.introduced.contains(partition))
+                && led.is_none_or(|led| led.contains_key(partition))
         });
         if partitions.is_empty() {
             return false;
@@ -162,19 +190,16 @@ impl Producer {
                     false => topic.with_topic_id(batches[0].partition.topic.0),
                 }
             });
-        let acks = match self.style {
-            Style::Idempotent => -1,
-            Style::Plain => pick(&[-1, 1]),
-            Style::Unanswered => 0,
-        };
-        let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(i32::MAX);
+        let timeout_ms = if self.stage.is_cluster() { pick(&[300, 30_000]) } else { i32::MAX };
+        let request = ProduceRequest::default().with_acks(self.acks).with_timeout_ms(timeout_ms);
         let version = LAST_VERSION_WITH_NAMES + i16::from(!by_name);
         (version, request.with_topic_data(topics.collect()))
     }
 
     fn take_reply(&mut self, connection: &Connection, reply: ProduceResponse) -> Result<(), Break> {
         let history = &mut *self.stage.history.borrow_mut();
-        for &serial in &self.requests[0] {
+        let mut outcome = Ok(());
+        for serial in self.requests[0].clone() {
             let partition = history.sent()[serial].partition;
             let topics = reply.responses.iter();
             let answer = topics
@@ -185,13 +210,21 @@ impl Producer {
                 .find(|answer| answer.index == partition.index)
                 .expect("every partition is answered");
             if answer.error_code == 0 {
-                history.note_place(serial, answer.base_offset)?;
+                // What only a leader has may be lost with it.
+                if self.acks == -1 || !self.stage.is_cluster() {
+                    history.note_place(serial, answer.base_offset)?;
+                }
                 self.introduced.insert(partition);
             } else if !history.topic(partition).doomed {
                 let what = format!("batch {serial} for {}", history.name(partition));
-                connection.check(answer.error_code, Trouble::Full, what)?;
+                match connection.check(answer.error_code, Trouble::Full, what) {
+                    Err(Break::Reconnect) => outcome = Err(Break::Reconnect),
+                    checked => checked?,
+                }
+                continue;
             }
+            self.requests[0].retain(|&other| other != serial);
         }
-        Ok(())
+        outcome
     }
 }

@@ -2,29 +2,23 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
 
-use futures::channel::{mpsc, oneshot};
-use futures::future::{Either, ready, select};
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
+use futures::future::{Either, select};
 
 use super::connection::Connection;
 use super::consumer::Consumer;
-use super::coverage::{Coverage, State, ends_with};
-use super::history::{Invariant, Violation, require};
+use super::coverage::{Coverage, State};
+use super::history::Violation;
+use super::node::Node;
 use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
-use super::stage::{Stage, Trouble};
+use super::stage::{Stage, Trouble, eventually};
 use super::{admin, folders};
-use crate::runtime::simulated::{self, Machine, Process};
-use crate::runtime::{self, sleep, spawn};
-use crate::server;
-
-/// Far more than a healthy broker needs for anything.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::runtime::simulated::{self, Machine};
+use crate::runtime::{sleep, spawn};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -34,24 +28,8 @@ pub struct Outcome {
 
 pub fn run(seed: u64, rules: Rules) -> Result<Outcome, Violation> {
     simulated::run(seed, async move || {
-        let (violations, mut reported) = mpsc::unbounded();
-        let (history, trouble, batches_left, settling, unfinished) = Default::default();
-        let (plan, broker) = (Plan::draw(rules), Machine::add());
-        tracing::info!("{plan:?}");
-        let stage = Stage {
-            plan,
-            broker,
-            history,
-            trouble,
-            batches_left,
-            settling,
-            unfinished,
-            violations,
-        };
-        match select(pin!(Run::new(stage).play()), reported.next()).await {
-            Either::Left((outcome, _)) => outcome,
-            Either::Right((violation, _)) => Err(violation.expect("the stage holds a sender")),
-        }
+        let (plan, brokers) = (Plan::draw(rules), vec![Machine::add()]);
+        Stage::host(plan, brokers, async |stage| Run::new(stage).play().await).await
     })
 }
 
@@ -70,33 +48,8 @@ struct Run {
     disk_is_full: bool,
 }
 
-/// One process of the broker.
-struct Broker {
-    process: Process<()>,
-    stop: Option<oneshot::Sender<()>>,
-    exited: Rc<Cell<bool>>,
-    trouble: Rc<Cell<Trouble>>,
-    writes: mpsc::UnboundedReceiver<PathBuf>,
-}
-
-impl Broker {
-    /// Waits for a random moment. Few of those fall inside a write, so half are aimed at one.
-    async fn await_moment(&mut self, within_ms: usize) {
-        if one_in(2) {
-            return sleep(up_to_ms(within_ms)).await;
-        }
-        while self.writes.next().now_or_never().is_some() {}
-        let ending = pick(&[".journal", ".journal", ".log", "index", ".raft", ".tmp"]);
-        let writes = self.writes.by_ref().filter(|path| ready(ends_with(path, ending)));
-        let mut writes = writes.skip(between(0..=pick(&[1, 8, 30])));
-        runtime::timeout(Duration::from_millis(within_ms as u64), writes.next()).await;
-        sleep(up_to_ms(1) / 3).await;
-    }
-}
-
 impl Run {
-    fn new(stage: Stage) -> Self {
-        let stage = Rc::new(stage);
+    fn new(stage: Rc<Stage>) -> Self {
         spawn(admin::run(stage.clone()));
         for style in [Style::Idempotent, Style::Idempotent, Style::Plain, Style::Unanswered] {
             if !one_in(4) || style == Style::Idempotent {
@@ -126,10 +79,10 @@ impl Run {
         // A new consumer reads everything from the start.
         self.consumers.push(Rc::new(Consumer::new(self.stage.clone(), false)));
         spawn(self.consumers[self.consumers.len() - 1].clone().run());
-        self.settle().await?;
+        self.stage.settle(&self.consumers).await?;
         self.stop(&mut broker, true).await?;
         self.stage.history.borrow().review()?;
-        let states = self.stage.broker.with_disk(|disk| self.coverage.conclude(disk));
+        let states = self.stage.brokers[0].with_disk(|disk| self.coverage.conclude(disk));
         Ok(Outcome { trace_hash: simulated::trace_hash(), states })
     }
 
@@ -151,7 +104,7 @@ impl Run {
         }
         if !early && !broker.exited.get() && broker.trouble.get() < Trouble::Failing && one_in(4) {
             self.mend_disk();
-            self.settle().await?;
+            self.stage.settle(&self.consumers).await?;
         }
 
         let crashes = [Crash::Kill, Crash::PowerCut];
@@ -165,17 +118,17 @@ impl Run {
         }
         tracing::info!("{crash:?}");
         match crash {
-            Crash::PowerCut => self.stage.broker.cut_power(),
+            Crash::PowerCut => self.stage.brokers[0].cut_power(),
             Crash::Kill => broker.process.kill(),
         }
-        self.stage.broker.with_disk(|disk| disk.set_failure_rate(0.0));
+        self.stage.brokers[0].with_disk(|disk| disk.set_failure_rate(0.0));
         if one_in(2) {
             self.mend_disk();
         }
         Ok(())
     }
 
-    fn start(&mut self) -> Broker {
+    fn start(&mut self) -> Node {
         let stage = self.stage.clone();
         let shards = between(1..=3);
         tracing::info!("a start with {shards} shards");
@@ -185,31 +138,17 @@ impl Run {
         stage.settling.set(false);
         stage.batches_left.set(between(1..=if stage.plan.chatty { 500 } else { 100 }));
         let writes =
-            stage.broker.with_disk(|disk| self.coverage.watch(disk, stage.plan.log_dirs[0]));
+            stage.brokers[0].with_disk(|disk| self.coverage.watch(disk, stage.plan.log_dirs[0]));
 
         let excuse = if self.has_served { Trouble::Failing } else { Trouble::Full };
-        let (stop, stopped) = oneshot::channel();
-        let exited = Rc::new(Cell::new(false));
-        let (own_trouble, own_exited) = (trouble.clone(), exited.clone());
-        let process = stage.broker.start(async move || {
-            let options =
-                server::Options { storage: Some(stage.plan.tuning), on_listening: |_, _| () };
-            let result = server::run(stage.plan.config(shards), options, stopped.map(drop)).await;
-            tracing::info!("the broker exits with {result:?}");
-            own_exited.set(true);
-            if let Err(error) = result
-                && own_trouble.get() < excuse
-            {
-                stage.violate(Invariant::NoFalseAlarm, format!("the broker exited: {error:#}"));
-            }
-        });
-        Broker { process, stop: Some(stop), exited, trouble, writes }
+        let config = stage.plan.config(shards, Vec::new());
+        Node::start(stage.clone(), stage.brokers[0], config, trouble, excuse, writes)
     }
 
     /// Also returns if the broker has exited instead.
-    async fn await_service(&mut self, broker: &Broker) -> Result<(), Violation> {
+    async fn await_service(&mut self, broker: &Node) -> Result<(), Violation> {
         let asking = Connection::keep_using(&self.stage, async |connection| {
-            admin::list(connection).await.map(drop)
+            admin::list(&self.stage, connection).await.map(drop)
         });
         let served = Cell::new(false);
         let asking = asking.map(|()| served.set(true));
@@ -221,14 +160,14 @@ impl Run {
         Ok(())
     }
 
-    fn trouble_disk(&mut self, broker: &Broker) {
+    fn trouble_disk(&mut self, broker: &Node) {
         let trouble = pick(&[Trouble::Full, Trouble::Failing]);
         broker.trouble.update(|earlier| earlier.max(trouble));
         self.disk_is_full |= trouble == Trouble::Full;
         let room_bytes = between(0..=pick(&[0, 20_000, 200_000])) as u64;
         let failure_rate = pick(&[0.02, 0.2, 1.0]);
         tracing::info!("the disk is {trouble:?}");
-        self.stage.broker.with_disk(|disk| match trouble {
+        self.stage.brokers[0].with_disk(|disk| match trouble {
             Trouble::Full => disk.set_capacity_bytes(Some(disk.used_bytes() + room_bytes)),
             _ => disk.set_failure_rate(failure_rate),
         });
@@ -237,41 +176,16 @@ impl Run {
     fn mend_disk(&mut self) {
         tracing::info!("the disk has room");
         self.disk_is_full = false;
-        self.stage.broker.with_disk(|disk| disk.set_capacity_bytes(None));
+        self.stage.brokers[0].with_disk(|disk| disk.set_capacity_bytes(None));
     }
 
-    async fn settle(&self) -> Result<(), Violation> {
-        tracing::info!("the clients settle");
-        self.stage.settling.set(true);
-        eventually("producing and changing topics", || self.stage.unfinished.get() == 0).await?;
-        eventually("consuming", || self.consumers.iter().all(|each| each.has_caught_up())).await
-    }
-
-    async fn stop(&self, broker: &mut Broker, after_serving: bool) -> Result<(), Violation> {
-        tracing::info!("a clean stop");
-        require!(
-            NoFalseAlarm,
-            !broker.exited.get() || broker.trouble.get() > Trouble::None,
-            "the broker exited unasked"
-        );
-        broker.stop = None;
-        let exit = runtime::timeout(PATIENCE, broker.process.exit()).await;
-        require!(Converges, exit.is_some(), "the broker does not stop");
+    async fn stop(&self, broker: &mut Node, after_serving: bool) -> Result<(), Violation> {
+        broker.stop().await?;
         if after_serving && broker.trouble.get() == Trouble::None {
-            self.stage
-                .broker
-                .with_disk(|disk| folders::check(&self.stage, disk, &self.coverage))?;
+            let partitions = self.stage.history.borrow().live_partitions();
+            self.stage.brokers[0]
+                .with_disk(|disk| folders::check(&self.stage, disk, &partitions, &self.coverage))?;
         }
         Ok(())
     }
-}
-
-async fn eventually(what: &str, done: impl Fn() -> bool) -> Result<(), Violation> {
-    let start = runtime::now();
-    while !done() {
-        let waited = runtime::now() - start;
-        require!(Converges, waited < PATIENCE, "{what} does not end");
-        sleep(Duration::from_millis(2) + waited / 8).await;
-    }
-    Ok(())
 }

@@ -124,7 +124,7 @@ pub fn end_groups(ends: impl Fn(&Group) -> bool) {
 }
 
 fn next_task(world: &mut World) -> Option<(Arc<Ticket>, LocalBoxFuture<'static, ()>)> {
-    let World { executor, clock, random, .. } = world;
+    let World { executor, clock, random, machines, .. } = world;
     let idle = executor.ready.lock().unwrap().is_empty();
     clock.advance(match idle {
         true => clock.until_next().expect("deadlock: every task waits, and none for a timer"),
@@ -138,6 +138,11 @@ fn next_task(world: &mut World) -> Option<(Arc<Ticket>, LocalBoxFuture<'static, 
     ticket.queued.store(false, Ordering::Relaxed);
     let task = executor.tasks.get_mut(ticket.task);
     let task = task.filter(|task| Arc::ptr_eq(&task.ticket, &ticket))?;
+    let hardware = &machines[executor.groups[task.group.0].machine.0];
+    if hardware.paused_until > clock.elapsed && hardware.kernel != task.group {
+        clock.wake_at(clock.now() + (hardware.paused_until - clock.elapsed), ticket.into());
+        return None;
+    }
     if random.u32(..STALL_ONE_IN) == 0 {
         clock.wake_at(clock.now() + latency(random, USUAL_STALL), ticket.into());
         return None;

@@ -24,6 +24,10 @@ use crate::runtime::fs::{DirEntry, Flush, Mode, Space};
 
 const USUAL_LATENCY: Duration = Duration::from_micros(200);
 
+fn usual_latency() -> Duration {
+    USUAL_LATENCY * world::with(|world| world.hardware().disk_slowness)
+}
+
 /// What has become of an operation's caller by the time that it takes effect.
 #[derive(PartialEq)]
 enum Caller {
@@ -46,7 +50,7 @@ async fn in_two_steps<Begun: 'static, T: 'static>(
     });
     let (sender, receiver) = oneshot::channel();
     spawn_in(machine.with(|hardware| hardware.kernel), async move {
-        delay(USUAL_LATENCY).await;
+        delay(usual_latency()).await;
         let caller = match sender.is_canceled() {
             false => Caller::Waits,
             true if world::one_in(2) => Caller::Cancelled,
@@ -54,7 +58,7 @@ async fn in_two_steps<Begun: 'static, T: 'static>(
             true => Caller::Died,
         };
         let begun = machine.with_disk(|disk| begin(disk, caller));
-        delay(USUAL_LATENCY).await;
+        delay(usual_latency()).await;
         drop((sender.send(machine.with_disk(|disk| finish(disk, begun))), locks));
     });
     receiver.await.expect("a kernel outlives its processes")

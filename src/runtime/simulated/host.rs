@@ -20,7 +20,10 @@ pub fn memory_limit_bytes() -> u64 {
 }
 
 pub fn wall_clock_ms() -> i64 {
-    START_MS + world::with(|world| world.clock.elapsed.as_millis() as i64)
+    START_MS
+        + world::with(|world| {
+            world.clock.elapsed.as_millis() as i64 + world.hardware().wall_clock_error_ms
+        })
 }
 
 pub fn random_u64() -> u64 {

@@ -1,12 +1,13 @@
 //! Machines and their processes, as a test controls them.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use futures::channel::oneshot;
 
 use super::disk::Disk;
 use super::executor::{GroupId, end_groups};
-use super::net::Ports;
+use super::net::{Link, Links, Ports};
 use super::task::start_main;
 use super::world::{self, World};
 
@@ -20,6 +21,11 @@ pub(super) struct Hardware {
     pub memory_limit_bytes: u64,
     pub disk: Disk,
     pub ports: Ports,
+    pub links: Links,
+    /// By the world's clock.
+    pub paused_until: Duration,
+    pub wall_clock_error_ms: i64,
+    pub disk_slowness: u32,
     /// Runs the disk's operations, which outlive a process but not a power cut.
     pub kernel: GroupId,
 }
@@ -34,6 +40,10 @@ impl Machine {
                 memory_limit_bytes: 1 << 30,
                 disk: Disk::new(world.random.fork()),
                 ports: Ports::default(),
+                links: Links::default(),
+                paused_until: Duration::ZERO,
+                wall_clock_error_ms: 0,
+                disk_slowness: 1,
                 kernel: world.executor.add_group(machine, None),
             });
             machine
@@ -63,6 +73,26 @@ impl Machine {
 
     pub fn set_memory_limit_bytes(self, bytes: u64) {
         self.with(|hardware| hardware.memory_limit_bytes = bytes);
+    }
+
+    /// Sets what happens to packets from this machine to another. The way back is not affected.
+    pub fn set_link(self, to: Self, link: Link) {
+        to.with(|hardware| hardware.links.set(self, link));
+    }
+
+    /// Like SIGSTOP for every process: the clock, the disk and the network go on.
+    pub fn pause(self, duration: Duration) {
+        world::with(|world| world.machines[self.0].paused_until = world.clock.elapsed + duration);
+    }
+
+    /// The monotonic clock is not affected.
+    pub fn set_wall_clock_error_ms(self, error_ms: i64) {
+        self.with(|hardware| hardware.wall_clock_error_ms = error_ms);
+    }
+
+    /// Each call to the file system takes this many times as long as usual.
+    pub fn set_disk_slowness(self, factor: u32) {
+        self.with(|hardware| hardware.disk_slowness = factor);
     }
 
     /// Inspects the disk or injects a fault, in no time. The action cannot use the runtime.

@@ -21,4 +21,5 @@ mod world;
 pub use disk::{Activity, Disk};
 pub use executor::run;
 pub use machine::{Machine, Process};
-pub use world::trace_hash;
+pub use net::Link;
+pub use world::{elapsed, trace_hash};

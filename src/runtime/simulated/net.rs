@@ -35,6 +35,48 @@ pub async fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
     Ok(SocketAddr::new(address, port))
 }
 
+/// The way from one machine to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Link {
+    #[default]
+    Open,
+    /// Has this usual latency.
+    Slow(Duration),
+    /// Nothing arrives, not even the end of a connection, until the link is mended.
+    Cut,
+}
+
+/// The links that lead to a machine, by where they come from.
+#[derive(Default)]
+pub(super) struct Links(BTreeMap<usize, (Link, Vec<Waker>)>);
+
+impl Links {
+    pub fn set(&mut self, from: Machine, link: Link) {
+        let earlier = self.0.insert(from.0, (link, Vec::new()));
+        earlier.into_iter().flat_map(|(_, waiting)| waiting).for_each(Waker::wake);
+    }
+}
+
+fn usual_latency(from: Machine, to: Machine) -> Duration {
+    to.with(|hardware| match hardware.links.0.get(&from.0) {
+        Some(&(Link::Slow(latency), _)) => latency,
+        _ => USUAL_LATENCY,
+    })
+}
+
+async fn until_passable(from: Machine, to: Machine) {
+    poll_fn(|context| {
+        to.with(|hardware| match hardware.links.0.get_mut(&from.0) {
+            Some((Link::Cut, waiting)) => {
+                waiting.push(context.waker().clone());
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        })
+    })
+    .await;
+}
+
 /// A machine's listeners.
 #[derive(Default)]
 pub(super) struct Ports(BTreeMap<u16, (IpAddr, mpsc::UnboundedSender<Socket>)>);
@@ -128,6 +170,8 @@ impl SharedStream {
 
 pub struct Socket {
     peer: SocketAddr,
+    here: Machine,
+    there: Machine,
     incoming: SharedStream,
     outgoing: SharedStream,
     _not_sync: PhantomData<Cell<()>>,
@@ -141,17 +185,26 @@ impl Socket {
             true => (here, host),
             false => (Machine::at(host).ok_or(ErrorKind::HostUnreachable)?, here.address()),
         };
+        until_passable(here, there).await;
+        until_passable(there, here).await;
         let listener = there.with(|hardware| hardware.ports.listening(address.port()).cloned());
         let listener = listener.filter(|(bound, _)| bound.is_unspecified() || *bound == host);
         let (_, backlog) = listener.ok_or(ErrorKind::ConnectionRefused)?;
 
         let own_port = world::with(|world| world.random.u16(EPHEMERAL_PORTS));
-        let end =
-            |peer, incoming, outgoing| Self { peer, incoming, outgoing, _not_sync: PhantomData };
+        let end = |peer, here, there, incoming, outgoing| Self {
+            peer,
+            here,
+            there,
+            incoming,
+            outgoing,
+            _not_sync: PhantomData,
+        };
         let (up, down) = (SharedStream::new(), SharedStream::new());
-        let accepted = end(SocketAddr::new(own_host, own_port), up.clone(), down.clone());
+        let accepted =
+            end(SocketAddr::new(own_host, own_port), there, here, up.clone(), down.clone());
         backlog.unbounded_send(accepted).expect("it was listening just now");
-        Ok(end(address, down, up))
+        Ok(end(address, here, there, down, up))
     }
 
     pub fn peer_address(&self) -> io::Result<SocketAddr> {
@@ -170,7 +223,11 @@ impl Socket {
             }
             None => None,
         });
-        sleep_until(next_arrival.await?).await;
+        let next_arrival = next_arrival.await;
+        if !self.incoming.lock().receiver_closed {
+            until_passable(self.there, self.here).await;
+        }
+        sleep_until(next_arrival?).await;
         let now = now();
         self.incoming.change(|stream| {
             while let Some((_, segment)) = stream.segments.front_mut().filter(|next| next.0 <= now)
@@ -200,13 +257,14 @@ impl Socket {
                 room_bytes => Some(Ok(room_bytes)),
             });
             let most = room_bytes.await?.min(unsent.len());
+            let usual = usual_latency(self.here, self.there);
             let (arrival, count) = world::with(|World { random, clock, .. }| {
                 let count = match random.u32(..8) {
                     0 => random.usize(1..=most.min(8)),
                     1 => random.usize(1..=most),
                     _ => most,
                 };
-                (clock.now() + latency(random, USUAL_LATENCY), count)
+                (clock.now() + latency(random, usual), count)
             });
             self.outgoing.change(|stream| {
                 stream.room_bytes -= count;

@@ -54,6 +54,11 @@ pub fn one_in(count: u32) -> bool {
     with(|world| world.random.u32(..count) == 0)
 }
 
+/// Since the run began.
+pub fn elapsed() -> std::time::Duration {
+    with(|world| world.clock.elapsed)
+}
+
 /// Sums up the run so far: which task ran when, and every byte that was written or sent.
 pub fn trace_hash() -> u64 {
     with(|world| world.trace)

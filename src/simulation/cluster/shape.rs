@@ -1,0 +1,64 @@
+//! The nodes of a cluster and their settings.
+
+use crate::runtime::simulated::Machine;
+use crate::simulation::plan::{PORT, between, pick};
+
+const CONTROLLER_PORT: u16 = 9093;
+
+/// The brokers have the first ids, and the controllers the last.
+#[derive(Debug)]
+pub struct Shape {
+    pub nodes: usize,
+    pub brokers: usize,
+    pub controllers: usize,
+    pub min_in_sync: usize,
+    /// For every node. The timeouts are short, since simulated seconds cost real time too.
+    settings: Vec<(&'static str, &'static str)>,
+}
+
+impl Shape {
+    pub fn draw() -> Self {
+        let usual = (3, 3, 3);
+        let (nodes, brokers, controllers) =
+            pick(&[usual, usual, usual, usual, (4, 3, 1), (4, 4, 3), (5, 5, 5), (6, 3, 3)]);
+        let settings = vec![
+            ("controller.quorum.election.timeout.ms", pick(&["500", "1000"])),
+            ("broker.session.timeout.ms", pick(&["1000", "1500"])),
+            ("broker.heartbeat.interval.ms", "300"),
+            ("replica.lag.time.max.ms", pick(&["600", "600", "1500", "30000"])),
+            ("replica.fetch.wait.max.ms", "300"),
+            ("replica.fetch.max.bytes", pick(&["1", "5000", "1048576", "1048576"])),
+            ("replica.fetch.response.max.bytes", pick(&["10000", "10485760", "10485760"])),
+            ("leader.imbalance.check.interval.seconds", pick(&["2", "300"])),
+            ("controlled.shutdown.enable", pick(&["true", "true", "false"])),
+            ("hotspool.scrub.rest.ms", pick(&["2000", "86400000"])),
+        ];
+        Self { nodes, brokers, controllers, min_in_sync: pick(&[1, 2, 2, 2]), settings }
+    }
+
+    pub fn draw_replica_count(&self) -> usize {
+        pick(&[3, 3, 3, 2, between(2..=self.brokers)])
+    }
+
+    pub fn settings(&self, id: usize, machines: &[Machine]) -> Vec<(&'static str, String)> {
+        let controllers = self.nodes - self.controllers..self.nodes;
+        let roles = [
+            (id < self.brokers, "broker", format!("PLAINTEXT://:{PORT}")),
+            (controllers.contains(&id), "controller", format!("CONTROLLER://:{CONTROLLER_PORT}")),
+        ];
+        let (roles, listeners): (Vec<_>, Vec<_>) =
+            roles.into_iter().filter(|role| role.0).map(|(_, role, at)| (role, at)).unzip();
+        let voters: Vec<_> = controllers
+            .map(|id| format!("{id}@{}:{CONTROLLER_PORT}", machines[id].address()))
+            .collect();
+        let own = [
+            ("node.id", id.to_string()),
+            ("process.roles", roles.join(",")),
+            ("listeners", listeners.join(",")),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("controller.quorum.voters", voters.join(",")),
+            ("min.insync.replicas", self.min_in_sync.to_string()),
+        ];
+        self.settings.iter().map(|&(name, value)| (name, value.into())).chain(own).collect()
+    }
+}
