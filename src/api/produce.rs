@@ -23,6 +23,9 @@ const TURN: Duration = Duration::from_millis(2);
 /// About what a partition costs while its request waits, beyond its batch.
 const PARTITION_OVERHEAD_BYTES: usize = 256;
 
+/// How many batches ahead of an append its memory is prefetched.
+const WARMING_DISTANCE: usize = 4;
+
 struct Write {
     /// Among the request's partitions.
     place: usize,
@@ -165,15 +168,16 @@ fn append(
     // As in Kafka, the timeout applies only to the wait for other brokers.
     let mut deadline = None;
     let replicas: Vec<_> = writes.iter().map(|write| shard.replica(write.partition)).collect();
-    if writes.len() > 1 {
-        replicas.iter().flatten().for_each(|replica| replica.log.warm());
-        for (replica, write) in replicas.iter().zip(&writes) {
-            replica.iter().for_each(|replica| replica.log.warm_for(&write.batch.header));
-        }
-    }
     // The batches are dropped together, since each drop waits for the copies before it to land.
-    for (replica, &Write { place, partition, ref batch }) in replicas.into_iter().zip(&writes) {
-        let appending = replica
+    for (turn, &Write { place, partition, ref batch }) in writes.iter().enumerate() {
+        if let Some(Ok(replica)) = replicas.get(turn + 2 * WARMING_DISTANCE) {
+            replica.log.warm();
+        }
+        if let Some(Ok(replica)) = replicas.get(turn + WARMING_DISTANCE) {
+            replica.log.warm_for(&writes[turn + WARMING_DISTANCE].batch.header);
+        }
+        let appending = replicas[turn]
+            .clone()
             .map_err(ApiError::from)
             .and_then(|replica| Ok((replica.append(batch, acks, now_ms)?, replica)));
         let response = match appending {

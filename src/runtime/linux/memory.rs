@@ -31,7 +31,7 @@ fn prefetch_bytes(start: *const u8, length: usize) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults, whatever its address.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = address;

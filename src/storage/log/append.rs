@@ -36,7 +36,7 @@ pub struct Unjournaled {
 
 impl Log {
     /// Starts loading the log itself into the CPU's cache. With many partitions an append is mostly
-    /// a chain of cache misses, which a request can overlap by warming all its logs first.
+    /// a chain of cache misses, which a request can overlap by warming the logs of its next batches.
     #[inline]
     pub fn warm(&self) {
         runtime::prefetch(self);
