@@ -137,13 +137,11 @@ impl Replica {
         self.paused.set(false);
     }
 
-    /// Resolves when no producer waits for this replica any more.
+    /// Resolves when nothing waits for this replica's writes any more.
     pub async fn drained(&self) {
         let (end, tenure) = (self.log.end_offset(), self.tenure());
-        let _ = self
-            .log
-            .wait_until(|| Ok(!self.leads() || self.is_committed(end, Acks::All, tenure)?))
-            .await;
+        let acks = if self.leads() { Acks::All } else { Acks::Leader };
+        let _ = self.log.wait_until(|| self.is_committed(end, acks, tenure)).await;
     }
 
     /// A replica that goes on with a copy of this one's log. It takes over the leadership whole,

@@ -22,7 +22,7 @@ const LARGEST_GROUP: usize = 256;
 const COPIES_AT_ONCE: usize = 8;
 /// How long a replica that is ready waits for others to join its group.
 const GATHERING: Duration = Duration::from_secs(1);
-/// How long a paused leader waits for its followers, so that producers get their acknowledgements.
+/// How long a paused replica waits for its last batches to be acknowledged.
 const DRAINING: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_millis(500);
 const THROTTLE_STEP: Duration = Duration::from_millis(20);

@@ -1,6 +1,6 @@
 //! Whole brokers on the simulated runtime, whose disks rot, fail and are swapped.
 //!
-//! `HOTSPOOL_SEEDS` sets how many seeds each test runs.
+//! `HOTSPOOL_DISK_SEEDS` sets how many seeds each test runs.
 
 mod clients;
 mod failures;

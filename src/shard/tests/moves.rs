@@ -1,4 +1,6 @@
+use harness::requests::topic_name;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::DeleteTopicsRequest;
 
 use super::site::{DIRECTORIES, PARTITIONS, Site, below, eventually, on_sites, sleep_ms};
 
@@ -119,5 +121,29 @@ fn a_replica_that_is_not_there_yet_is_made_in_the_directory_that_was_asked_for()
         for partition in 0..3 {
             assert_eq!(site.places(0, "later", partition).await[0], ["/b"]);
         }
+    });
+}
+
+#[test]
+fn a_topic_that_is_deleted_during_a_move_leaves_nothing_to_its_successor() {
+    on_sites(1, async |site| {
+        for _ in 0..4 {
+            site.fill().await;
+            for partition in 0..PARTITIONS {
+                site.ask_to_move(0, "orders", partition, other(site.homes(0, partition)[0])).await;
+            }
+            sleep_ms(below(200)).await;
+            let deletion =
+                DeleteTopicsRequest::default().with_topic_names(vec![topic_name("orders")]);
+            let deleted = site.call(0, 5, &deletion.with_timeout_ms(10_000)).await.unwrap();
+            assert_eq!(deleted.responses[0].error_code, 0);
+            site.acknowledged.iter().for_each(|count| count.set(0));
+            site.create_topic().await;
+        }
+        site.fill().await;
+        assert_nothing_is_left_over(site, 0).await;
+        assert!((0..PARTITIONS).all(|partition| site.homes(0, partition).len() == 1));
+        site.restart(0);
+        site.verify(0..PARTITIONS).await;
     });
 }

@@ -58,7 +58,8 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
 
 /// Runs the story for each seed, on running brokers that have the topic.
 pub fn on_sites(nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
-    let seeds = std::env::var("HOTSPOOL_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap());
+    let seeds =
+        std::env::var("HOTSPOOL_DISK_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         let (file, log) = NamedTempFile::new().unwrap().into_parts();

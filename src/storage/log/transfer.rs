@@ -149,11 +149,8 @@ impl Transfer {
         Ok(Step { bytes, caught_up: is_whole && !is_sealed })
     }
 
-    /// Writes the source out, and copies that. Returns how many bytes it was.
+    /// Returns how many bytes were left to copy.
     pub async fn catch_up(&self) -> Result<usize, Setback> {
-        if self.source.size_bytes() > 0 && !self.source.write_out().await {
-            return Err(Setback::Source);
-        }
         let mut bytes = 0;
         loop {
             let step = self.step().await?;
@@ -165,11 +162,13 @@ impl Transfer {
     }
 
     /// Adds a log that equals the source to the destination. Nothing may be appended any more.
+    ///
+    /// What the source has not written out goes over in memory, and the destination's next
+    /// checkpoint writes it. So this waits for no write to the source, whose disk may be full.
     pub async fn finish(&self, topic_name: &str) -> Result<(Rc<Log>, Frozen<'_>), Setback> {
         let source = &self.source;
-        source.flushed(source.end_offset()).await.map_err(|_| Setback::Source)?;
-        self.catch_up().await?;
         let frozen = source.freeze().await;
+        self.catch_up().await?;
         self.check()?;
         let log = Rc::new(Log::new(self.destination.clone(), source.id, topic_name));
         let saved = source.state.borrow().save(source.id, source.high_watermark(), false);
@@ -188,6 +187,7 @@ impl Transfer {
                 return Err(setback);
             }
             *log.files.lock().await = Some(epochs);
+            log.dirty.set(true);
         }
         log.restore(saved);
         self.destination.logs.borrow_mut().insert(log.id, log.clone());

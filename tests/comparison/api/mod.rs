@@ -2,6 +2,7 @@
 
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod create_partitions;
 mod create_topics;
@@ -34,6 +35,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
     let files: [&[Scenario]; _] = [
         &alter_configs::SCENARIOS,
         &alter_partition_reassignments::SCENARIOS,
+        &alter_replica_log_dirs::SCENARIOS,
         &api_versions::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
