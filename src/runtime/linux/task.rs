@@ -1,6 +1,7 @@
 //! Starting shards, and tasks on them.
 
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use futures::channel::oneshot;
@@ -16,6 +17,11 @@ use crate::types::ShardId;
 
 /// What glommio insists on; a shard's rings take about half of it.
 const LOCKED_BYTES_PER_SHARD: u64 = 512 * 1024;
+
+/// If glommio's preemption timer fires just before a round of its loop, it takes the round for one
+/// without work and sleeps on its own ring, which nothing ever wakes. With one task queue there is
+/// nothing to preempt, so the timer is set beyond the life of any process.
+const NEVER_PREEMPT: Duration = Duration::from_hours(100 * 365 * 24);
 
 /// Kernel threads for file operations that block. The default allows only four for each core.
 const KERNEL_WORKERS: u32 = 64;
@@ -112,8 +118,9 @@ fn run_here<T>(
     reactor::install(ring)?;
 
     // glommio's own rings carry nothing but its preemption timer.
-    let builder =
-        LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed)).io_memory(0);
+    let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed))
+        .io_memory(0)
+        .preempt_timer(NEVER_PREEMPT);
     let executor = builder.make().map_err(|error| ring_failure(error.into()))?;
     executor.run(reactor::watched(async {
         spawn(reactor::answer_doorbell());
@@ -143,5 +150,20 @@ fn explain(code: i32) -> String {
              and allow the io_uring calls in any seccomp profile"
             .into(),
         _ => "cannot set up io_uring".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn glommio_never_ends_a_round_that_has_work() {
+        let is_preempting = run(async || {
+            // Longer than its default timer.
+            std::thread::sleep(Duration::from_millis(300));
+            Ok(glommio::executor().need_preempt())
+        });
+        assert!(!is_preempting.unwrap());
     }
 }
