@@ -127,6 +127,7 @@ impl Connections {
             runtime::timeout(FAREWELL, connection.at_most_in_flight(0)).await;
             closing
         };
+        // Each poll goes through these in order, so one stage need not wake the next.
         let closing = first(reading, first(connection.complete(), connection.send())).await;
         match closing {
             Closing::HungUp | Closing::Idle | Closing::Stopping => {
@@ -163,7 +164,7 @@ impl Connections {
                 permit.grow(reply.added_bytes);
                 connection.in_flight.update(|count| count + reply.weight());
                 connection.appending.borrow_mut().push_back((reply, permit));
-                connection.has_appending.raise();
+                connection.has_appending.raise_without_waking();
                 return Ok(());
             }
             // Before it takes any memory, since a client that does not read can wait here for long.
@@ -227,7 +228,7 @@ impl Connection {
                     let mut unsent = self.unsent.borrow_mut();
                     unsent.0.push(frame);
                     unsent.1 += weight;
-                    self.has_unsent.raise();
+                    self.has_unsent.raise_without_waking();
                 }
                 Ok(None) => self.note_answered(weight),
                 Err(closing) => return closing,

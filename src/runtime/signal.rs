@@ -21,6 +21,12 @@ impl Signal {
         }
     }
 
+    /// For a waiter that the running task is certain to poll before it next sleeps.
+    #[inline]
+    pub fn raise_without_waking(&self) {
+        self.raised.set(true);
+    }
+
     pub fn lower(&self) {
         self.raised.set(false);
     }
@@ -30,7 +36,8 @@ impl Signal {
             if self.raised.take() {
                 return Poll::Ready(());
             }
-            self.waiter.set(Some(context.waker().clone()));
+            let known = self.waiter.take().filter(|waiter| waiter.will_wake(context.waker()));
+            self.waiter.set(known.or_else(|| Some(context.waker().clone())));
             Poll::Pending
         })
         .await;

@@ -31,6 +31,9 @@ struct Reactor {
     ending: Cell<bool>,
     stopped: Cell<bool>,
     doorbell: Arc<Doorbell>,
+    /// Sleeping shards that tasks here have left wake-ups for. Waking a core is dear, so each is
+    /// woken once, when all those tasks have run.
+    to_ring: RefCell<Vec<Arc<Doorbell>>>,
 }
 
 struct Task {
@@ -56,14 +59,15 @@ impl Doorbell {
         self.state.lock().expect("nothing panics under this lock")
     }
 
-    fn ring(&self, task: usize) {
+    /// Returns whether the caller has to [ring](Self::ring).
+    fn leave(&self, task: usize) -> bool {
         let mut rung = self.lock();
         rung.tasks.push(task);
-        let sleeping = std::mem::take(&mut rung.sleeping);
-        drop(rung);
-        if sleeping {
-            self.event.write(1).expect("the counter is read long before it overflows");
-        }
+        std::mem::take(&mut rung.sleeping)
+    }
+
+    fn ring(&self) {
+        self.event.write(1).expect("the counter is read long before it overflows");
     }
 }
 
@@ -74,6 +78,7 @@ pub fn install(ring: Ring) -> io::Result<()> {
         timers: RefCell::default(),
         tasks: RefCell::default(),
         runnable: Cell::new(0),
+        to_ring: RefCell::default(),
         ending: Cell::new(false),
         stopped: Cell::new(false),
         doorbell: Arc::new(Doorbell { state: Mutex::default(), event }),
@@ -107,7 +112,12 @@ impl Reactor {
         task.waker.as_ref().expect("a task is runnable until it is polled").wake_by_ref();
     }
 
+    fn ring_others(&self) {
+        self.to_ring.borrow_mut().drain(..).for_each(|doorbell| doorbell.ring());
+    }
+
     fn turn(&self, woken: &mut Vec<usize>) {
+        self.ring_others();
         let mut ring = self.ring.borrow_mut();
         let sleep = self.runnable.get() == 0 && {
             let mut rung = self.doorbell.lock();
@@ -150,7 +160,10 @@ pub async fn stop() {
     while with(|reactor| reactor.tasks.borrow().len() > 1) {
         crate::runtime::yield_now().await;
     }
-    with(|reactor| reactor.stopped.set(true));
+    with(|reactor| {
+        reactor.stopped.set(true);
+        reactor.ring_others();
+    });
 }
 
 /// Runs the future until it is done or [`stop`] is called.
@@ -185,12 +198,19 @@ impl Wake for TaskWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let at_home = REACTOR.try_with(|cell| {
-            let home = cell.get().filter(|reactor| Arc::ptr_eq(&reactor.doorbell, &self.doorbell));
-            home.map(|reactor| reactor.wake(self.key)).is_some()
+        let handled = REACTOR.try_with(|cell| {
+            let Some(reactor) = cell.get() else { return false };
+            if Arc::ptr_eq(&reactor.doorbell, &self.doorbell) {
+                reactor.wake(self.key);
+            } else if reactor.stopped.get() {
+                return false;
+            } else if self.doorbell.leave(self.key) {
+                reactor.to_ring.borrow_mut().push(self.doorbell.clone());
+            }
+            true
         });
-        if at_home != Ok(true) {
-            self.doorbell.ring(self.key);
+        if handled != Ok(true) && self.doorbell.leave(self.key) {
+            self.doorbell.ring();
         }
     }
 }

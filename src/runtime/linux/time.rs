@@ -12,13 +12,15 @@ pub fn now() -> Instant {
 }
 
 pub fn sleep_until(deadline: Instant) -> impl Future<Output = ()> {
-    Sleep { deadline, id: None }
+    Sleep { deadline, registered: None }
 }
 
 #[derive(Default)]
 pub(super) struct Timers {
     waiting: BTreeMap<(Instant, u64), Waker>,
     last_id: u64,
+    /// No timer with a later deadline has fired.
+    fired_until: Option<Instant>,
 }
 
 impl Timers {
@@ -30,6 +32,7 @@ impl Timers {
     pub fn fire(&mut self) {
         let now = now();
         while let Some(timer) = self.waiting.first_entry().filter(|timer| timer.key().0 <= now) {
+            self.fired_until = self.fired_until.max(Some(timer.key().0));
             timer.remove().wake();
         }
     }
@@ -37,24 +40,30 @@ impl Timers {
 
 struct Sleep {
     deadline: Instant,
-    id: Option<u64>,
+    registered: Option<(u64, Waker)>,
 }
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let Self { deadline, registered } = &mut *self;
         with_timers(|timers| {
-            let Some(id) = self.id else {
+            let Some((id, known)) = registered else {
                 timers.last_id += 1;
-                self.id = Some(timers.last_id);
-                timers.waiting.insert((self.deadline, timers.last_id), context.waker().clone());
+                *registered = Some((timers.last_id, context.waker().clone()));
+                timers.waiting.insert((*deadline, timers.last_id), context.waker().clone());
                 return Poll::Pending;
             };
-            let Some(waker) = timers.waiting.get_mut(&(self.deadline, id)) else {
+            // A connection polls its timers with every request, and almost always in vain.
+            if timers.fired_until < Some(*deadline) && known.will_wake(context.waker()) {
+                return Poll::Pending;
+            }
+            let Some(waker) = timers.waiting.get_mut(&(*deadline, *id)) else {
                 return Poll::Ready(());
             };
             waker.clone_from(context.waker());
+            known.clone_from(context.waker());
             Poll::Pending
         })
     }
@@ -62,7 +71,7 @@ impl Future for Sleep {
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
+        if let Some((id, _)) = self.registered {
             with_timers(|timers| timers.waiting.remove(&(self.deadline, id)));
         }
     }
