@@ -31,8 +31,18 @@ impl Site {
         version: i16,
         request: &R,
     ) -> Option<R::Response> {
+        self.call_on(node, PORT, version, request).await
+    }
+
+    pub async fn call_on<R: Request>(
+        &self,
+        node: usize,
+        port: u16,
+        version: i16,
+        request: &R,
+    ) -> Option<R::Response> {
         let mut client =
-            Client::connect(&self.machines[node].address().to_string(), PORT).await.ok()?;
+            Client::connect(&self.machines[node].address().to_string(), port).await.ok()?;
         client.send(version, request).await.ok()?;
         client.reply_begins(Default::default()).await.ok()?;
         client.receive::<R>(version).await.ok()

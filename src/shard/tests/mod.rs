@@ -4,6 +4,8 @@
 
 mod clients;
 mod failures;
+mod impostors;
 mod moves;
 mod scrub;
 mod site;
+mod starts;

@@ -14,20 +14,27 @@ use tracing_subscriber::fmt::writer::MakeWriterExt;
 use crate::config::BrokerConfig;
 use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::runtime::simulated::{self, Machine, Process};
-use crate::runtime::{self, random_u64, sleep};
+use crate::runtime::{self, Signal, random_u64, sleep};
 use crate::server;
 use crate::storage::Tuning;
 
 pub const PORT: u16 = 9092;
+/// Of a listener that is not the one between brokers.
+pub const OUTSIDE_PORT: u16 = 9094;
 pub const DIRECTORIES: [&str; 2] = ["/a", "/b"];
 pub const PARTITIONS: usize = 4;
 
 const DEFAULT_SEEDS: u64 = 6;
 
+struct Running {
+    process: Process<()>,
+    stop: Rc<Signal>,
+}
+
 /// Nodes are numbered from 0, and each has a replica of every partition.
 pub struct Site {
     pub machines: Vec<Machine>,
-    processes: RefCell<Vec<Option<Process<()>>>>,
+    processes: RefCell<Vec<Option<Running>>>,
     /// Those of the next starts.
     settings: RefCell<Vec<(String, String)>>,
     /// Why a broker has exited.
@@ -94,12 +101,16 @@ impl Site {
         let voters =
             self.machines.iter().enumerate().map(|(id, it)| format!("{id}@{}:9093", it.address()));
         let address = self.machines[node].address();
+        let listeners = [("PLAINTEXT", PORT), ("OUTSIDE", OUTSIDE_PORT), ("CONTROLLER", 9093)]
+            .map(|(name, port)| format!("{name}://{address}:{port}"));
+        let protocols = "PLAINTEXT:PLAINTEXT,OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT";
         let settings = [
+            ("listener.security.protocol.map", protocols.into()),
             ("node.id", node.to_string()),
             ("process.roles", "broker,controller".into()),
             ("controller.quorum.voters", voters.collect::<Vec<_>>().join(",")),
             ("controller.listener.names", "CONTROLLER".into()),
-            ("listeners", format!("PLAINTEXT://{address}:{PORT},CONTROLLER://{address}:9093")),
+            ("listeners", listeners.join(",")),
             ("log.dirs", DIRECTORIES.join(",")),
             ("metadata.log.dir", "/metadata".into()),
             ("hotspool.shards", (1 + below(3)).to_string()),
@@ -116,18 +127,27 @@ impl Site {
             journal_file_bytes: 64 << 10,
             ..Tuning::for_shard(64 << 20, 1)
         };
-        let exit = self.exit.clone();
+        let stop = Rc::new(Signal::default());
+        let (exit, stopped) = (self.exit.clone(), stop.clone());
         let process = self.machines[node].start(async move || {
             let options = server::Options { storage: Some(tuning), on_listening: |_, _| () };
-            let ended = server::run(config, options, std::future::pending()).await;
-            exit.replace(Some(format!("{:#}", ended.unwrap_err())));
+            if let Err(error) = server::run(config, options, stopped.wait()).await {
+                exit.replace(Some(format!("{error:#}")));
+            }
         });
-        self.processes.borrow_mut()[node] = Some(process);
+        self.processes.borrow_mut()[node] = Some(Running { process, stop });
+    }
+
+    /// As SIGTERM does.
+    pub async fn stop(&self, node: usize) {
+        let mut running = self.processes.borrow_mut()[node].take().expect("it runs");
+        running.stop.raise();
+        running.process.exit().await.expect("it ends by itself");
     }
 
     pub fn crash(&self, node: usize) {
         tracing::info!("node {node} crashes");
-        let process = self.processes.borrow_mut()[node].take().expect("it runs");
+        let process = self.processes.borrow_mut()[node].take().expect("it runs").process;
         if below(3) == 0 { process.kill() } else { self.machines[node].cut_power() }
     }
 
