@@ -4,7 +4,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_quorum_response::{
     Listener, Node, PartitionData, ReplicaState, TopicData,
 };
-use kafka_protocol::messages::{BrokerId, DescribeQuorumRequest, DescribeQuorumResponse};
+use kafka_protocol::messages::{
+    BrokerId, DescribeQuorumRequest, DescribeQuorumResponse, TopicName,
+};
 use uuid::Uuid;
 
 use super::Context;
@@ -23,29 +25,39 @@ pub async fn handle(
     request: DescribeQuorumRequest,
     version: i16,
 ) -> DescribeQuorumResponse {
-    describe(context, request, version).await.unwrap_or_else(|error| {
-        let (code, message) = code_and_message(Some(error));
-        DescribeQuorumResponse::default().with_error_code(code).with_error_message(message)
-    })
-}
-
-async fn describe(
-    context: &Context,
-    request: DescribeQuorumRequest,
-    version: i16,
-) -> Result<DescribeQuorumResponse, ApiError> {
-    let name = match &request.topics[..] {
+    match &request.topics[..] {
         [topic]
             if topic.topic_name.as_str() == METADATA_TOPIC
                 && topic.partitions.iter().map(|it| it.partition_index).eq([0]) =>
         {
-            topic.topic_name.clone()
+            describe(context, topic.topic_name.clone(), version).await.unwrap_or_else(|error| {
+                let (code, message) = code_and_message(Some(error));
+                DescribeQuorumResponse::default().with_error_code(code).with_error_message(message)
+            })
         }
-        _ => {
-            let message = format!("Only partition 0 of {METADATA_TOPIC} has a quorum.");
-            return Err(ApiError::new(ResponseError::UnknownTopicOrPartition, message));
-        }
-    };
+        _ => refuse_each_partition(request),
+    }
+}
+
+fn refuse_each_partition(request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    let refusal = PartitionData::default()
+        .with_error_code(ResponseError::UnknownTopicOrPartition.code())
+        .with_error_message(Some(format!("Ask for {METADATA_TOPIC}-0 alone.").into()));
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic
+            .partitions
+            .iter()
+            .map(|it| refusal.clone().with_partition_index(it.partition_index));
+        TopicData::default().with_topic_name(topic.topic_name).with_partitions(partitions.collect())
+    });
+    DescribeQuorumResponse::default().with_topics(topics.collect())
+}
+
+async fn describe(
+    context: &Context,
+    name: TopicName,
+    version: i16,
+) -> Result<DescribeQuorumResponse, ApiError> {
     let quorum = context.shard.controller().describe_quorum().await?;
     let has_directories = version >= FIRST_VERSION_WITH_DIRECTORIES;
     // Raft counts entries from one, so the last index is the end offset.
