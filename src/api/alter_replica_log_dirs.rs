@@ -1,7 +1,6 @@
 //! AlterReplicaLogDirs.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::rc::Rc;
 
 use kafka_protocol::ResponseError;
@@ -29,7 +28,7 @@ pub async fn handle(
     // Of several directories for one partition, the last counts.
     let mut wanted = BTreeMap::<&TopicName, BTreeMap<i32, _>>::new();
     for directory in &request.dirs {
-        let place = paths.iter().position(|path| path == Path::new(directory.path.as_str()));
+        let place = paths.iter().position(|path| path.as_os_str() == directory.path.as_str());
         for topic in directory.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
             wanted
                 .entry(&topic.name)

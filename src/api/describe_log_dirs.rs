@@ -63,8 +63,10 @@ pub async fn handle(
     DescribeLogDirsResponse::default().with_results(results)
 }
 
+/// Absolute, and without a slash at its end.
 pub fn shown_path(store: &Store) -> PathBuf {
-    std::path::absolute(store.directory()).unwrap_or_else(|_| store.directory().to_owned())
+    let path = std::path::absolute(store.directory());
+    path.as_deref().unwrap_or(store.directory()).components().collect()
 }
 
 /// By log directory. `None` if it has failed.
