@@ -31,7 +31,7 @@ install_toolchain() {
   dpkg --compare-versions "${installed:-0}" lt "$needed" || return 0
 
   if ! command -v rustup >/dev/null; then
-    # Debian 12 has no rustup, but keeps a current Rust under other names.
+    # Debian 12 has no rustup, but its security updates keep a current Rust under other names.
     if [[ $(</etc/debian_version) == 12.* ]]; then
       apt_get update
       apt_get install --yes --no-install-recommends ca-certificates cargo-web rustfmt-web rust-web-clippy
