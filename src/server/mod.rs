@@ -42,7 +42,6 @@ pub async fn run(
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;
     let directories = Directories::claim(&config).await?;
-    runtime::fs::Lock::hold_while_this_shard_writes(&directories.locks)?;
     let listeners = listeners::bind(&config).await?;
     let metadata = config.metadata_log_dir.join("metadata");
     let controller =

@@ -58,6 +58,7 @@ impl Directories {
                 found.insert(path.clone(), identity);
             }
         }
+        Lock::hold_while_this_shard_writes(&locks)?;
         let model = check_nothing_is_lost(config, &found)?;
 
         // A directory is listed by the others only once it has been formatted itself.
@@ -263,5 +264,36 @@ impl Identity {
         );
         let path = directory.join(IDENTITY_FILE);
         fs::replace_file(&path, text.into()).await.with_context(|| format!("cannot write {path:?}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::StreamExt;
+    use futures::channel::mpsc;
+
+    use super::*;
+    use crate::runtime::fs::Flush;
+    use crate::runtime::simulated::{self, Machine};
+
+    /// The simulated disk panics at two writes to one block.
+    #[test]
+    fn a_write_of_a_killed_formatter_ends_before_its_lock_is_free() {
+        for seed in 0..300 {
+            simulated::run(seed, async || {
+                let config = BrokerConfig::from_settings([]).unwrap().0;
+                let (machine, directory) = (Machine::current(), config.log_dirs[0].clone());
+                let (sender, mut writes) = mpsc::unbounded::<PathBuf>();
+                let watcher = move |path: &Path, _, _: &_| drop(sender.unbounded_send(path.into()));
+                machine.with_disk(|disk| disk.watch_writes(watcher));
+
+                let formatter = machine.start(async move || Directories::claim(&config).await);
+                let path = writes.next().await.unwrap();
+                formatter.kill();
+                let _lock = lock(&directory).await.unwrap();
+                let file = File::open(&path, Mode::Write).await.unwrap();
+                file.write_at(0, vec!["next".into()], Flush::No).await.unwrap();
+            });
+        }
     }
 }
