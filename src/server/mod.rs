@@ -44,7 +44,6 @@ pub async fn run(
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;
     let directories = Arc::new(Directories::claim(&config).await?);
-    runtime::fs::Lock::hold_while_this_shard_writes(&directories.locks)?;
     let mut listeners = Vec::new();
     for setting in config.listeners.iter().chain(&config.quorum.listener) {
         listeners.push(listeners::bind(&config, setting).await?);

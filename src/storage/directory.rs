@@ -98,13 +98,17 @@ impl Directories {
         let model = check_belong_together(config, &found)?;
         let missing = call_roll(config, &model.log_directories, &found, &mut faults)?;
 
+        let is_new = |path: &&PathBuf| *path != metadata && !faults.contains_key(*path) && !found.contains_key(*path);
+        for path in paths.iter().copied().filter(is_new) {
+            locks.push(lock(path).await?);
+        }
+        Lock::hold_while_this_shard_writes(&locks)?;
+
         // A directory is listed only once it has been formatted itself.
         let (mut listed, mut identities) = (model.log_directories.clone(), Vec::new());
         for &path in paths.iter().filter(|&&path| !faults.contains_key(path)) {
             let old = found.remove(path);
-            if old.is_none() && path != metadata {
-                locks.push(lock(path).await?);
-            }
+            
             let identity = old.clone().unwrap_or_else(|| {
                 let directory_id =
                     if path == metadata { model.metadata_directory.clone() } else { new_id() };
@@ -398,5 +402,36 @@ impl Identity {
         );
         let path = directory.join(IDENTITY_FILE);
         fs::replace_file(&path, text.into()).await.with_context(|| format!("cannot write {path:?}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::StreamExt;
+    use futures::channel::mpsc;
+
+    use super::*;
+    use crate::runtime::fs::Flush;
+    use crate::runtime::simulated::{self, Machine};
+
+    /// The simulated disk panics at two writes to one block.
+    #[test]
+    fn a_write_of_a_killed_formatter_ends_before_its_lock_is_free() {
+        for seed in 0..300 {
+            simulated::run(seed, async || {
+                let config = BrokerConfig::from_settings([]).unwrap().0;
+                let (machine, directory) = (Machine::current(), config.log_dirs[0].clone());
+                let (sender, mut writes) = mpsc::unbounded::<PathBuf>();
+                let watcher = move |path: &Path, _, _: &_| drop(sender.unbounded_send(path.into()));
+                machine.with_disk(|disk| disk.watch_writes(watcher));
+
+                let formatter = machine.start(async move || Directories::claim(&config).await);
+                let path = writes.next().await.unwrap();
+                formatter.kill();
+                let _lock = lock(&directory).await.unwrap();
+                let file = File::open(&path, Mode::Write).await.unwrap();
+                file.write_at(0, vec!["next".into()], Flush::No).await.unwrap();
+            });
+        }
     }
 }
