@@ -98,7 +98,9 @@ impl Directories {
         let model = check_belong_together(config, &found)?;
         let missing = call_roll(config, &model.log_directories, &found, &mut faults)?;
 
-        let is_new = |path: &&PathBuf| *path != metadata && !faults.contains_key(*path) && !found.contains_key(*path);
+        let is_new = |path: &&PathBuf| {
+            *path != metadata && !faults.contains_key(*path) && !found.contains_key(*path)
+        };
         for path in paths.iter().copied().filter(is_new) {
             locks.push(lock(path).await?);
         }
@@ -108,7 +110,7 @@ impl Directories {
         let (mut listed, mut identities) = (model.log_directories.clone(), Vec::new());
         for &path in paths.iter().filter(|&&path| !faults.contains_key(path)) {
             let old = found.remove(path);
-            
+
             let identity = old.clone().unwrap_or_else(|| {
                 let directory_id =
                     if path == metadata { model.metadata_directory.clone() } else { new_id() };

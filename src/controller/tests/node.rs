@@ -14,7 +14,6 @@ use crate::controller::{self, Arrival, Handle, LifeCycle};
 use crate::metadata::{Endpoint, Image};
 use crate::quorum::{Door, Quorum};
 use crate::raft::Address;
-use crate::runtime::fs::Lock;
 use crate::runtime::simulated::Machine;
 use crate::runtime::{self, Listener, Signal, first, sleep};
 use crate::storage::directory::Directories;
@@ -48,7 +47,6 @@ impl Node {
         };
         (node, async move {
             let directories = Directories::claim(&config).await?;
-            Lock::hold_while_this_shard_writes(&directories.locks)?;
             let (listener, address) =
                 config.quorum.listener.as_ref().map(|it| bind(it.port)).unzip();
             let door = Door { listener, on_client: Rc::new(|_, _| panic!("no client calls")) };
