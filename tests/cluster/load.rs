@@ -1,10 +1,10 @@
 //! Real producers and a consumer that run beside a test, and must notice nothing of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use harness::{Cluster, Library, Orders, Payments, Receipt};
+use harness::{Batch, Cluster, Library, Orders, Payments, Receipt};
 
 use crate::{ledger, topics};
 
@@ -13,12 +13,14 @@ pub const TOPIC: &str = "payments";
 pub const ON_THREE_BROKERS: &[&[i32]] =
     &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2], &[1, 3, 2], &[2, 1, 3], &[3, 2, 1]];
 
+/// With more requests in flight, librdkafka takes a new producer epoch when a refused request leaves
+/// a gap before the next. It then sends again what may be written, and no broker can tell.
 pub const SMALL: Orders = Orders {
     library: Library::Librdkafka,
     payer: "small",
     records_per_second: 200,
     value_bytes: 200,
-    settings: &["reconnect.backoff.max.ms=500"],
+    settings: &["reconnect.backoff.max.ms=500", "max.in.flight=1"],
 };
 /// Large enough to skip the journal, and to fill segments.
 pub const LARGE: Orders =
@@ -100,11 +102,13 @@ impl Load {
         let replicas = cluster.await_in_sync(TOPIC)?;
         topics::stop_and_compare_replicas(cluster, &[TOPIC])?;
         for (index, partition) in replicas.iter().enumerate() {
-            let log = values(&topics::stored(cluster, partition.replicas[0], TOPIC, index)?)?;
+            let batches =
+                Batch::parse_all(&topics::stored(cluster, partition.replicas[0], TOPIC, index)?)?;
+            let epochs = producer_epochs(&batches);
             let [acknowledged, delivered] = [&self.acknowledged, &self.delivered]
                 .map(|all| Vec::from_iter(all.iter().filter(|receipt| receipt.partition == index)));
-            ledger::audit(&log, &acknowledged, &delivered)
-                .with_context(|| format!("partition {index}"))?;
+            ledger::audit(&values(batches)?, &acknowledged, &delivered)
+                .with_context(|| format!("partition {index}, with producer epochs {epochs:?}"))?;
         }
         eprintln!("{} records were audited", self.acknowledged.len());
         Ok(())
@@ -116,9 +120,17 @@ fn view_of(cluster: &Cluster) -> Result<Vec<String>> {
     Ok(partitions.iter().map(|partition| format!("{partition:?}")).collect())
 }
 
+/// The offset at which each epoch of each producer begins.
+fn producer_epochs(batches: &[Batch]) -> BTreeMap<(i64, i16), i64> {
+    let start = |batch: &Batch| ((batch.producer_id, batch.producer_epoch), batch.base_offset);
+    let mut starts = BTreeMap::new();
+    starts.extend(batches.iter().rev().map(start));
+    starts
+}
+
 /// Without their padding.
-fn values(segments: &[u8]) -> Result<Vec<String>> {
-    let records = harness::Batch::parse_all(segments)?.into_iter().flat_map(|batch| batch.records);
+fn values(batches: Vec<Batch>) -> Result<Vec<String>> {
+    let records = batches.into_iter().flat_map(|batch| batch.records);
     let text = |value: &[u8]| Ok(str::from_utf8(value.trim_ascii_end())?.to_owned());
     records.map(|record| text(&record.value.unwrap_or_default())).collect()
 }
