@@ -57,7 +57,9 @@ impl Active {
         self.advance_clock(now);
         let before = draft.image().clone();
         let timeout = draft.config().broker_session_timeout;
-        self.last_heard.retain(|_, heard| self.clock - *heard < timeout);
+        // A broker in this very process is only busy, and if it is alone nobody could take over.
+        let is_alone_here = |id| id == draft.config().node_id && draft.image().brokers().len() == 1;
+        self.last_heard.retain(|&id, heard| self.clock - *heard < timeout || is_alone_here(id));
         let unfenced = draft.image().brokers().filter(|broker| !broker.fenced);
         let silent: Vec<_> =
             unfenced.map(|it| it.id).filter(|id| !self.last_heard.contains_key(id)).collect();

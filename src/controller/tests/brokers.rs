@@ -38,6 +38,15 @@ fn a_node_id_is_refused_for_as_long_as_its_holder_lives() {
 }
 
 #[test]
+fn the_controller_s_own_broker_is_fenced_for_silence_only_if_there_is_another() {
+    for (brokers, heard, is_fenced) in [(1, &[][..], false), (2, &[2], true)] {
+        let mut cluster = Cluster::of(brokers, &[("node.id", "1")]);
+        cluster.pass(10_000, heard);
+        assert_eq!(cluster.is_fenced(1), is_fenced);
+    }
+}
+
+#[test]
 fn a_restart_replaces_the_last_run_at_once_and_never_leads_in_its_epoch() {
     let mut cluster = Cluster::with_replicas(&[1]);
     let old = cluster.sender(1);

@@ -58,6 +58,8 @@ fn transmitted<T: Field + PartialEq + Debug>(value: T) -> T {
 impl Cluster {
     /// Unfenced brokers, numbered from 1.
     pub fn of(brokers: i32, settings: &[(&str, &str)]) -> Self {
+        // The controller is none of the brokers, unless the settings say so.
+        let settings = &[&[("node.id", "1000")], settings].concat();
         let (image, now) = (Image::default(), Instant::now());
         let active = Active::new(&image, now);
         let mut cluster =
