@@ -7,6 +7,7 @@ use kafka_protocol::messages::{
     AddRaftVoterRequest, AddRaftVoterResponse, RemoveRaftVoterRequest, RemoveRaftVoterResponse,
     UnregisterControllerRequest, UnregisterControllerResponse,
 };
+use uuid::Uuid;
 
 use super::Context;
 use super::error_fields::code_and_message;
@@ -22,12 +23,9 @@ pub async fn add(
     request: AddRaftVoterRequest,
     _version: i16,
 ) -> AddRaftVoterResponse {
-    let key = VoterKey {
-        node: NodeId(request.voter_id),
-        directory: request.voter_directory_id.as_u128(),
-    };
     let adding = async {
         check_cluster(context, request.cluster_id.as_deref())?;
+        let key = voter_key(request.voter_id, request.voter_directory_id)?;
         let patience = Duration::from_millis(request.timeout_ms.max(0) as u64);
         runtime::timeout(patience, context.shard.controller().add_voter(key)).await.ok_or_else(
             || {
@@ -47,12 +45,9 @@ pub async fn remove(
     request: RemoveRaftVoterRequest,
     _version: i16,
 ) -> RemoveRaftVoterResponse {
-    let key = VoterKey {
-        node: NodeId(request.voter_id),
-        directory: request.voter_directory_id.as_u128(),
-    };
     let removing = async {
         check_cluster(context, request.cluster_id.as_deref())?;
+        let key = voter_key(request.voter_id, request.voter_directory_id)?;
         context.shard.controller().remove_voter(key).await
     };
     let (code, message) = code_and_message(removing.await.err());
@@ -75,6 +70,14 @@ pub async fn unregister(
     });
     let (code, message) = code_and_message(checked.err());
     UnregisterControllerResponse::default().with_error_code(code).with_error_message(message)
+}
+
+fn voter_key(node: i32, directory: Uuid) -> Result<VoterKey, ApiError> {
+    if node < 0 || directory.is_nil() {
+        let message = "A voter is named by its node id and its directory id.";
+        return Err(ApiError::new(ResponseError::InvalidRequest, message));
+    }
+    Ok(VoterKey { node: NodeId(node), directory: directory.as_u128() })
 }
 
 fn check_cluster(context: &Context, meant: Option<&str>) -> Result<(), ApiError> {

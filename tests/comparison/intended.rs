@@ -18,8 +18,23 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         reason: "`kraft.version` is always 1, because voters can be added and removed however the \
-                 quorum was configured.",
-        patterns: &["ApiVersions * .finalized_features[kraft.version]: Kafka absent, *"],
+                 quorum was configured. So every voter has a directory id.",
+        patterns: &[
+            "ApiVersions * .finalized_features[kraft.version]: Kafka absent, *",
+            "DescribeQuorum v2 *.replica_directory_id: Kafka 00000000-0000-0000-0000-000000000000, *",
+            "AddRaftVoter * (well formed, the voter) .error_code: Kafka 35, Hotspool 126",
+            "AddRaftVoter * (well formed, *) .error_code: Kafka 35, Hotspool 42",
+            "RemoveRaftVoter * (well formed, *) .error_code: Kafka 35, Hotspool 127",
+        ],
+    },
+    Intended {
+        reason: "UnregisterController succeeds for any node that is no voter, because a controller \
+                 that has lost its seat is forgotten as soon as it stops.",
+        patterns: &[
+            "UnregisterController * .error_code: Kafka 136, Hotspool 0",
+            "UnregisterController * (controller 2) .error_message: *, Hotspool None",
+            "UnregisterController * (controller -1) .error_message: *, Hotspool None",
+        ],
     },
     Intended {
         reason: "Groups, client metrics and broker loggers have no settings, because none of them \
@@ -36,9 +51,10 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["DescribeConfigs *.configs[listener*].read_only: Kafka false, Hotspool true"],
     },
     Intended {
-        reason: "The `hotspool.` settings are described too, and six defaults differ: `listeners` \
-                 and `log.dir` are safer, `node.id` and `process.roles` need not be set, and the \
-                 kernel sizes the two socket buffers.",
+        reason: "The `hotspool.` settings are described too, and eight defaults differ: \
+                 `listeners` and `log.dir` are safer, `node.id` and `process.roles` need not be \
+                 set, the kernel sizes the two socket buffers, and brokers' heartbeats and \
+                 sessions are shorter.",
         patterns: &[
             "DescribeConfigs *.configs[hotspool.*]: Kafka absent, *",
             r#"DescribeConfigs *.configs[listeners].synonyms[1].value: *, Hotspool "PLAINTEXT://127.0.0.1:9092""#,
@@ -46,6 +62,8 @@ pub const INTENDED: &[Intended] = &[
             "DescribeConfigs *.configs[node.id].synonyms[1]: Kafka absent, *",
             "DescribeConfigs *.configs[process.roles].synonyms[1]: Kafka absent, *",
             r#"DescribeConfigs *.configs[socket.*.buffer.bytes].*value: *, Hotspool "-1""#,
+            r#"DescribeConfigs *.configs[broker.heartbeat.interval.ms].*value: *, Hotspool "500""#,
+            r#"DescribeConfigs *.configs[broker.session.timeout.ms].*value: *, Hotspool "3000""#,
         ],
     },
     Intended {
@@ -118,11 +136,6 @@ pub const INTENDED: &[Intended] = &[
             "Fetch v17 (created again) *.error_code: Kafka 103, Hotspool 100",
             "Fetch v17 (created again) *.aborted_transactions: Kafka None, Hotspool []",
         ],
-    },
-    Intended {
-        reason: "A fetch from a replica that is none is not told the current leader: there are no \
-                 followers yet.",
-        patterns: &["Fetch * (replica 7) *.current_leader.*, Hotspool -1"],
     },
     Intended {
         reason: "DescribeProducers answers a repeated partition once, so that a small request \

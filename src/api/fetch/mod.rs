@@ -85,7 +85,7 @@ pub async fn handle(
             .await;
         home = shard.id;
     }
-    let version = request.version;
+    let (version, is_follower) = (request.version, fetch.replica_state.replica_id.0 >= 0);
     let config = shard.config();
     let is_between_brokers = config.listeners[*listener].name == config.inter_broker_listener;
     let answering = shard.call(home, move |shard| begin(shard, fetch, version, is_between_brokers));
@@ -97,8 +97,10 @@ pub async fn handle(
         partition.current_leader =
             partition.error.and_then(|error| hints.after(error, &partition.topic, partition.index));
     }
+    // Brokers know each other's addresses.
+    let endpoints = if is_follower { &[][..] } else { &hints.endpoints };
     let mut reply = Reply::default();
-    response.encode(&request, &hints.endpoints, |part| {
+    response.encode(&request, endpoints, |part| {
         reply.0.push(match part {
             Part::Encoded(bytes) => Piece::Memory(bytes),
             Part::Records(piece) => piece,

@@ -11,6 +11,7 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod fetch;
@@ -26,6 +27,7 @@ mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
 mod produce_malformed;
+mod raft_voters;
 mod unregister_broker;
 mod wire;
 
@@ -44,6 +46,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &describe_configs::SCENARIOS,
         &describe_log_dirs::SCENARIOS,
         &describe_producers::SCENARIOS,
+        &describe_quorum::SCENARIOS,
         &describe_topic_partitions::SCENARIOS,
         &elect_leaders::SCENARIOS,
         &fetch::SCENARIOS,
@@ -59,6 +62,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &offset_for_leader_epoch::SCENARIOS,
         &produce::SCENARIOS,
         &produce_malformed::SCENARIOS,
+        &raft_voters::SCENARIOS,
         &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
     ];

@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use harness::{Batch, Ports};
 use kafka_protocol::messages::{
-    CreateTopicsResponse, FetchResponse, InitProducerIdResponse, ProduceRequest,
+    CreateTopicsResponse, DescribeQuorumResponse, FetchResponse, InitProducerIdResponse,
+    ProduceRequest,
 };
 use uuid::Uuid;
 
@@ -42,6 +43,7 @@ impl Mapping {
             fetched: Default::default(),
         };
         mapping.learn("port", ports.clients, "its port");
+        mapping.learn("port", ports.controller, "its controller's port");
         mapping.learn("cluster_id", cluster_id, "its cluster id");
         mapping.learn("log_dir", data, "its log directory");
         mapping.learn("value", data, "its log directory");
@@ -83,6 +85,16 @@ impl Mapping {
             with_ids.for_each(|topic| {
                 self.learn("topic_id", topic.topic_id, "an id that was never used")
             });
+        } else if let Some(DescribeQuorumResponse { topics, .. }) = any.downcast_ref() {
+            let partitions = topics.iter().flat_map(|topic| &topic.partitions);
+            for partition in partitions.filter(|partition| partition.leader_epoch > 0) {
+                self.learn("leader_epoch", partition.leader_epoch, "an epoch of the quorum");
+                let ends = partition.current_voters.iter().map(|voter| voter.log_end_offset);
+                for offset in ends.chain([partition.high_watermark]).filter(|&offset| offset > 0) {
+                    self.learn("high_watermark", offset, "a metadata offset");
+                    self.learn("log_end_offset", offset, "a metadata offset");
+                }
+            }
         } else if let Some(InitProducerIdResponse { producer_id, .. }) = any.downcast_ref()
             && producer_id.0 >= 0
         {
