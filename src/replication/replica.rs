@@ -15,6 +15,9 @@ use crate::record::ValidBatch;
 use crate::storage::{Appended, Log};
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset};
 
+/// Longer than a request takes to follow the one before it on a connection.
+const REFUSAL_MEMORY_MS: u64 = 5_000;
+
 pub struct Replica {
     pub log: Rc<Log>,
     node: NodeId,
@@ -23,6 +26,8 @@ pub struct Replica {
     tenure: Cell<u32>,
     /// While its log is being cut, a replica neither leads nor follows.
     rewriting: Cell<bool>,
+    /// When a batch was last refused for a passing reason, and with which error.
+    last_refusal: Cell<Option<(i64, ResponseError)>>,
     /// While it changes its log directory it keeps its role, but its log stands still.
     paused: Cell<bool>,
 }
@@ -47,8 +52,8 @@ impl Replica {
     pub fn new(log: Rc<Log>, node: NodeId, partition: Partition, config: Rc<TopicConfig>) -> Self {
         let state =
             RefCell::new(State { partition, config, has_enough_in_sync: false, leadership: None });
-        let (tenure, rewriting, paused) = Default::default();
-        let replica = Self { log, node, state, tenure, rewriting, paused };
+        let (tenure, rewriting, paused, last_refusal) = Default::default();
+        let replica = Self { log, node, state, tenure, rewriting, paused, last_refusal };
         replica.take_up_role();
         replica
     }
@@ -199,14 +204,18 @@ impl Replica {
         acks: Acks,
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
-        self.check_leads()?;
-        if self.paused.get() {
-            return Err(ResponseError::NotLeaderOrFollower.into());
+        self.check_takes_batches(acks)
+            .inspect_err(|&error| self.last_refusal.set(Some((now_ms, error))))?;
+        // The batches that were sent behind a refused one fail as it did, so that all are sent again
+        // in order. One of an unknown producer would otherwise overtake it, and librdkafka answers
+        // OUT_OF_ORDER_SEQUENCE_NUMBER with a new epoch, in which its retries count as new records.
+        if let Some((refused_ms, error)) = self.last_refusal.get()
+            && now_ms.abs_diff(refused_ms) < REFUSAL_MEMORY_MS
+            && self.log.skips_sequences(&batch.header)
+        {
+            return Err(error.into());
         }
         let state = self.state.borrow();
-        if acks == Acks::All && !state.has_enough_in_sync {
-            return Err(ResponseError::NotEnoughReplicas.into());
-        }
         self.log.append(
             batch.header,
             &batch.body,
@@ -214,6 +223,17 @@ impl Replica {
             &state.config,
             now_ms,
         )
+    }
+
+    #[inline]
+    fn check_takes_batches(&self, acks: Acks) -> Result<(), ResponseError> {
+        if !self.leads() || self.paused.get() {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
+        if acks == Acks::All && !self.state.borrow().has_enough_in_sync {
+            return Err(ResponseError::NotEnoughReplicas);
+        }
+        self.log.check_writable()
     }
 
     /// Taken with an append, and handed to [`Self::is_committed`].

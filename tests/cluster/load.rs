@@ -13,14 +13,12 @@ pub const TOPIC: &str = "payments";
 pub const ON_THREE_BROKERS: &[&[i32]] =
     &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2], &[1, 3, 2], &[2, 1, 3], &[3, 2, 1]];
 
-/// With more requests in flight, librdkafka takes a new producer epoch when a refused request leaves
-/// a gap before the next. It then sends again what may be written, and no broker can tell.
 pub const SMALL: Orders = Orders {
     library: Library::Librdkafka,
     payer: "small",
     records_per_second: 200,
     value_bytes: 200,
-    settings: &["reconnect.backoff.max.ms=500", "max.in.flight=1"],
+    settings: &["reconnect.backoff.max.ms=500"],
 };
 /// Large enough to skip the journal, and to fill segments.
 pub const LARGE: Orders =

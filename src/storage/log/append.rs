@@ -50,6 +50,14 @@ impl Log {
         state.producers.warm(header);
     }
 
+    /// Whether an earlier batch of its producer has yet to arrive, as far as this log knows.
+    pub fn skips_sequences(&self, header: &BatchHeader) -> bool {
+        match self.state.borrow().producers.check(header) {
+            Ok(verdict) => matches!(verdict, Verdict::NewProducer) && header.base_sequence != 0,
+            Err(error) => error.code == ResponseError::OutOfOrderSequenceNumber,
+        }
+    }
+
     /// Appends a producer's batch, unless it is a retry.
     pub fn append(
         self: &Rc<Self>,
