@@ -103,10 +103,12 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
         if let Either::Left((ended, _)) = select(pin!(beating), pin!(stop)).await {
             return ended;
         }
-        if !self.config.controlled_shutdown {
+        let id = self.sender.id;
+        // A node that is the whole cluster would only send its last clients after another leader.
+        let is_alone = self.config.quorum.is_alone(id) && (self.image)().brokers().len() == 1;
+        if !self.config.controlled_shutdown || is_alone {
             return Ok(());
         }
-        let id = self.sender.id;
         if (self.image)().brokers().any(|broker| broker.id != id && broker.is_active()) {
             if !self.insist(Wish::HandOver).await {
                 return Ok(());

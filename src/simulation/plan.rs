@@ -76,6 +76,7 @@ impl Plan {
 
     pub fn config(&self, shards: usize, more: Vec<(&str, String)>) -> BrokerConfig {
         let settings = [
+            ("node.id", 0.to_string()),
             ("listeners", format!("PLAINTEXT://:{PORT}")),
             ("log.dirs", self.log_dirs.join(",")),
             ("hotspool.shards", shards.to_string()),
