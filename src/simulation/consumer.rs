@@ -12,6 +12,7 @@ use super::connection::{Break, Connection};
 use super::history::Invariant;
 use super::plan::{between, one_in, pick};
 use super::stage::{Epochs, Stage, Trouble};
+use crate::record::{BatchHeader, crc_is_valid};
 use crate::runtime::wall_clock_ms;
 use crate::types::{LeaderEpoch, PartitionId, TopicId};
 
@@ -40,14 +41,24 @@ impl Consumer {
 
     /// Whether it has read all that is known to be there.
     pub fn has_caught_up(&self) -> bool {
+        self.first_behind().is_none()
+    }
+
+    fn first_behind(&self) -> Option<PartitionId> {
         let (history, positions) = (self.stage.history.borrow(), self.positions.borrow());
         let position = |partition| positions.get(&partition).copied().unwrap_or_default();
         let mut partitions = history.live_partitions().into_iter();
-        partitions.all(|partition| position(partition) >= history.known_end(partition))
+        partitions.find(|&partition| position(partition) < history.known_end(partition))
     }
 
     pub async fn run(self: Rc<Self>) {
-        Connection::keep_using(&self.stage, async |connection| self.work(connection).await).await;
+        let stage = &self.stage;
+        Connection::keep_trying(stage, async || {
+            let behind = self.first_behind().filter(|_| !one_in(3));
+            let leader = behind.and_then(|partition| stage.history.borrow().leader(partition));
+            self.work(&mut Connection::open(stage, leader.map(|(_, node)| node)).await?).await
+        })
+        .await;
     }
 
     async fn work(&self, connection: &mut Connection) -> Result<(), Break> {
@@ -57,13 +68,14 @@ impl Consumer {
         let led = led.as_ref();
         loop {
             let floors = self.choose_partitions(led);
-            if led.is_some() && (floors.is_empty() || one_in(8)) {
+            if led.is_some() && floors.is_empty() {
                 return Err(Break::Reconnect);
             }
             if floors.is_empty() {
                 self.stage.pause(5).await;
                 continue;
             }
+            let before = self.positions.borrow().clone();
             let request = self.request(session.as_mut(), &floors, led);
             let reply = connection.call(pick(&[13, 17]), &request).await?;
             connection.check(reply.error_code, Trouble::Failing, "a fetch")?;
@@ -72,6 +84,9 @@ impl Consumer {
                 (session.id, session.epoch) = (reply.session_id, session.epoch + 1);
             }
             self.take_reply(connection, reply, &floors, led)?;
+            if led.is_some() && one_in(if before == *self.positions.borrow() { 2 } else { 30 }) {
+                return Err(Break::Reconnect);
+            }
             if self.jumps_back && !self.stage.settling.get() {
                 self.look_up(connection, pick(&Vec::from_iter(floors.into_keys())), led).await?;
                 self.stage.pause(if led.is_some() { 200 } else { 10 }).await;
@@ -164,6 +179,9 @@ impl Consumer {
                     history.note_end_in_epoch(partition, led[&partition], data.high_watermark);
                 }
                 let records = data.records.expect("records are never null");
+                if history.has_decayed && fails_checksum(&records) {
+                    return Err(Break::Reconnect);
+                }
                 let Some(last) = history.note_read(partition, position, &records)?.pop() else {
                     continue;
                 };
@@ -222,4 +240,16 @@ impl Consumer {
         }
         Ok(())
     }
+}
+
+pub fn fails_checksum(mut records: &[u8]) -> bool {
+    while let Some(header) = BatchHeader::parse(records)
+        && let Some((batch, rest)) = records.split_at_checked(header.size())
+    {
+        if !crc_is_valid(batch) {
+            return true;
+        }
+        records = rest;
+    }
+    false
 }

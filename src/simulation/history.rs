@@ -93,6 +93,8 @@ struct KnownLog {
 #[derive(Default)]
 pub struct History {
     pub topics: BTreeMap<TopicId, Topic>,
+    /// A bit has flipped on some disk, so a consumer may be sent a batch that fails its checksum.
+    pub has_decayed: bool,
     sent: Vec<SentBatch>,
     /// For each of those, its base offset and leader epoch once they are known.
     places: Vec<(Option<i64>, Option<LeaderEpoch>)>,

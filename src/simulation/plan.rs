@@ -74,6 +74,10 @@ impl Plan {
         }
     }
 
+    pub fn shape(&self) -> &Shape {
+        self.cluster.as_ref().expect("it is a cluster")
+    }
+
     pub fn config(&self, shards: usize, more: Vec<(&str, String)>) -> BrokerConfig {
         let settings = [
             ("node.id", 0.to_string()),

@@ -96,7 +96,10 @@ impl Producer {
                 let (version, request) = self.encode(&self.requests[in_flight.len()]);
                 in_flight.push_back((version, connection.send(version, &request).await?));
             }
-            let is_idle = in_flight.is_empty() && led.as_ref().is_some_and(BTreeMap::is_empty);
+            let is_idle = in_flight.is_empty()
+                && led.as_ref().is_some_and(|led| {
+                    led.is_empty() || self.stage.led_by(connection.broker).as_ref() != Some(led)
+                });
             if is_idle
                 || (!self.stage.settling.get() && one_in(if led.is_some() { 40 } else { 100 }))
             {

@@ -79,6 +79,16 @@ impl Disk {
         self.broken_directory = directory;
     }
 
+    /// Flips a bit on the device, unseen by the kernel.
+    pub fn decay(&mut self, path: &Path, position: u64) -> io::Result<()> {
+        let (file, serial) = (file_number(self.names.find(path)?)?, self.take_serial());
+        let bytes = vec![self.read_direct(file, position..position + 1)?[0] ^ 1].into();
+        let (parts, contents) = (vec![Part { position, bytes }], &mut self.files[file].contents);
+        contents.change(serial, Edit::Write { parts, direct: true });
+        contents.flush(serial..serial + 1);
+        Ok(())
+    }
+
     /// Shows the watcher the path, position and pieces of each write as it begins.
     pub fn watch_writes(&mut self, watcher: impl FnMut(&Path, u64, &[Bytes]) + 'static) {
         self.write_watcher = Box::new(watcher);

@@ -105,6 +105,12 @@ impl Machine {
         Process { first_shard, output: start_main(first_shard, main) }
     }
 
+    /// Cuts the power, and leaves the machine with an empty disk.
+    pub fn replace_disk(self) {
+        self.cut_power();
+        world::with(|world| world.machines[self.0].disk = Disk::new(world.random.fork()));
+    }
+
     /// Ends every process and mangles whatever was not flushed. The machine is back at once.
     pub fn cut_power(self) {
         end_groups(|group| group.machine == self);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cluster, operator};
+use super::{Cluster, decay, operator};
 use crate::runtime::simulated::{Link, Machine};
 use crate::runtime::sleep;
 use crate::simulation::plan::{between, one_in, pick, up_to_ms};
@@ -27,12 +27,28 @@ pub enum Fault {
     ClockJump,
     Reassignment,
     Election,
+    DirectoryMove,
+    /// Takes away a copy where there are two, and else changes how many there must be.
+    RedundancyChange,
+    /// Hits one leader of a partition after another, so that their logs diverge.
+    Chase,
 }
 
 impl Fault {
     pub fn draw() -> Self {
         use Fault::*;
-        let common = [Kill, PowerCut, Pause, Isolation, Partition, Reassignment];
+        let common = [
+            Kill,
+            PowerCut,
+            Pause,
+            Isolation,
+            Partition,
+            Reassignment,
+            DirectoryMove,
+            RedundancyChange,
+            Chase,
+            Chase,
+        ];
         let rare =
             [PowerCutOfAll, Stop, SlowLinks, SlowDisk, FullDisk, FailingDisk, ClockJump, Election];
         pick(&[&common[..], &common, &rare].concat())
@@ -109,6 +125,65 @@ impl Cluster {
             }
             Fault::Reassignment => operator::ask_in_passing(&self.stage, operator::reassign),
             Fault::Election => operator::ask_in_passing(&self.stage, operator::elect_preferred),
+            Fault::DirectoryMove => operator::ask_in_passing(&self.stage, operator::move_replica),
+            Fault::RedundancyChange if self.stage.plan.shape().is_redundant => self.lose_copy(id),
+            Fault::RedundancyChange => {
+                operator::ask_in_passing(&self.stage, operator::change_min_in_sync)
+            }
+            Fault::Chase => self.chase().await,
+        }
+    }
+
+    async fn chase(&mut self) {
+        let stage = self.stage.clone();
+        let partition = pick(&stage.history.borrow().live_partitions());
+        let leader = || stage.history.borrow().leader(partition).map(|(_, node)| node.0 as usize);
+        let mut previous = None;
+        for _ in 0..between(1..=4) {
+            let Some(id) = leader() else { return };
+            stage.batches_left.set(between(5..=25));
+            Box::pin(self.inflict(pick(&[Fault::Isolation, Fault::Isolation, Fault::Kill]), id))
+                .await;
+            if one_in(2) {
+                sleep(up_to_ms(200)).await;
+                self.kill(id);
+            }
+            previous.replace(id).into_iter().filter(|&it| it != id).for_each(|it| self.mend(it));
+            for _ in 0..60 {
+                if leader() == Some(id) {
+                    sleep(Duration::from_millis(50)).await;
+                }
+            }
+            stage.batches_left.set(between(0..=10));
+            sleep(up_to_ms(pick(&[20, 300]))).await;
+            if one_in(2) {
+                // It is struck again while it cuts its log and catches up.
+                self.mend(id);
+                sleep(up_to_ms(pick(&[0, 100]))).await;
+                Box::pin(self.inflict(pick(&[Fault::Kill, Fault::PowerCut]), id)).await;
+                self.mend(id);
+            }
+        }
+    }
+
+    /// Only one node of a run ever loses data.
+    fn lose_copy(&mut self, id: usize) {
+        let id = *self.loser.get_or_insert(id);
+        let (shape, machine) = (self.stage.plan.shape(), self.machines[id]);
+        let is_only_controller = shape.controllers == 1 && id + 1 == shape.nodes;
+        if one_in(3) && !is_only_controller {
+            tracing::info!("node {id} gets an empty disk");
+            self.kill(id);
+            return machine.replace_disk();
+        }
+        let segments = machine.with_disk(|disk| decay::closed_segments(&self.stage, disk));
+        if !segments.is_empty() {
+            let path = pick(&segments);
+            tracing::info!("a bit flips in {path:?} of node {id}");
+            machine.with_disk(|disk| decay::inflict(disk, &path));
+            self.stage.history.borrow_mut().has_decayed = true;
+            // The replica answers with a storage error from when it notices until it is rebuilt.
+            self.stage.trouble.borrow().set(Trouble::Failing);
         }
     }
 

@@ -1,5 +1,6 @@
 //! One run of a cluster: faults that overlap, and then a time without any in which all must heal.
 
+mod decay;
 mod faults;
 mod operator;
 mod shape;
@@ -35,7 +36,9 @@ pub fn run(seed: u64, rules: Rules) -> Result<Outcome, Violation> {
         let plan = Plan { cluster: Some(shape), chatty: false, ..Plan::draw(rules) };
         Stage::host(plan, brokers, async |stage| {
             let nodes = machines.iter().map(|_| None).collect();
-            Cluster { stage, machines, nodes, coverage: Coverage::default() }.play().await
+            Cluster { stage, machines, nodes, coverage: Coverage::default(), loser: None }
+                .play()
+                .await
         })
         .await
     })
@@ -46,6 +49,8 @@ struct Cluster {
     machines: Vec<Machine>,
     nodes: Vec<Option<Node>>,
     coverage: Coverage,
+    /// The node whose disk may be replaced, or may flip bits.
+    loser: Option<usize>,
 }
 
 impl Cluster {
@@ -55,7 +60,13 @@ impl Cluster {
         spawn(admin::run(stage.clone()));
         eventually("the start", || !stage.history.borrow().topics.is_empty()).await?;
         operator::watch_metadata(&stage);
-        for style in [Style::Idempotent, Style::Idempotent, Style::Plain, Style::Unanswered] {
+        for style in [
+            Style::Idempotent,
+            Style::Idempotent,
+            Style::Idempotent,
+            Style::Plain,
+            Style::Unanswered,
+        ] {
             if style == Style::Idempotent || one_in(2) {
                 spawn(producer::run(stage.clone(), style));
             }
@@ -63,7 +74,7 @@ impl Cluster {
         let mut consumers = vec![self.add_consumer(false)];
         consumers.extend(one_in(2).then(|| self.add_consumer(true)));
 
-        for _ in 0..between(2..=10) {
+        for _ in 0..between(2..=8) {
             self.play_step().await;
         }
 
@@ -73,6 +84,11 @@ impl Cluster {
         // A node that found its disk full as it started may be about to exit.
         sleep(Duration::from_millis(300)).await;
         self.mend_all();
+        if let Some(id) = self.loser {
+            let is_repaired =
+                || self.machines[id].with_disk(|disk| decay::is_repaired(&stage, disk));
+            eventually("the repair of a flipped bit", is_repaired).await?;
+        }
         operator::await_health(&stage).await?;
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;
@@ -111,8 +127,7 @@ impl Cluster {
     fn start(&mut self, id: usize) {
         let (plan, machine, shards) = (&self.stage.plan, self.machines[id], between(1..=3));
         tracing::info!("node {id} starts at {} with {shards} shards", machine.address());
-        let shape = plan.cluster.as_ref().expect("it is a cluster");
-        let config = plan.config(shards, shape.settings(id, &self.machines));
+        let config = plan.config(shards, plan.shape().settings(id, &self.machines));
         let writes = machine.with_disk(|disk| self.coverage.watch(disk, plan.log_dirs[0]));
         let node =
             Node::start(self.stage.clone(), machine, config, Rc::default(), Trouble::Full, writes);

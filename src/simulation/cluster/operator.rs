@@ -8,9 +8,19 @@ use harness::requests::topic_name;
 use kafka_protocol::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
 };
-use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, BrokerId, ElectLeadersRequest};
+use kafka_protocol::messages::alter_replica_log_dirs_request::{
+    AlterReplicaLogDir, AlterReplicaLogDirTopic,
+};
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
+use kafka_protocol::messages::{
+    AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, BrokerId, ElectLeadersRequest,
+    IncrementalAlterConfigsRequest,
+};
 
 use crate::runtime::{self, sleep, spawn};
+use crate::simulation::admin::PERMANENT_TOPIC;
 use crate::simulation::connection::{Break, Connection};
 use crate::simulation::history::{Violation, require};
 use crate::simulation::plan::{between, one_in, pick, up_to_ms};
@@ -60,7 +70,7 @@ pub async fn elect_preferred(_: &Stage, connection: &mut Connection) -> Result<(
 pub async fn reassign(stage: &Stage, connection: &mut Connection) -> Result<(), Break> {
     let partition = pick(&stage.history.borrow().live_partitions());
     let name = stage.history.borrow().topic(partition).name;
-    let count = stage.plan.cluster.as_ref().expect("it is a cluster").draw_replica_count();
+    let count = stage.plan.shape().draw_replica_count();
     let mut others = Vec::from_iter((0..stage.brokers.len() as i32).map(BrokerId));
     let replicas = (0..count).map(|_| others.swap_remove(between(0..=others.len() - 1)));
     let mut replicas = Some(Vec::from_iter(replicas));
@@ -75,6 +85,34 @@ pub async fn reassign(stage: &Stage, connection: &mut Connection) -> Result<(), 
         connection.call(0, &request).await?;
         sleep(up_to_ms(400)).await;
     }
+    Ok(())
+}
+
+/// Moves a replica to a log directory, if the broker has it.
+pub async fn move_replica(stage: &Stage, connection: &mut Connection) -> Result<(), Break> {
+    let partition = pick(&stage.history.borrow().live_partitions());
+    let (name, path) = (stage.history.borrow().topic(partition).name, pick(stage.plan.log_dirs));
+    tracing::info!("{name}-{} is to move to {path} on {}", partition.index, connection.broker);
+    let topic = AlterReplicaLogDirTopic::default().with_name(topic_name(name));
+    let directory = AlterReplicaLogDir::default()
+        .with_path(path.into())
+        .with_topics(vec![topic.with_partitions(vec![partition.index])]);
+    connection.call(2, &AlterReplicaLogDirsRequest::default().with_dirs(vec![directory])).await?;
+    Ok(())
+}
+
+pub async fn change_min_in_sync(_: &Stage, connection: &mut Connection) -> Result<(), Break> {
+    const TOPIC: i8 = 2;
+    let count = pick(&["1", "2", "3"]);
+    tracing::info!("{PERMANENT_TOPIC} is to have min.insync.replicas={count}");
+    let setting = AlterableConfig::default().with_name("min.insync.replicas".into());
+    let topic = AlterConfigsResource::default()
+        .with_resource_type(TOPIC)
+        .with_resource_name(PERMANENT_TOPIC.into())
+        .with_configs(vec![setting.with_value(Some(count.into()))]);
+    connection
+        .call(1, &IncrementalAlterConfigsRequest::default().with_resources(vec![topic]))
+        .await?;
     Ok(())
 }
 

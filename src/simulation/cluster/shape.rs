@@ -1,7 +1,7 @@
 //! The nodes of a cluster and their settings.
 
 use crate::runtime::simulated::Machine;
-use crate::simulation::plan::{PORT, between, pick};
+use crate::simulation::plan::{PORT, between, one_in, pick};
 
 const CONTROLLER_PORT: u16 = 9093;
 
@@ -11,7 +11,8 @@ pub struct Shape {
     pub nodes: usize,
     pub brokers: usize,
     pub controllers: usize,
-    pub min_in_sync: usize,
+    /// Every committed record is on two disks, so one of them may lose it.
+    pub is_redundant: bool,
     /// For every node. The timeouts are short, since simulated seconds cost real time too.
     settings: Vec<(&'static str, &'static str)>,
 }
@@ -21,7 +22,9 @@ impl Shape {
         let usual = (3, 3, 3);
         let (nodes, brokers, controllers) =
             pick(&[usual, usual, usual, usual, (4, 3, 1), (4, 4, 3), (5, 5, 5), (6, 3, 3)]);
+        let is_redundant = one_in(2);
         let settings = vec![
+            ("min.insync.replicas", if is_redundant { "2" } else { pick(&["1", "2", "2"]) }),
             ("controller.quorum.election.timeout.ms", pick(&["500", "1000"])),
             ("broker.session.timeout.ms", pick(&["1000", "1500"])),
             ("broker.heartbeat.interval.ms", "300"),
@@ -31,13 +34,13 @@ impl Shape {
             ("replica.fetch.response.max.bytes", pick(&["10000", "10485760", "10485760"])),
             ("leader.imbalance.check.interval.seconds", pick(&["2", "300"])),
             ("controlled.shutdown.enable", pick(&["true", "true", "false"])),
-            ("hotspool.scrub.rest.ms", pick(&["2000", "86400000"])),
+            ("hotspool.scrub.rest.ms", if is_redundant { "2000" } else { "86400000" }),
         ];
-        Self { nodes, brokers, controllers, min_in_sync: pick(&[1, 2, 2, 2]), settings }
+        Self { nodes, brokers, controllers, is_redundant, settings }
     }
 
     pub fn draw_replica_count(&self) -> usize {
-        pick(&[3, 3, 3, 2, between(2..=self.brokers)])
+        pick(&[3, 3, 3, 2, between(1 + usize::from(self.is_redundant)..=self.brokers)])
     }
 
     pub fn settings(&self, id: usize, machines: &[Machine]) -> Vec<(&'static str, String)> {
@@ -57,7 +60,6 @@ impl Shape {
             ("listeners", listeners.join(",")),
             ("controller.listener.names", "CONTROLLER".into()),
             ("controller.quorum.voters", voters.join(",")),
-            ("min.insync.replicas", self.min_in_sync.to_string()),
         ];
         self.settings.iter().map(|&(name, value)| (name, value.into())).chain(own).collect()
     }
