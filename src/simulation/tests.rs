@@ -74,7 +74,10 @@ fn every_invariant_holds() {
 fn a_cluster_keeps_every_invariant() {
     let count = variable("HOTSPOOL_CLUSTER_SEEDS").unwrap_or(DEFAULT_CLUSTER_SEEDS);
     let Some(reached) = run_chosen(cluster::run, count, DURABLE) else { return };
-    println!("Of {count} runs, so many reached each state: {reached:#?}");
+    for state in [State::NameLost, State::RefusedForSpace, State::IoError, State::Eviction] {
+        let was_reached = reached.contains_key(&state);
+        assert!(count < DEFAULT_CLUSTER_SEEDS || was_reached, "no run reached {state:?}");
+    }
 }
 
 #[test]

@@ -79,6 +79,11 @@ impl Cluster {
                 }
             }
             Fault::PowerCutOfAll => {
+                // Slow disks leave more that has not been flushed.
+                let slow = pick(&[Vec::new(), others, vec![machine]]);
+                slow.into_iter().for_each(|machine| machine.set_disk_slowness(200));
+                self.stage.batches_left.set(30);
+                sleep(up_to_ms(100)).await;
                 (0..self.machines.len()).for_each(|id| self.cut_power(id));
                 sleep(up_to_ms(100)).await;
                 // One may stay down, so that the others have to do without what only it has.
