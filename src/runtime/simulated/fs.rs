@@ -17,15 +17,23 @@ use super::disk::{Disk, file_number};
 use super::executor::spawn_in;
 use super::machine::Machine;
 use super::names::Node;
-use super::time::delay;
+use super::time::{latency, sleep_until};
 use super::world;
 use crate::runtime::BLOCK_BYTES;
 use crate::runtime::fs::{DirEntry, Flush, Mode, Space};
 
 const USUAL_LATENCY: Duration = Duration::from_micros(200);
 
-fn usual_latency() -> Duration {
-    USUAL_LATENCY * world::with(|world| world.hardware().disk_slowness)
+/// For each half of a call. The calls of a killed process hold its locks, and the next process
+/// rightly gives up on those after three seconds.
+const LONGEST_LATENCY: Duration = Duration::from_millis(1400);
+
+async fn await_device() {
+    let deadline = world::with(|world| {
+        let usual = USUAL_LATENCY * world.hardware().disk_slowness;
+        world.clock.now() + latency(&mut world.random, usual).min(LONGEST_LATENCY)
+    });
+    sleep_until(deadline).await;
 }
 
 /// What has become of an operation's caller by the time that it takes effect.
@@ -50,7 +58,7 @@ async fn in_two_steps<Begun: 'static, T: 'static>(
     });
     let (sender, receiver) = oneshot::channel();
     spawn_in(machine.with(|hardware| hardware.kernel), async move {
-        delay(usual_latency()).await;
+        await_device().await;
         let caller = match sender.is_canceled() {
             false => Caller::Waits,
             true if world::one_in(2) => Caller::Cancelled,
@@ -58,7 +66,7 @@ async fn in_two_steps<Begun: 'static, T: 'static>(
             true => Caller::Died,
         };
         let begun = machine.with_disk(|disk| begin(disk, caller));
-        delay(usual_latency()).await;
+        await_device().await;
         drop((sender.send(machine.with_disk(|disk| finish(disk, begun))), locks));
     });
     receiver.await.expect("a kernel outlives its processes")
