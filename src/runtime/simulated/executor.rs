@@ -132,7 +132,8 @@ fn next_task(world: &mut World) -> Option<(Arc<Ticket>, LocalBoxFuture<'static, 
     });
     let ticket = {
         let mut ready = executor.ready.lock().unwrap();
-        let chosen = random.usize(..ready.len());
+        // A timer wakes nobody if its future is one of a set whose task is already being held up.
+        let chosen = (!ready.is_empty()).then(|| random.usize(..ready.len()))?;
         ready.swap_remove(chosen)
     };
     ticket.queued.store(false, Ordering::Relaxed);
