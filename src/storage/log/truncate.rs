@@ -47,8 +47,14 @@ impl Log {
         drop(files);
 
         self.store.settle().await.then_some(()).ok_or(FAILED)?;
-        let _files = self.files.lock().await;
+        let mut files = self.files.lock().await;
         self.check_readable()?;
+        // No checkpoint names an empty log and no stop completes it, so nothing else would ever
+        // take the cut batches out of its folder.
+        if end == Offset(0) {
+            *files = None;
+            return self.folder.discard().await.map_err(|error| self.give_up(&error));
+        }
         self.delete_segments(obsolete).await.map_err(|error| self.give_up(&error))
     }
 
@@ -154,5 +160,51 @@ impl Log {
             }
         }
         fs::sync_dir(&self.folder.path).await.at(&self.folder.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use harness::{Batch, Record};
+
+    use super::*;
+    use crate::config::{BrokerConfig, Settings, TopicConfig};
+    use crate::record::{BatchHeader, HEADER_BYTES};
+    use crate::runtime::fs::Flush;
+    use crate::runtime::simulated::{self, Machine};
+    use crate::storage::recovery::{Survey, format};
+    use crate::storage::{Cache, Store, Tuning};
+    use crate::types::{PartitionId, ShardId, TopicId};
+
+    #[test]
+    fn a_stop_leaves_none_of_the_batches_that_were_cut() {
+        for kept in 0..2 {
+            simulated::run(0, async move || {
+                let directory = Path::new("/data");
+                fs::ensure_dir(directory).await.unwrap();
+                format(directory).await.unwrap();
+                let survey = Survey::take(directory, 1).await.unwrap();
+                let cache = Rc::new(Cache::new(Tuning::for_shard(64 << 20, 1)).unwrap());
+                let store = Store::new(&survey, ShardId(0), cache, Flush::Yes);
+                store.start();
+                let log = store.add_log(PartitionId { topic: TopicId::default(), index: 0 }, "a");
+                let broker = BrokerConfig::from_settings(Settings::new()).unwrap().0;
+                let config = TopicConfig::resolve(&broker, &Settings::new());
+                let batch = Batch::new([Record::new(vec![7; 10_000])]).encode();
+                let header = BatchHeader::parse(&batch).unwrap();
+                for _ in 0..3 {
+                    let body = batch.slice(HEADER_BYTES..);
+                    log.append(header, &body, Default::default(), &config, 0).unwrap();
+                }
+
+                log.truncate(Offset(kept as i64)).await.unwrap();
+                assert!(store.stop().await);
+                let segment = log.folder.file(Offset(0), FileKind::Log);
+                let left = Machine::current().with_disk(|disk| disk.peek(&segment));
+                assert_eq!(left.unwrap_or_default().len(), kept * batch.len());
+            });
+        }
     }
 }
