@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -78,7 +78,8 @@ pub struct Connections {
     pub replies: Replies,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
-    open: RefCell<Slab<Rc<Connection>>>,
+    /// Weak, since a pending reply holds the shard that holds this: a socket must close with its task.
+    open: RefCell<Slab<Weak<Connection>>>,
     stopping: Cell<bool>,
     one_closed: Signal,
 }
@@ -116,7 +117,7 @@ impl Connections {
         let peer =
             socket.peer_address().map_or_else(|_| "a client".into(), |peer| peer.to_string());
         let connection = Rc::new(Connection::new(socket));
-        let key = self.open.borrow_mut().insert(connection.clone());
+        let key = self.open.borrow_mut().insert(Rc::downgrade(&connection));
 
         let reading = async {
             let closing = first(
@@ -143,7 +144,9 @@ impl Connections {
     /// Reads no more requests, answers the Produce requests in flight, and closes every connection.
     pub async fn close_all(&self) {
         self.stopping.set(true);
-        self.open.borrow().iter().for_each(|(_, connection)| connection.stop.raise());
+        for connection in self.open.borrow().iter().filter_map(|(_, it)| it.upgrade()) {
+            connection.stop.raise();
+        }
         while !self.open.borrow().is_empty() {
             self.one_closed.wait().await;
         }
