@@ -120,7 +120,7 @@ impl Cluster {
 
     /// `kill -9`, of all these nodes at once.
     pub fn kill(&mut self, ids: &[i32]) -> Result<()> {
-        ids.iter().try_for_each(|&id| self.signal(id, Signal::SIGKILL))?;
+        self.signal(ids, Signal::SIGKILL)?;
         self.end(ids, Hotspool::kill)
     }
 
@@ -163,7 +163,7 @@ impl Cluster {
     /// SIGSTOP.
     pub fn pause(&mut self, id: i32) -> Result<()> {
         self.paused.insert(id);
-        self.signal(id, Signal::SIGSTOP)
+        self.signal(&[id], Signal::SIGSTOP)
     }
 
     /// Drops all packets between a node and the others. Clients still reach it.
@@ -186,16 +186,18 @@ impl Cluster {
     /// Ends every pause and every cut.
     pub fn heal(&mut self) -> Result<()> {
         for id in std::mem::take(&mut self.paused) {
-            self.signal(id, Signal::SIGCONT)?;
+            self.signal(&[id], Signal::SIGCONT)?;
         }
         self.cut_off.clear();
         self.network.mend_all()
     }
 
-    fn signal(&mut self, id: i32, signal: Signal) -> Result<()> {
+    fn signal(&mut self, ids: &[i32], signal: Signal) -> Result<()> {
         // Before its status is taken, a process keeps its id even if it has ended.
         self.check_running()?;
-        Ok(kill(Pid::from_raw(self.running[&id].pid() as i32), signal)?)
+        Ok(ids
+            .iter()
+            .try_for_each(|id| kill(Pid::from_raw(self.running[id].pid() as i32), signal))?)
     }
 
     fn check_running(&mut self) -> Result<()> {
