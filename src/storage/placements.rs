@@ -163,7 +163,18 @@ impl Placements {
     }
 
     /// Saves all that is unsaved, together with new homes. After an error they are not in force.
-    pub async fn save(&self, new_homes: &[(PartitionId, usize)]) -> Result<(), StorageError> {
+    pub async fn save(
+        self: &std::sync::Arc<Self>,
+        new_homes: &[(PartitionId, usize)],
+    ) -> Result<(), StorageError> {
+        // In a task of its own, since a caller that is dropped would free the lock in mid-write.
+        let (placements, new_homes) = (self.clone(), new_homes.to_vec());
+        let (sender, receiver) = futures::channel::oneshot::channel();
+        crate::runtime::spawn(async move { drop(sender.send(placements.write(&new_homes).await)) });
+        receiver.await.expect("the task lives as long as its shard")
+    }
+
+    async fn write(&self, new_homes: &[(PartitionId, usize)]) -> Result<(), StorageError> {
         let _writing = self.writing.lock().await;
         let new_homes: Vec<_> =
             new_homes.iter().map(|&(id, place)| (id, self.id_of(place))).collect();
