@@ -42,6 +42,9 @@ pub mod controller;
 // What one core owns, and the routing between cores.
 pub mod shard;
 
+// Groups and transactions: machines that live in the partitions of internal topics.
+pub mod coordinator;
+
 // A file for each request.
 pub mod api;
 

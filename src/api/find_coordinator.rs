@@ -1,11 +1,13 @@
-//! FindCoordinator: there is none yet. It is served because librdkafka sends lz4 only if it is.
+//! FindCoordinator: the leader of the key's partition. The first request creates the topic.
 
-use kafka_protocol::ResponseError;
+use kafka_protocol::ResponseError::{self, CoordinatorNotAvailable, InvalidRequest};
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
+use super::cluster_view::ClusterView;
+use crate::coordinator::InternalTopic;
 use crate::types::TopicId;
 
 const GROUP: i8 = 0;
@@ -16,36 +18,59 @@ const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
 const FIRST_VERSION_WITH_SHARE_KEYS: i16 = 6;
 
 pub async fn handle(
-    _context: &Context,
+    context: &Context,
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
-    let error = |key: &str| match request.key_type {
-        GROUP | TRANSACTION => ResponseError::CoordinatorNotAvailable,
-        SHARE if version >= FIRST_VERSION_WITH_SHARE_KEYS && is_share_key(key) => {
-            ResponseError::CoordinatorNotAvailable
-        }
-        _ => ResponseError::InvalidRequest,
+    let (shard, has_many_keys) = (&context.shard, version >= FIRST_VERSION_WITH_MANY_KEYS);
+    let keys = if has_many_keys { request.coordinator_keys } else { vec![request.key] };
+    let topic = match request.key_type {
+        GROUP => Some(InternalTopic::Offsets),
+        TRANSACTION => Some(InternalTopic::Transactions),
+        _ => None,
     };
-    let message = Some(StrBytes::from("This broker has no group or transaction coordinator."));
-    if version < FIRST_VERSION_WITH_MANY_KEYS {
-        return FindCoordinatorResponse::default()
-            .with_error_code(error(&request.key).code())
-            .with_error_message(message)
-            .with_node_id(BrokerId(-1))
-            .with_port(-1);
+    if let Some(topic) = topic.filter(|topic| !keys.is_empty() && topic.route(shard).is_none()) {
+        topic.create(shard).await;
     }
+    let view = ClusterView::of(context);
+    let brokers: Vec<_> = view.brokers().collect();
+    let find = |key: &str| {
+        let Some(topic) = topic else { return Err(refusal(request.key_type, key, version)) };
+        let partition = topic.locate(shard, key).ok().and_then(|(id, _)| view.image.partition(id));
+        let leader = partition.map(|partition| view.leader(partition));
+        brokers.iter().find(|broker| Some(broker.id) == leader).ok_or(CoordinatorNotAvailable)
+    };
     let known_type = matches!(request.key_type, GROUP | TRANSACTION | SHARE);
     let message = if known_type { "" } else { "There is no such key type." };
-    let coordinators = request.coordinator_keys.iter().map(|key| {
-        Coordinator::default()
-            .with_key(key.clone())
-            .with_error_code(error(key).code())
-            .with_error_message(Some(message.into()))
-            .with_node_id(BrokerId(-1))
-            .with_port(-1)
-    });
-    FindCoordinatorResponse::default().with_coordinators(coordinators.collect())
+    let describe = |key: StrBytes| {
+        let found = find(&key);
+        let answer = Coordinator::default().with_key(key).with_error_message(Some(message.into()));
+        match found {
+            Ok(it) => answer.with_node_id(it.id).with_host(it.host.clone()).with_port(it.port),
+            Err(error) => {
+                answer.with_error_code(error.code()).with_node_id(BrokerId(-1)).with_port(-1)
+            }
+        }
+    };
+    let mut coordinators: Vec<_> = keys.into_iter().map(describe).collect();
+    let response = FindCoordinatorResponse::default();
+    let Some(only) = coordinators.pop_if(|_| !has_many_keys) else {
+        return response.with_coordinators(coordinators);
+    };
+    let message = ResponseError::try_from_code(only.error_code).map(|error| error.to_string());
+    response
+        .with_error_code(only.error_code)
+        .with_error_message(Some(message.map_or("NONE".into(), StrBytes::from)))
+        .with_node_id(only.node_id)
+        .with_host(only.host)
+        .with_port(only.port)
+}
+
+/// For a type of key that has no coordinator here.
+fn refusal(key_type: i8, key: &str, version: i16) -> ResponseError {
+    let is_valid =
+        key_type == SHARE && version >= FIRST_VERSION_WITH_SHARE_KEYS && is_share_key(key);
+    if is_valid { CoordinatorNotAvailable } else { InvalidRequest }
 }
 
 /// `group:topic id:partition`, where the group may hold colons too.

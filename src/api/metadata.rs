@@ -13,6 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::cluster_view::{ClusterView, broker_ids, missing_topic_error};
 use super::{Context, authorized_operations};
+use crate::coordinator::InternalTopic;
 use crate::metadata::{Partition, Topic, is_internal_topic};
 use crate::types::limits::MAX_NEW_PARTITIONS_PER_REQUEST;
 use crate::types::{NodeId, TopicId};
@@ -141,14 +142,17 @@ fn refuse(wanted: &[MetadataRequestTopic], error: ResponseError) -> MetadataResp
 }
 
 /// The reply still calls these topics unknown, as Kafka's does, but the client's retry finds them.
-/// An internal topic is left to its coordinator, which knows the settings that it needs.
 async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
     let config = context.shard.config();
     if !config.auto_create_topics {
         return;
     }
     let unknown = ResponseError::UnknownTopicOrPartition.code();
-    let missing = topics.iter().filter(|topic| topic.error_code == unknown && !topic.is_internal);
+    let (internal, missing): (Vec<_>, Vec<_>) =
+        topics.iter().filter(|topic| topic.error_code == unknown).partition(|it| it.is_internal);
+    for topic in internal.iter().filter_map(|topic| InternalTopic::named(topic.name.as_ref()?)) {
+        topic.create(&context.shard).await;
+    }
     // What this broker's file sets goes before the controller's.
     let partitions = if config.num_partitions == 1 { -1 } else { config.num_partitions };
     let with_defaults = |name| {
@@ -159,8 +163,12 @@ async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
     };
     // Any that do not fit are created by the retries.
     let fitting = (MAX_NEW_PARTITIONS_PER_REQUEST / config.num_partitions as usize).max(1);
-    let wanted: Vec<_> =
-        missing.filter_map(|topic| topic.name.clone()).take(fitting).map(with_defaults).collect();
+    let wanted: Vec<_> = missing
+        .iter()
+        .filter_map(|topic| topic.name.clone())
+        .take(fitting)
+        .map(with_defaults)
+        .collect();
     if wanted.is_empty() {
         return;
     }

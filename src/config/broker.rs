@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
-use super::{ConfigError, QuorumConfig, Settings, quoted, startup};
+use super::{ConfigError, InternalTopicConfig, QuorumConfig, Settings, quoted, startup};
 use crate::types::NodeId;
 
 const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
@@ -49,6 +49,9 @@ pub struct BrokerConfig {
     pub producer_id_expiration_ms: i64,
     pub producer_id_expiration_check_interval_ms: i64,
     pub max_request_partition_size_limit: usize,
+    pub offsets_topic: InternalTopicConfig,
+    pub transaction_topic: InternalTopicConfig,
+    pub offsets_commit_timeout: Duration,
     pub broker_session_timeout: Duration,
     pub broker_heartbeat_interval: Duration,
     pub controlled_shutdown: bool,
@@ -158,6 +161,9 @@ impl BrokerConfig {
             producer_id_expiration_check_interval_ms: layers
                 .get("producer.id.expiration.check.interval.ms"),
             max_request_partition_size_limit: layers.get("max.request.partition.size.limit"),
+            offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
+            transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),
+            offsets_commit_timeout: milliseconds("offsets.commit.timeout.ms"),
             broker_session_timeout: milliseconds("broker.session.timeout.ms"),
             broker_heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),
             controlled_shutdown: layers.get("controlled.shutdown.enable"),

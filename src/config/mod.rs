@@ -7,6 +7,7 @@
 mod alter;
 mod broker;
 mod describe;
+mod internal_topics;
 mod layers;
 mod listeners;
 mod properties;
@@ -23,6 +24,7 @@ use std::collections::BTreeMap;
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use broker::BrokerConfig;
 pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_topic};
+pub use internal_topics::InternalTopicConfig;
 pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;

@@ -31,6 +31,9 @@ fn increase<'a>(
     let topic = image.topic(&wanted.name).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let (has, count) = (topic.partitions.len(), wanted.count);
     let message = match usize::try_from(count) {
+        Ok(count) if count > has && topic.is_internal() => {
+            "More partitions would part groups and transactions from their state.".to_owned()
+        }
         Ok(count) if count > has => return Ok((topic, count - has)),
         // Clients that raise a count only if needed look for these words.
         Ok(count) if count == has => format!("Topic already has {has} partition(s)."),

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
 use super::draft::{each_distinct, invalid_request};
 use super::{Draft, Outcomes, placement};
 use crate::config::{self, Settings};
-use crate::metadata::{Image, Partition, Topic};
+use crate::metadata::{Image, Partition, Topic, is_internal_topic};
 use crate::protocol::ApiError;
 use crate::types::limits::MAX_TOPIC_NAME_BYTES;
 
@@ -106,6 +106,10 @@ fn partition_count(draft: &Draft, wanted: &CreatableTopic) -> Option<usize> {
 
 fn placed_partitions(draft: &Draft, wanted: &CreatableTopic) -> Result<Vec<Partition>, ApiError> {
     let replicas = match wanted.replication_factor {
+        // As in Kafka, `default.replication.factor` is not for these.
+        UNSET if is_internal_topic(&wanted.name) => {
+            placement::safe_replication_factor(draft.image(), draft.config())
+        }
         UNSET => placement::default_replication_factor(draft.image(), draft.config()),
         replicas => replicas,
     };

@@ -41,6 +41,7 @@ pub use self::elections::Election;
 pub use self::handle::Handle;
 pub use self::life_cycle::{Arrival, LifeCycle};
 pub use self::named_partitions::{ByTopic, PartitionOutcomes, refuse_all};
+pub use self::placement::safe_replication_factor;
 pub use self::reassignment::Targets;
 pub use self::replicas::IsrChange;
 pub use self::settings::Resource;

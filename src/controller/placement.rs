@@ -14,10 +14,13 @@ use crate::types::limits::{MAX_NEW_PARTITIONS_PER_REQUEST, MAX_PARTITIONS};
 /// What a topic gets when neither it nor the settings ask otherwise and there are brokers enough.
 const SAFE_REPLICATION_FACTOR: usize = 3;
 
-/// Fenced brokers count, and so do voters that have yet to register: an outage lowers nothing.
 pub fn default_replication_factor(image: &Image, config: &BrokerConfig) -> i16 {
-    let nodes = image.brokers().len().max(config.configured_voters);
-    config.default_replication_factor.unwrap_or(nodes.clamp(1, SAFE_REPLICATION_FACTOR) as i16)
+    config.default_replication_factor.unwrap_or(safe_replication_factor(image, config))
+}
+
+/// Fenced brokers count, and so do voters that have yet to register: an outage lowers nothing.
+pub fn safe_replication_factor(image: &Image, config: &BrokerConfig) -> i16 {
+    image.brokers().len().max(config.configured_voters).clamp(1, SAFE_REPLICATION_FACTOR) as i16
 }
 
 struct Candidate {

@@ -27,6 +27,7 @@ pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 pub use self::hints::{CurrentLeader, LeaderEndpoint};
 pub use self::request::Request;
 pub(crate) use self::wire::write_unsigned_varint;
+pub use self::wire::{Malformed, Reader, Writer};
 use crate::types::TopicId;
 
 /// How Produce and Fetch refer to a topic: by name up to v12, by id from v13.

@@ -4,15 +4,16 @@
 use bytes::{BufMut, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
 
 use super::{SIZE_PREFIX_BYTES, TopicKey};
 
 /// Why bytes cannot be read.
-pub(super) type Malformed = &'static str;
+pub type Malformed = &'static str;
 
 const CUT_SHORT: Malformed = "it ends in the middle of a field";
 
-pub(super) struct Reader<'a> {
+pub struct Reader<'a> {
     source: &'a Bytes,
     rest: &'a [u8],
     pub flexible: bool,
@@ -21,6 +22,11 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(source: &'a Bytes, flexible: bool) -> Self {
         Self { source, rest: source, flexible }
+    }
+
+    /// Reads only `part`, which lies in `source`.
+    pub fn within(source: &'a Bytes, part: &'a [u8]) -> Self {
+        Self { source, rest: part, flexible: false }
     }
 
     pub fn remaining(&self) -> usize {
@@ -33,12 +39,24 @@ impl<'a> Reader<'a> {
         Ok(*field)
     }
 
+    pub fn i8(&mut self) -> Result<i8, Malformed> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
     pub fn i16(&mut self) -> Result<i16, Malformed> {
         self.fixed().map(i16::from_be_bytes)
     }
 
     pub fn i32(&mut self) -> Result<i32, Malformed> {
         self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub fn i64(&mut self) -> Result<i64, Malformed> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub fn uuid(&mut self) -> Result<Uuid, Malformed> {
+        self.fixed().map(Uuid::from_bytes)
     }
 
     fn varint(&mut self) -> Result<usize, Malformed> {
@@ -70,6 +88,14 @@ impl<'a> Reader<'a> {
     }
 
     /// Null reads as empty.
+    pub fn array<T, Items: FromIterator<T>>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, Malformed>,
+    ) -> Result<Items, Malformed> {
+        (0..self.length()?.unwrap_or(0)).map(|_| item(self)).collect()
+    }
+
+    /// Null reads as empty.
     pub fn bytes(&mut self) -> Result<Bytes, Malformed> {
         let length = self.length()?.unwrap_or(0);
         Ok(self.source.slice_ref(self.take(length)?))
@@ -88,12 +114,24 @@ impl<'a> Reader<'a> {
         Ok(Some(text))
     }
 
+    /// A copy of a string that is not null.
+    pub fn owned_string<Text: for<'b> From<&'b str>>(&mut self) -> Result<Text, Malformed> {
+        Ok(self.string()?.ok_or("a string is null")?.as_str().into())
+    }
+
     pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        self.tagged_fields(|_, _| Ok(()))
+    }
+
+    /// Calls `field` with each tag and a reader of its content.
+    pub fn tagged_fields(
+        &mut self,
+        mut field: impl FnMut(usize, &mut Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
         if self.flexible {
             for _ in 0..self.varint()? {
-                self.varint()?;
-                let bytes = self.varint()?;
-                self.take(bytes)?;
+                let (tag, bytes) = (self.varint()?, self.varint()?);
+                field(tag, &mut Self { rest: self.take(bytes)?, ..*self })?;
             }
         }
         Ok(())
@@ -108,10 +146,11 @@ pub fn write_unsigned_varint(mut value: u64, output: &mut Vec<u8>) {
     output.push(value as u8);
 }
 
-/// Writes one response frame.
-pub(super) struct Writer {
+/// Writes one response frame, or a coordinator's records.
+#[derive(Default)]
+pub struct Writer {
     pub buffer: Vec<u8>,
-    flexible: bool,
+    pub flexible: bool,
 }
 
 impl Writer {
@@ -132,6 +171,14 @@ impl Writer {
         Some(self.buffer.into())
     }
 
+    pub fn i8(&mut self, value: i8) {
+        self.buffer.put_i8(value);
+    }
+
+    pub fn i16(&mut self, value: i16) {
+        self.buffer.extend_from_slice(&value.to_be_bytes());
+    }
+
     pub fn i32(&mut self, value: i32) {
         self.buffer.extend_from_slice(&value.to_be_bytes());
     }
@@ -140,8 +187,12 @@ impl Writer {
         self.buffer.extend_from_slice(&value.to_be_bytes());
     }
 
+    pub fn uuid(&mut self, id: Uuid) {
+        self.buffer.extend_from_slice(id.as_bytes());
+    }
+
     pub fn error_code(&mut self, error: Option<ResponseError>) {
-        self.buffer.extend_from_slice(&error.map_or(0, |error| error.code()).to_be_bytes());
+        self.i16(error.map_or(0, |error| error.code()));
     }
 
     pub fn varint(&mut self, value: usize) {
@@ -151,6 +202,21 @@ impl Writer {
     /// Of an array or of bytes.
     pub fn length(&mut self, length: usize) {
         if self.flexible { self.varint(length + 1) } else { self.i32(length as i32) }
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.length(bytes.len());
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    pub fn array<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+        mut write: impl FnMut(&mut Self, T),
+    ) {
+        let items = items.into_iter();
+        self.length(items.len());
+        items.for_each(|item| write(self, item));
     }
 
     pub fn null_array(&mut self) {
@@ -173,7 +239,7 @@ impl Writer {
     pub fn topic(&mut self, topic: &TopicKey) {
         match topic {
             TopicKey::Name(name) => self.string(Some(name)),
-            TopicKey::Id(id) => self.buffer.extend_from_slice(id.0.as_bytes()),
+            TopicKey::Id(id) => self.uuid(id.0),
         }
     }
 

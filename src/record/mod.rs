@@ -2,6 +2,7 @@
 
 mod codec;
 mod header;
+mod plain;
 mod records;
 mod search;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 mod validate;
 
 pub use self::header::{BatchHeader, HEADER_BYTES, MAGIC, crc_is_valid};
+pub use self::plain::{MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_records};
 pub use self::search::{FoundRecord, find_by_timestamp};
 pub use self::validate::{RequestBudget, ValidBatch, Validator};
 pub use crate::protocol::produce::Rejection;

@@ -66,7 +66,7 @@ fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Option<Record<
 
 /// A length and that many bytes. The inner `None` is null, which any negative length means.
 #[inline(always)]
-fn read_field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+pub(super) fn read_field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     let zigzag = read_zigzag::<5>(bytes)? as u32;
     if zigzag & 1 == 1 {
         return Some(None);
@@ -132,6 +132,6 @@ pub(super) fn renumber(
     Ok(base_timestamp)
 }
 
-fn write_varlong(value: i64, output: &mut Vec<u8>) {
+pub(super) fn write_varlong(value: i64, output: &mut Vec<u8>) {
     crate::protocol::write_unsigned_varint(((value << 1) ^ (value >> 63)) as u64, output);
 }

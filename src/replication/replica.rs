@@ -226,7 +226,7 @@ impl Replica {
     }
 
     #[inline]
-    fn check_takes_batches(&self, acks: Acks) -> Result<(), ResponseError> {
+    pub fn check_takes_batches(&self, acks: Acks) -> Result<(), ResponseError> {
         if !self.leads() || self.paused.get() {
             return Err(ResponseError::NotLeaderOrFollower);
         }

@@ -55,7 +55,7 @@ impl Blueprint {
             self.throttles.clone(),
         );
         let admission = Admission::new(budget.request_bytes());
-        shard.attach(ShardState {
+        let state = ShardState {
             connections: Rc::new(Connections::new(
                 admission,
                 Replies::new(budget.reply_bytes()),
@@ -63,7 +63,8 @@ impl Blueprint {
                 config.connections_max_idle,
             )),
             sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
-        });
+        };
+        shard.attach(vec![Box::new(state)]);
         Ok(Rc::new(shard))
     }
 }

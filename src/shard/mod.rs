@@ -11,7 +11,8 @@ mod scrub;
 mod tests;
 mod upkeep;
 
-use std::cell::{Cell, RefCell};
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -32,7 +33,7 @@ use crate::metadata::Image;
 use crate::protocol::TopicKey;
 use crate::record::Validator;
 use crate::replication::{Fetcher, Throttles};
-use crate::runtime::HashMap;
+use crate::runtime::{Changes, HashMap};
 use crate::storage::{Placements, Store};
 use crate::types::{NodeId, PartitionId, ShardId, TopicId};
 
@@ -45,7 +46,9 @@ pub struct Shard {
     pub validator: RefCell<Validator>,
     pub throttles: Arc<Throttles>,
     /// What the layers above keep for each shard.
-    attachment: std::cell::OnceCell<Rc<dyn std::any::Any>>,
+    attachments: OnceCell<Vec<Box<dyn Any>>>,
+    /// How many updates it has shown.
+    updates: (Cell<u64>, Changes),
     mailboxes: Mailboxes,
     controller: controller::Handle,
     view: RefCell<View>,
@@ -80,7 +83,7 @@ impl Shard {
     ) -> Self {
         let (image, newest_image, routes, routes_by_name) = Default::default();
         let view = RefCell::new(View { image, newest_image, config, routes, routes_by_name });
-        let (validator, attachment, owned, fetchers) = Default::default();
+        let (validator, attachments, updates, owned, fetchers) = Default::default();
         let (sender, receiver) = oneshot::channel();
         let replicating = (receiver.shared(), Cell::new(Some(sender)));
         Self {
@@ -90,7 +93,8 @@ impl Shard {
             moves: moves::Moves::default(),
             validator,
             throttles,
-            attachment,
+            attachments,
+            updates,
             mailboxes,
             controller,
             view,
@@ -113,15 +117,27 @@ impl Shard {
         &self.controller
     }
 
-    pub fn attach<T: 'static>(&self, attachment: T) {
-        assert!(self.attachment.set(Rc::new(attachment)).is_ok(), "a shard has one attachment");
+    /// Each is of a type of its own.
+    pub fn attach(&self, attachments: Vec<Box<dyn Any>>) {
+        assert!(self.attachments.set(attachments).is_ok(), "a shard gets its attachments once");
     }
 
     pub fn attachment<T: 'static>(&self) -> &T {
-        self.attachment
+        self.attachments
             .get()
-            .and_then(|attachment| attachment.downcast_ref())
+            .and_then(|attachments| attachments.iter().find_map(|it| it.downcast_ref()))
             .expect("it is attached at the start")
+    }
+
+    /// Rises whenever the image or the settings change.
+    pub fn update_count(&self) -> u64 {
+        self.updates.0.get()
+    }
+
+    /// Resolves at the first update after the call.
+    pub fn next_update(&self) -> impl Future<Output = ()> {
+        let seen = self.update_count();
+        self.updates.1.until(move || (self.update_count() > seen).then_some(()))
     }
 
     pub fn route(&self, topic: &TopicKey) -> Result<LocalRoute, ResponseError> {
@@ -148,6 +164,8 @@ impl Shard {
     pub fn show(&self, update: &Update) {
         let view = &mut *self.view.borrow_mut();
         view.image = update.image.clone();
+        self.updates.0.update(|count| count + 1);
+        self.updates.1.announce();
         for id in &update.deleted {
             if let Some(route) = view.routes.remove(id) {
                 view.routes_by_name.remove(&route.topic.name);

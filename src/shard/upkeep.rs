@@ -34,7 +34,7 @@ impl Shard {
         self.replicating.1.take();
     }
 
-    pub(super) async fn replication_stopped(&self) {
+    pub async fn replication_stopped(&self) {
         let _dropped = self.replicating.0.clone().await;
     }
 

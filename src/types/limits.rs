@@ -93,6 +93,11 @@ pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
 /// When a shard remembers too many producers, it forgets those that have been idle this long.
 pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 
+// Coordinators
+
+/// How long a request waits for its coordinator to load. It then gets COORDINATOR_LOAD_IN_PROGRESS.
+pub const COORDINATOR_LOAD_WAIT_MS: u64 = 500;
+
 // The metadata quorum
 
 /// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.

@@ -1,16 +1,24 @@
-//! Kafka answers COORDINATOR_NOT_AVAILABLE here too: it has one broker, and wants three replicas
-//! for the topics that its coordinators need.
+//! Share keys find no coordinator on Kafka either: it has one broker, and wants three replicas for
+//! their topic.
 
-use harness::requests::text;
-use kafka_protocol::messages::FindCoordinatorRequest;
+use harness::Batch;
+use harness::requests::{creatable, create_topics, delete_topics, text, topic_name};
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, DescribeConfigsRequest, FindCoordinatorRequest, MetadataRequest,
+};
 
-use crate::suite::Session;
+use crate::suite::{INTERNAL_PARTITIONS, Session};
 
-crate::scenarios![key_types];
+crate::scenarios![key_types, first_request, internal_topics];
 
 const FIRST_BATCHED_VERSION: i16 = 4;
+const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
 fn key_types(session: &mut Session) {
+    INTERNAL_TOPICS.iter().for_each(|topic| session.create_internal(topic));
     let share_key = "readers:AAAAAAAAAAAAAAAAAADerQ:0";
     for version in session.versions::<FindCoordinatorRequest>() {
         for key_type in if version == 0 { 0..1 } else { -1..4 } {
@@ -25,4 +33,38 @@ fn key_types(session: &mut Session) {
             }
         }
     }
+}
+
+fn first_request(session: &mut Session) {
+    for (topic, key_type) in INTERNAL_TOPICS.into_iter().zip(0..) {
+        let request = FindCoordinatorRequest::default().with_key_type(key_type);
+        session.ask("before its topic exists", &request.with_coordinator_keys(vec![text("a")]));
+        session.side().await_leaders(topic, INTERNAL_PARTITIONS).unwrap();
+    }
+    session.settle();
+    session.list_topics();
+}
+
+fn internal_topics(session: &mut Session) {
+    for topic in INTERNAL_TOPICS {
+        let named = MetadataRequestTopic::default().with_name(Some(topic_name(topic)));
+        session.ask("first mention", &MetadataRequest::default().with_topics(Some(vec![named])));
+        session.side().await_leaders(topic, INTERNAL_PARTITIONS).unwrap();
+        session.settle();
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(2)
+            .with_resource_name(text(topic))
+            .with_configuration_keys(None);
+        session
+            .ask("its settings", &DescribeConfigsRequest::default().with_resources(vec![resource]));
+        session.ask("it exists", &create_topics([creatable(topic, 1, &[])]));
+        session.append("a client's batch", topic, 0, &Batch::of(["value"]));
+        let more = CreatePartitionsTopic::default().with_name(topic_name(topic)).with_count(9);
+        let request = CreatePartitionsRequest::default().with_validate_only(true);
+        session.ask("an internal topic", &request.with_topics(vec![more.with_assignments(None)]));
+    }
+    session.list_topics();
+    session.ask_at(5, "deleting them", &delete_topics(INTERNAL_TOPICS));
+    session.ask("made by hand", &create_topics([creatable(INTERNAL_TOPICS[0], 2, &[])]));
+    session.list_topics();
 }

@@ -9,4 +9,4 @@ mod shortcuts;
 
 pub use scenario::{Scenario, advertised_by_hotspool};
 pub use session::Session;
-pub use shortcuts::{NO_SUCH_TOPIC_ID, api_versions, noise};
+pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};

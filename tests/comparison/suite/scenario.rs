@@ -13,11 +13,16 @@ use super::{Session, api_versions};
 use crate::intended::is_intended;
 
 /// Given to both brokers.
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 8] = [
     ("broker.rack", "north"),
     // The scenarios' records are years old, and must stay.
     ("log.retention.ms", "-1"),
     ("controller.quorum.append.linger.ms", "0"),
+    ("offsets.topic.num.partitions", "3"),
+    ("offsets.topic.replication.factor", "1"),
+    ("transaction.state.log.num.partitions", "3"),
+    ("transaction.state.log.replication.factor", "1"),
+    ("transaction.state.log.min.isr", "1"),
 ];
 
 struct Running<Broker> {

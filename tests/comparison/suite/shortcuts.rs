@@ -3,12 +3,16 @@
 use bytes::Bytes;
 use harness::Batch;
 use harness::requests::{self, creatable, create_topics, text};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, MetadataRequest, ProduceRequest};
 use uuid::Uuid;
 
 use super::Session;
 
 pub const NO_SUCH_TOPIC_ID: Uuid = Uuid::from_u128(0xdead);
+
+/// As the brokers' settings have it.
+pub const INTERNAL_PARTITIONS: i32 = 3;
 
 pub fn api_versions() -> ApiVersionsRequest {
     ApiVersionsRequest::default()
@@ -29,6 +33,14 @@ impl Session {
         let reply =
             self.side.call(7, &create_topics([creatable(name, partitions, settings)])).unwrap();
         assert_eq!(reply.topics[0].error_code, 0, "{reply:?}");
+        self.settle();
+    }
+
+    /// Has the broker create an internal topic. Its coordinators may still be loading afterwards.
+    pub fn create_internal(&mut self, name: &str) {
+        let topic = MetadataRequestTopic::default().with_name(Some(requests::topic_name(name)));
+        self.side.call(12, &MetadataRequest::default().with_topics(Some(vec![topic]))).unwrap();
+        self.side.await_leaders(name, INTERNAL_PARTITIONS).unwrap();
         self.settle();
     }
 

@@ -1,0 +1,95 @@
+//! Uncompressed batches of keys and values, as the coordinators write and read them.
+
+use super::header::TRANSACTIONAL_FLAG;
+use super::records::{self, read_field, write_varlong};
+use super::{BatchHeader, HEADER_BYTES, ValidBatch};
+use crate::types::{LeaderEpoch, Offset, ProducerId};
+
+/// What a record takes beyond its key and value: four varints and three single bytes.
+pub const MAX_PLAIN_RECORD_OVERHEAD_BYTES: usize = 23;
+
+/// Records that share one timestamp and have no headers.
+pub struct PlainBatch {
+    body: Vec<u8>,
+    record_count: i32,
+}
+
+impl PlainBatch {
+    pub fn with_capacity(body_bytes: usize) -> Self {
+        Self { body: Vec::with_capacity(body_bytes), record_count: 0 }
+    }
+
+    pub fn size(&self) -> usize {
+        HEADER_BYTES + self.body.len()
+    }
+
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+        const ATTRIBUTES_AND_TIMESTAMP_DELTA: [u8; 2] = [0, 0];
+        const NO_HEADERS: [u8; 1] = [0];
+        let (offset_delta, key_length) = (self.record_count.into(), key.len() as i64);
+        let value_length = value.map_or(-1, |value| value.len() as i64);
+        let value = value.unwrap_or_default();
+        let varints: usize =
+            [offset_delta, key_length, value_length].map(varlong_bytes).iter().sum();
+        let fixed = ATTRIBUTES_AND_TIMESTAMP_DELTA.len() + NO_HEADERS.len();
+        let body = &mut self.body;
+        write_varlong((fixed + varints + key.len() + value.len()) as i64, body);
+        body.extend_from_slice(&ATTRIBUTES_AND_TIMESTAMP_DELTA);
+        write_varlong(offset_delta, body);
+        write_varlong(key_length, body);
+        body.extend_from_slice(key);
+        write_varlong(value_length, body);
+        body.extend_from_slice(value);
+        body.extend_from_slice(&NO_HEADERS);
+        self.record_count += 1;
+    }
+
+    /// With a producer's id and epoch, the batch is part of its transaction.
+    pub fn finish(self, timestamp: i64, producer: Option<(ProducerId, i16)>) -> ValidBatch {
+        let (producer_id, producer_epoch) = producer.unwrap_or((ProducerId::NONE, -1));
+        let mut header = BatchHeader {
+            base_offset: Offset(0),
+            length: 0,
+            leader_epoch: LeaderEpoch::NONE,
+            crc: 0,
+            attributes: producer.map_or(0, |_| TRANSACTIONAL_FLAG),
+            last_offset_delta: self.record_count - 1,
+            base_timestamp: timestamp,
+            max_timestamp: timestamp,
+            producer_id,
+            producer_epoch,
+            base_sequence: producer.map_or(-1, |_| 0),
+            record_count: self.record_count,
+        };
+        header.seal(&self.body);
+        ValidBatch { header, body: self.body.into() }
+    }
+}
+
+fn varlong_bytes(value: i64) -> usize {
+    let zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    (zigzag | 1).ilog2() as usize / 7 + 1
+}
+
+pub struct PlainRecord<'a> {
+    pub offset: Offset,
+    /// Empty if it is null.
+    pub key: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+/// `None` if the body is not the uncompressed records that the header counts.
+pub fn plain_records<'a>(header: &BatchHeader, body: &'a [u8]) -> Option<Vec<PlainRecord<'a>>> {
+    let mut found = Vec::new();
+    let walked = records::walk(header, body, |_, record| {
+        let mut content = record.content;
+        let key = read_field(&mut content).flatten().unwrap_or_default();
+        let value = read_field(&mut content).flatten();
+        found.push(PlainRecord {
+            offset: header.base_offset + record.offset_delta.into(),
+            key,
+            value,
+        });
+    });
+    walked.ok().map(|()| found)
+}
