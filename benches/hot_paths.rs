@@ -98,6 +98,7 @@ fn fetch(criterion: &mut Criterion) {
         high_watermark: Offset(1000),
         last_stable_offset: Offset(1000),
         log_start_offset: Offset(0),
+        compaction_bounds: None,
         diverging_epoch: None,
         current_leader: None,
         preferred_replica: None,

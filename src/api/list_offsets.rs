@@ -156,7 +156,13 @@ async fn find(
         }
         _ => timestamp,
     };
-    match log.find_timestamp(target).await?.filter(|found| found.offset < log.high_watermark()) {
+    // As in Kafka, the largest timestamp counts until its segment has gone.
+    let from = if timestamp == MAX_TIMESTAMP { Offset(0) } else { log.start_offset() };
+    match log
+        .find_timestamp(target, from)
+        .await?
+        .filter(|found| found.offset < log.high_watermark())
+    {
         Some(found) => Ok(Some(at(found.offset, found.timestamp))),
         None => check_end_is_known().map(|()| None),
     }

@@ -10,6 +10,7 @@ mod config_resources;
 mod controller_listener;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
@@ -32,6 +33,7 @@ mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
 mod raft_voters;
+mod refused_starts;
 mod unregister_broker;
 
 use std::rc::Rc;
@@ -79,6 +81,7 @@ impl Service for Context {
             ApiKey::Metadata => self.run(request, metadata::handle).await,
             ApiKey::CreateTopics => self.run(request, create_topics::handle).await,
             ApiKey::DeleteTopics => self.run(request, delete_topics::handle).await,
+            ApiKey::DeleteRecords => self.run(request, delete_records::handle).await,
             ApiKey::CreatePartitions => self.run(request, create_partitions::handle).await,
             ApiKey::DescribeTopicPartitions => {
                 self.run(request, describe_topic_partitions::handle).await

@@ -59,6 +59,9 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
         }
         responses.sort_by_key(|(place, _)| *place);
         let mut responses: Vec<_> = responses.into_iter().map(|(_, response)| response).collect();
+        if responses.iter().any(|response| response.rejection.is_some()) {
+            Box::pin(super::refused_starts::fill_in(&shard, &produce, &mut responses)).await;
+        }
         let mut hints = Hints::new(&shard, listener);
         for topic in produce.topics.iter().filter(|_| request.version >= FIRST_WITH_HINTS) {
             for place in topic.partitions.clone() {
@@ -114,15 +117,7 @@ async fn check(
                 Ok::<_, crate::record::Rejection>(())
             })();
             if let Err(rejection) = checked {
-                let log_start_offset =
-                    if rejection.reports_log_start { Offset(0) } else { Offset::NONE };
-                refusals.push((
-                    place,
-                    PartitionResponse {
-                        log_start_offset,
-                        ..PartitionResponse::rejected(rejection)
-                    },
-                ));
+                refusals.push((place, PartitionResponse::rejected(rejection)));
             }
             if budget.expanded_bytes_left() < expanded_before && place + 1 < count {
                 let now = runtime::now();

@@ -34,6 +34,7 @@ pub struct BrokerConfig {
     /// For each log directory. 0 turns the scrub off.
     pub scrub_bytes_per_second: u64,
     pub scrub_rest: Duration,
+    pub retention_check_interval: Duration,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
@@ -141,6 +142,7 @@ impl BrokerConfig {
             fsync: layers.get("hotspool.fsync"),
             scrub_bytes_per_second: layers.get("hotspool.scrub.bytes.per.second"),
             scrub_rest: milliseconds("hotspool.scrub.rest.ms"),
+            retention_check_interval: milliseconds("log.retention.check.interval.ms"),
             auto_create_topics: layers.get("auto.create.topics.enable"),
             delete_topic_enable: layers.get("delete.topic.enable"),
             num_partitions: layers.get("num.partitions"),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::str::FromStr;
+use std::time::Duration;
 
 use super::layers::typed;
 use super::table::TABLE;
@@ -56,6 +57,11 @@ pub struct TopicConfig {
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
     pub segment_index_bytes: u64,
+    /// Whether `cleanup.policy` has `delete`, without which the next two do not apply.
+    pub deletes: bool,
+    pub retention_ms: Option<i64>,
+    pub retention_bytes: Option<u64>,
+    pub file_delete_delay: Duration,
     pub index_interval_bytes: u64,
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
@@ -118,6 +124,10 @@ impl TopicConfig {
             segment_ms: values.get("segment.ms"),
             segment_jitter_ms: values.get("segment.jitter.ms"),
             segment_index_bytes: values.get("segment.index.bytes"),
+            deletes: items(&values.get::<String>("cleanup.policy")).any(|item| item == "delete"),
+            retention_ms: Some(values.get("retention.ms")).filter(|&limit| limit >= 0),
+            retention_bytes: values.get::<i64>("retention.bytes").try_into().ok(),
+            file_delete_delay: Duration::from_millis(values.get("file.delete.delay.ms")),
             index_interval_bytes: values.get("index.interval.bytes"),
             max_message_bytes: values.get("max.message.bytes"),
             max_decompressed_message_bytes: values.get("max.decompressed.message.bytes"),

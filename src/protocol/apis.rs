@@ -27,6 +27,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::ApiVersions, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::CreateTopics, 2..=7, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DeleteTopics, 1..=6, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::DeleteRecords, 0..=2, MAX_LIST_REQUEST_BYTES),
     // The schema has a v6, which Kafka marks unstable and does not offer.
     Api::new(ApiKey::InitProducerId, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, MAX_LIST_REQUEST_BYTES),

@@ -1,7 +1,8 @@
 //! Fetch responses, as encoded bytes interleaved with the caller's pieces of the log.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_response::PartitionData;
 
 use super::hints::write_endpoints;
 use super::wire::Writer;
@@ -32,6 +33,7 @@ pub struct FetchedPartition<Records> {
     pub high_watermark: Offset,
     pub last_stable_offset: Offset,
     pub log_start_offset: Offset,
+    pub compaction_bounds: Option<CompactionBounds>,
     /// The last epoch that the fetcher shares with this log, and where it ends here.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     /// Set only from [`FIRST_WITH_HINTS`] on.
@@ -42,6 +44,26 @@ pub struct FetchedPartition<Records> {
     /// The size of all of `records`.
     pub records_bytes: usize,
     pub records: Records,
+}
+
+/// What the followers of a compacted partition are told besides, in a tagged field of our own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompactionBounds {
+    /// Every assigned replica has all before this offset.
+    pub on_every_replica: Offset,
+    /// The leader may lack tombstones and markers before this offset.
+    pub purged_offset: Offset,
+}
+
+impl CompactionBounds {
+    /// Far from Kafka's tags.
+    const TAG: u16 = 10_000;
+
+    pub fn of(data: &PartitionData) -> Option<Self> {
+        let mut field = &data.unknown_tagged_fields.get(&Self::TAG.into())?[..];
+        let mut offset = || field.try_get_i64().ok().map(Offset);
+        Some(Self { on_every_replica: offset()?, purged_offset: offset()? })
+    }
 }
 
 /// A stretch of a response frame.
@@ -125,7 +147,8 @@ impl<Records> FetchedPartition<Records> {
         }
         writer.varint(
             usize::from(self.diverging_epoch.is_some())
-                + usize::from(self.current_leader.is_some()),
+                + usize::from(self.current_leader.is_some())
+                + usize::from(self.compaction_bounds.is_some()),
         );
         if let Some((epoch, end_offset)) = self.diverging_epoch {
             writer.tagged_field(0, |writer| {
@@ -135,5 +158,11 @@ impl<Records> FetchedPartition<Records> {
             });
         }
         self.current_leader.into_iter().for_each(|leader| leader.write(1, writer));
+        if let Some(CompactionBounds { on_every_replica, purged_offset }) = self.compaction_bounds {
+            writer.tagged_field(CompactionBounds::TAG.into(), |writer| {
+                writer.i64(on_every_replica.0);
+                writer.i64(purged_offset.0);
+            });
+        }
     }
 }

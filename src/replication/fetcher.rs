@@ -9,18 +9,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bytes::{Buf, Bytes};
-use kafka_protocol::ResponseError;
+use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{
     FetchPartition, FetchTopic, ForgottenTopic, ReplicaState,
 };
-use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
+use super::copying::Copying;
 use super::{Replica, Throttles};
 use crate::config::BrokerConfig;
 use crate::network::Client;
-use crate::record::{BatchHeader, HEADER_BYTES, crc_is_valid};
 use crate::runtime::{self, Signal, first};
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
@@ -56,6 +54,7 @@ struct Followed {
     replica: Rc<Replica>,
     /// What the session holds for it.
     asked: Option<(LeaderEpoch, Offset)>,
+    copying: Copying,
     wanted: bool,
     resume_at: Option<Instant>,
     pause: Duration,
@@ -72,9 +71,17 @@ impl Fetcher {
         let id = replica.log.id();
         let mut followed = self.followed.borrow_mut();
         let asked = followed.get(&id).and_then(|followed| followed.asked);
+        let copying = Copying::default();
         followed.insert(
             id,
-            Followed { replica, asked, wanted: true, resume_at: None, pause: SHORTEST_PAUSE },
+            Followed {
+                replica,
+                asked,
+                copying,
+                wanted: true,
+                resume_at: None,
+                pause: SHORTEST_PAUSE,
+            },
         );
         self.changed.borrow_mut().insert(id);
         self.joined.raise();
@@ -163,8 +170,8 @@ impl Fetcher {
         let mut all = self.followed.borrow_mut();
         self.changed.borrow_mut().retain(|id| {
             let Some(followed) = all.get_mut(id) else { return false };
-            let Followed { replica, wanted, .. } = &*followed;
-            let (log, wanted) = (&replica.log, *wanted);
+            let (replica, wanted) = (&followed.replica, followed.wanted);
+            let log = &replica.log;
             let delay = if wanted { self.delay(followed, config, now) } else { None };
             if wanted && delay.is_none() {
                 if topics.last().is_none_or(|topic| topic.topic_id != id.topic.0) {
@@ -179,7 +186,13 @@ impl Fetcher {
                     .with_partition_max_bytes(config.replica_fetch_max_bytes as i32);
                 topics.last_mut().expect("it was just added").partitions.push(partition);
                 followed.asked = Some((replica.epoch(), log.end_offset()));
-                return false;
+                // The leader is to hear of the new start soon, for DeleteRecords waits for it.
+                let due_start = followed.copying.due_start(replica);
+                if let Some(start) = due_start {
+                    log.follow_start(start);
+                    wait = wait.min(SHORTEST_PAUSE);
+                }
+                return due_start.is_some();
             }
             if followed.asked.take().is_some() {
                 forgotten.push(
@@ -240,20 +253,16 @@ impl Fetcher {
                     && !replica.is_rewriting()
                     && followed.asked == Some((replica.epoch(), replica.log.end_offset()));
                 let bytes = data.records.as_ref().map_or(0, Bytes::len);
-                let only_watermark = is_current
-                    && bytes == 0
-                    && data.error_code == 0
-                    && data.diverging_epoch.epoch < 0;
-                if !only_watermark {
-                    self.changed.borrow_mut().insert(id);
-                }
+                let only_watermark =
+                    bytes == 0 && data.error_code == 0 && data.diverging_epoch.epoch < 0;
                 if !is_current {
+                    self.changed.borrow_mut().insert(id);
                     continue;
                 }
                 if let Some(rate) = throttle_rate(replica, config) {
                     self.throttles.follower.charge(bytes, rate, now);
                 }
-                match copy(replica, data, now_ms) {
+                match followed.copying.copy(replica, data, now_ms) {
                     Ok(()) => followed.pause = SHORTEST_PAUSE,
                     Err(error) => {
                         if followed.pause * 2 > LONGEST_PAUSE && followed.pause < LONGEST_PAUSE {
@@ -267,6 +276,12 @@ impl Fetcher {
                         followed.resume_at = Some(now + followed.pause);
                         followed.pause = LONGEST_PAUSE.min(2 * followed.pause);
                     }
+                }
+                if !only_watermark
+                    || replica.is_rewriting()
+                    || followed.copying.due_start(replica).is_some()
+                {
+                    self.changed.borrow_mut().insert(id);
                 }
                 if bytes > 0 {
                     appended
@@ -294,44 +309,4 @@ fn throttle_rate(replica: &Replica, config: &BrokerConfig) -> Option<u64> {
                 .follower_throttled_replicas
                 .contains(replica.log.id().index, config.node_id)
     })
-}
-
-fn copy(replica: &Rc<Replica>, data: PartitionData, now_ms: i64) -> Result<(), ResponseError> {
-    ResponseError::try_from_code(data.error_code).map_or(Ok(()), Err)?;
-    let log = &replica.log;
-    if data.diverging_epoch.epoch >= 0 {
-        // Where the epoch ends in whichever of the two logs leaves it first.
-        let shared =
-            log.end_of_epoch(LeaderEpoch(data.diverging_epoch.epoch), LeaderEpoch(i32::MAX));
-        let end = shared
-            .map_or(log.end_offset(), |(_, end)| end)
-            .min(Offset(data.diverging_epoch.end_offset));
-        tracing::info!(
-            "cutting partition {} of the topic {} from offset {} to {end}, to match its leader",
-            log.id().index,
-            log.id().topic,
-            log.end_offset()
-        );
-        let log = log.clone();
-        // A failure has been logged, and the next fetch finds the same divergence.
-        runtime::spawn(replica.rewrite(async move { log.truncate(end).await.unwrap_or_default() }));
-        return Ok(());
-    }
-    let mut records = data.records.unwrap_or_default();
-    while let Some(header) =
-        BatchHeader::parse(&records).filter(|header| header.size() <= records.len())
-    {
-        // The checksum leaves out the offset and the epoch.
-        let follows_on = header.base_offset == log.end_offset()
-            && (log.latest_epoch().unwrap_or_default()..=replica.epoch())
-                .contains(&header.leader_epoch);
-        if !follows_on || !crc_is_valid(&records) {
-            return Err(ResponseError::CorruptMessage);
-        }
-        let mut body = records.split_to(header.size());
-        body.advance(HEADER_BYTES);
-        log.append_copy(&header, &body, &replica.config(), now_ms)?;
-    }
-    log.set_replicated(Offset(data.high_watermark).min(log.end_offset()));
-    Ok(())
 }

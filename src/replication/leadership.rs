@@ -1,5 +1,6 @@
 //! Pure: what a leader knows of its followers in one epoch, and which of them belong in the ISR.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::metadata::Partition;
@@ -28,6 +29,8 @@ struct Follower {
     joining: bool,
     /// From its last fetch: the run of its broker, and how far its copy is durable.
     fetched: Option<(BrokerEpoch, Offset)>,
+    /// From its last fetch: where its copy starts.
+    start: Offset,
     /// Where the leader's log ended at some time, which the follower has yet to be seen to reach.
     target: Option<(Offset, Instant)>,
     /// The offset from which it was last sent batches from disk, and how many times in a row.
@@ -62,6 +65,7 @@ impl Leadership {
                     in_isr,
                     joining: false,
                     fetched: None,
+                    start: Offset::NONE,
                     target: None,
                     sent: (Offset::NONE, 0),
                 }),
@@ -76,6 +80,21 @@ impl Leadership {
         let follower =
             follower.filter(|follower| follower.fetched.is_none_or(|(known, _)| known <= epoch));
         follower.map(|follower| follower.fetched = Some((epoch, flushed))).is_some()
+    }
+
+    /// Whether that is news.
+    #[inline]
+    pub fn note_start(&mut self, node: NodeId, start: Offset) -> bool {
+        let follower = self.followers.iter_mut().find(|follower| follower.node == node);
+        follower.is_some_and(|follower| std::mem::replace(&mut follower.start, start) != start)
+    }
+
+    pub fn earliest_start(&self, counts: impl Fn(NodeId) -> bool) -> Option<Offset> {
+        self.followers.iter().filter(|follower| counts(follower.node)).map(|it| it.start).min()
+    }
+
+    pub fn offset_on_every_follower(&self) -> Offset {
+        self.followers.iter().map(Follower::flushed).min().unwrap_or(Offset(i64::MAX))
     }
 
     /// How many times in a row the follower has now been sent the batches from `offset`.
@@ -113,7 +132,7 @@ impl Leadership {
         &mut self,
         review: &Review,
         partition: &Partition,
-        end: Offset,
+        Range { start, end }: Range<Offset>,
         high_watermark: Offset,
     ) {
         let needed = high_watermark.max(self.start_offset);
@@ -132,7 +151,11 @@ impl Leadership {
                         .fetched
                         .is_some_and(|(epoch, _)| (review.is_eligible)(follower.node, epoch));
                 follower.joining = eligible && reached && waited <= 3 * REVIEW_INTERVAL;
-                eligible && follower.flushed() >= needed && (reached || follower.flushed() >= end)
+                // One that still serves deleted records would bring them back if it were elected.
+                eligible
+                    && follower.start >= start
+                    && follower.flushed() >= needed
+                    && (reached || follower.flushed() >= end)
             };
             if belongs != follower.in_isr && self.proposal.is_none() {
                 let isr: &mut Vec<Member> = isr.get_or_insert_with(|| {
@@ -166,6 +189,7 @@ mod tests {
     struct Case {
         leadership: Leadership,
         partition: Partition,
+        start: Offset,
         now: Instant,
     }
 
@@ -176,18 +200,24 @@ mod tests {
             partition.isr = isr.iter().copied().map(NodeId).collect();
             let mut leadership = Leadership::new(Offset(0));
             leadership.follow_metadata(&partition);
-            Self { leadership, partition, now: Instant::now() }
+            Self { leadership, partition, start: Offset(0), now: Instant::now() }
         }
 
         fn fetch(&mut self, node: i32, offset: i64) {
             assert!(self.leadership.note_fetch(NodeId(node), RUN, Offset(offset)));
+            self.leadership.note_start(NodeId(node), Offset(0));
         }
 
         fn review(&mut self, after: Duration, end: i64, high_watermark: i64) -> Option<Vec<i32>> {
             self.now += after;
             let review =
                 Review { now: self.now, max_lag: MAX_LAG, is_eligible: &|_, run| run == RUN };
-            self.leadership.review(&review, &self.partition, Offset(end), Offset(high_watermark));
+            self.leadership.review(
+                &review,
+                &self.partition,
+                self.start..Offset(end),
+                Offset(high_watermark),
+            );
             self.leadership.proposal().map(|isr| isr.iter().map(|(node, _)| node.0).collect())
         }
     }
@@ -242,6 +272,17 @@ mod tests {
         case.review(REVIEW_INTERVAL, 10, 10);
         assert!(case.leadership.note_fetch(NodeId(3), BrokerEpoch(8), Offset(0)));
         assert_eq!(case.leadership.proposal().unwrap().last(), Some(&(NodeId(3), Some(RUN))));
+    }
+
+    #[test]
+    fn a_follower_joins_only_once_it_has_deleted_what_the_leader_has() {
+        let mut case = Case::new(&[1, 2]);
+        case.start = Offset(4);
+        case.fetch(2, 10);
+        case.fetch(3, 10);
+        assert_eq!(case.review(REVIEW_INTERVAL, 10, 10), None);
+        case.leadership.note_start(NodeId(3), Offset(4));
+        assert_eq!(case.review(REVIEW_INTERVAL, 10, 10), Some(vec![1, 2, 3]));
     }
 
     #[test]

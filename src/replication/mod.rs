@@ -8,6 +8,8 @@
 //! - The high watermark stands still while the ISR is below its minimum, so a replica that left the
 //!   ISR then still holds every committed record.
 
+mod copying;
+mod every_replica;
 mod fetcher;
 mod leadership;
 mod replica;

@@ -1,6 +1,6 @@
 //! This broker's copy of a partition, and the role that the metadata gives it.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::cmp::Ordering;
 use std::rc::Rc;
 
@@ -30,6 +30,8 @@ pub struct Replica {
     last_refusal: Cell<Option<(i64, ResponseError)>>,
     /// While it changes its log directory it keeps its role, but its log stands still.
     paused: Cell<bool>,
+    /// What the leader, this one or another, last said that every replica has.
+    pub(super) announced_on_every_replica: Cell<Offset>,
 }
 
 struct State {
@@ -53,7 +55,17 @@ impl Replica {
         let state =
             RefCell::new(State { partition, config, has_enough_in_sync: false, leadership: None });
         let (tenure, rewriting, paused, last_refusal) = Default::default();
-        let replica = Self { log, node, state, tenure, rewriting, paused, last_refusal };
+        let announced_on_every_replica = Cell::new(Offset::NONE);
+        let replica = Self {
+            log,
+            node,
+            state,
+            tenure,
+            rewriting,
+            paused,
+            last_refusal,
+            announced_on_every_replica,
+        };
         replica.take_up_role();
         replica
     }
@@ -67,6 +79,7 @@ impl Replica {
             self.tenure.update(|tenure| tenure + u32::from(!still_leads));
             state.leadership = None;
             self.log.set_replicated(Offset::NONE);
+            self.announced_on_every_replica.set(Offset::NONE);
         }
         state.partition.clone_from(partition);
         state.config = config;
@@ -163,6 +176,15 @@ impl Replica {
     #[inline]
     pub fn leads(&self) -> bool {
         self.state.borrow().leadership.is_some()
+    }
+
+    pub(super) fn leadership(&self) -> Option<Ref<'_, Leadership>> {
+        Ref::filter_map(self.state.borrow(), |state| state.leadership.as_ref()).ok()
+    }
+
+    #[inline]
+    pub(super) fn leadership_mut(&self) -> Option<RefMut<'_, Leadership>> {
+        RefMut::filter_map(self.state.borrow_mut(), |state| state.leadership.as_mut()).ok()
     }
 
     /// The broker that this replica should copy from.
@@ -305,7 +327,7 @@ impl Replica {
         leadership.review(
             review,
             &state.partition,
-            self.log.end_offset(),
+            self.log.start_offset()..self.log.end_offset(),
             self.log.high_watermark(),
         );
         let proposes = leadership.proposal().is_some();

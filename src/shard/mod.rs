@@ -6,6 +6,7 @@ mod moves;
 mod partitions;
 mod planner;
 pub mod recovery;
+mod retention;
 mod scrub;
 #[cfg(test)]
 mod tests;

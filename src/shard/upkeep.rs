@@ -18,6 +18,7 @@ impl Shard {
     /// Runs from the first image until [`Self::stop_replication`].
     pub fn start_upkeep(self: &Rc<Self>) {
         self.start_scrub();
+        self.start_retention();
         runtime::spawn(self.clone().carry_out_moves());
         let shard = self.clone();
         runtime::spawn(async move {
@@ -56,6 +57,7 @@ impl Shard {
                 is_eligible: &is_eligible,
             };
             for replica in self.owned.borrow().values().flatten().flatten() {
+                replica.announce_bounds();
                 if replica.review(&review) {
                     proposed.raise();
                 }

@@ -7,20 +7,20 @@ use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::envelope::Envelope;
 use super::error::{AtPath, StorageError};
 use super::journal::Mark;
 use super::log::SavedLog;
 use crate::runtime::fs;
 
-const MAGIC: &[u8] = b"hotspool checkpoint";
-const VERSION: u32 = 1;
+const ENVELOPE: Envelope = Envelope { magic: b"hotspool checkpoint", version: 2 };
 
 pub struct CheckpointWriter(Vec<u8>);
 
 impl CheckpointWriter {
     pub fn new(mark: Mark) -> Self {
-        let mut writer = Self(MAGIC.to_vec());
-        writer.put(&(VERSION, mark));
+        let mut writer = Self(ENVELOPE.begin());
+        writer.put(&mark);
         writer
     }
 
@@ -32,9 +32,8 @@ impl CheckpointWriter {
         value.serialize(&mut self.0).expect("a vector takes any bytes");
     }
 
-    pub async fn write(mut self, path: &Path) -> Result<(), StorageError> {
-        self.put(&crc_fast::crc32_iscsi(&self.0));
-        fs::replace_file(path, self.0.into()).await.at(path)
+    pub async fn write(self, path: &Path) -> Result<(), StorageError> {
+        fs::replace_file(path, Envelope::seal(self.0)).await.at(path)
     }
 }
 
@@ -44,17 +43,7 @@ pub async fn read(path: &Path) -> Result<(Mark, Vec<SavedLog>), StorageError> {
 }
 
 fn parse(bytes: &[u8]) -> std::io::Result<(Mark, Vec<SavedLog>)> {
-    let checked = bytes
-        .split_last_chunk()
-        .filter(|(body, crc)| crc_fast::crc32_iscsi(body).to_le_bytes() == **crc);
-    let body = checked.and_then(|(body, _)| body.strip_prefix(MAGIC));
-    let mut body = body.ok_or_else(|| std::io::Error::other("the file fails its checksum"))?;
-    let version = u32::deserialize(&mut body)?;
-    if version != VERSION {
-        return Err(std::io::Error::other(format!(
-            "format version {version} needs a newer Hotspool"
-        )));
-    }
+    let mut body = ENVELOPE.open(bytes)?;
     let (mark, mut logs) = (Mark::deserialize(&mut body)?, Vec::new());
     while !body.is_empty() {
         logs.push(SavedLog::deserialize(&mut body)?);

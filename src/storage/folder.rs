@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 
 use super::error::{AtPath, StorageError};
 use crate::runtime;
@@ -11,6 +11,8 @@ use crate::types::{Offset, PartitionId, TopicId};
 
 const TOPIC_ID_FILE: &str = "partition.metadata";
 const EPOCHS_FILE: &str = "leader-epoch-checkpoint";
+/// Of the empty file that is named after the log's start offset.
+const START_EXTENSION: &str = "start";
 
 /// Ends the name of a folder that is being deleted.
 pub const DELETED: &str = "-delete";
@@ -40,7 +42,49 @@ impl FileKind {
     pub fn parse(file_name: &str) -> Option<(Offset, Self)> {
         let (base_offset, extension) = file_name.split_once('.')?;
         let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
-        (base_offset.len() == 20).then_some((Offset(base_offset.parse().ok()?), kind))
+        Some((parse_offset(base_offset)?, kind))
+    }
+}
+
+fn parse_offset(digits: &str) -> Option<Offset> {
+    digits.parse().ok().filter(|_| digits.len() == 20).map(Offset)
+}
+
+/// The offset in the name of a start mark.
+pub fn parse_start_mark(file_name: &str) -> Option<Offset> {
+    parse_offset(file_name.strip_suffix(START_EXTENSION)?.strip_suffix('.')?)
+}
+
+/// The files of a replacement, whose names are a segment file's with a number and this added.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// The replacement itself, until it takes the plain name.
+    Cleaned,
+    /// The next, while it is being written.
+    Prepared,
+    /// What commits the replacement.
+    Swap,
+    /// The file that had the plain name.
+    Deleted,
+}
+
+impl Stage {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Cleaned => "cleaned",
+            Self::Prepared => "tmp",
+            Self::Swap => "swap",
+            Self::Deleted => "deleted",
+        }
+    }
+
+    pub fn parse(file_name: &str) -> Option<(Offset, FileKind, u64, Self)> {
+        let (rest, extension) = file_name.rsplit_once('.')?;
+        let (plain, number) = rest.rsplit_once('.')?;
+        let (base_offset, kind) = FileKind::parse(plain)?;
+        let all = [Self::Cleaned, Self::Prepared, Self::Swap, Self::Deleted];
+        let stage = all.into_iter().find(|stage| stage.extension() == extension)?;
+        Some((base_offset, kind, number.parse().ok()?, stage))
     }
 }
 
@@ -48,21 +92,71 @@ pub struct Folder {
     pub path: PathBuf,
     topic: TopicId,
     history: AtomicU32,
+    /// The offset that the start mark is named after, if there is one.
+    marked_start: AtomicI64,
 }
 
 impl Folder {
     pub fn new(log_directory: &Path, topic_name: &str, id: PartitionId) -> Self {
-        let path = log_directory.join(format!("{topic_name}-{}", id.index));
-        Self { path, topic: id.topic, history: AtomicU32::new(0) }
+        Self::at(log_directory.join(format!("{topic_name}-{}", id.index)), id.topic)
+    }
+
+    fn at(path: PathBuf, topic: TopicId) -> Self {
+        Self { path, topic, history: AtomicU32::new(0), marked_start: Offset::NONE.0.into() }
     }
 
     pub fn future(log_directory: &Path, PartitionId { topic, index }: PartitionId) -> Self {
         let name = format!("{topic}.{index}.{}{FUTURE}", runtime::random_uuid().simple());
-        Self { path: log_directory.join(name), topic, history: AtomicU32::new(0) }
+        Self::at(log_directory.join(name), topic)
     }
 
     pub fn file(&self, base_offset: Offset, kind: FileKind) -> PathBuf {
         self.path.join(format!("{:020}.{}", base_offset.0, kind.extension()))
+    }
+
+    pub fn staged_file(
+        &self,
+        base_offset: Offset,
+        kind: FileKind,
+        replacement: u64,
+        stage: Stage,
+    ) -> PathBuf {
+        let extension = format!("{replacement}.{}", stage.extension());
+        self.file(base_offset, kind).with_added_extension(extension)
+    }
+
+    pub fn start_mark(&self, offset: Offset) -> PathBuf {
+        self.path.join(format!("{:020}.{START_EXTENSION}", offset.0))
+    }
+
+    /// [`Offset::NONE`] if the folder has no mark.
+    pub fn marked_start(&self) -> Offset {
+        Offset(self.marked_start.load(Ordering::Relaxed))
+    }
+
+    pub fn note_marked_start(&self, offset: Offset) {
+        self.marked_start.store(offset.0, Ordering::Relaxed);
+    }
+
+    /// Durably.
+    pub async fn mark_start(&self, offset: Offset) -> Result<(), StorageError> {
+        self.ensure_start_mark().await?;
+        let mark = self.start_mark(self.marked_start());
+        if offset != self.marked_start() {
+            fs::rename(&mark, &self.start_mark(offset)).await.at(&mark)?;
+            self.note_marked_start(offset);
+        }
+        fs::sync_dir(&self.path).await.at(&self.path)
+    }
+
+    /// A full disk may refuse even an empty file, so it is made with the folder.
+    async fn ensure_start_mark(&self) -> Result<(), StorageError> {
+        if self.marked_start() == Offset::NONE {
+            let path = self.start_mark(Offset(0));
+            File::open(&path, Mode::Write).await.at(&path)?;
+            self.note_marked_start(Offset(0));
+        }
+        Ok(())
     }
 
     /// Only for a folder that holds nothing acknowledged yet. The first write to its first segment
@@ -73,6 +167,7 @@ impl Folder {
             let path = self.file(first_segment, kind);
             File::open(&path, Mode::Write).await.at(&path)?;
         }
+        self.ensure_start_mark().await?;
         let path = self.path.join(TOPIC_ID_FILE);
         let text = format!("version: 0\ntopic_id: {}", self.topic);
         let file = File::open(&path, Mode::Write).await.at(&path)?;
@@ -97,6 +192,7 @@ impl Folder {
     /// Frees the folder's name at once, and its space in the background.
     pub async fn discard(&self) -> Result<(), StorageError> {
         self.rewrite_history();
+        self.note_marked_start(Offset::NONE);
         match move_aside(&self.path, DELETED).await {
             Ok(moved) => delete_later(moved),
             Err(StorageError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
@@ -132,6 +228,13 @@ pub async fn move_aside(folder: &Path, suffix: &str) -> Result<PathBuf, StorageE
     let parent = folder.parent().expect("a folder lies in a log directory");
     fs::sync_dir(parent).await.at(parent)?;
     Ok(moved)
+}
+
+pub async fn remove_if_present(path: &Path) -> Result<(), StorageError> {
+    match fs::remove_file(path).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.at(path),
+    }
 }
 
 pub fn delete_later(folder: PathBuf) {

@@ -94,6 +94,11 @@ impl Store {
         self.0.has_failed()
     }
 
+    /// Whether producers are refused for a lack of room.
+    pub fn is_short(&self) -> bool {
+        self.0.health.get() == Health::Short
+    }
+
     /// For when the directory has failed on another shard, or at the start.
     pub fn go_offline(&self) {
         self.0.go_offline();
@@ -316,7 +321,7 @@ impl Shared {
     }
 
     /// Writes out every log and saves its state, which frees the journal up to where it ends now.
-    async fn checkpoint(&self) -> bool {
+    pub async fn checkpoint(&self) -> bool {
         let begun_before = self.checkpoints_begun.get();
         let mut last_done = self.checkpointing.lock().await;
         // One that began after this call has done its work too.

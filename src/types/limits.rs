@@ -81,6 +81,9 @@ pub const CROWDED_REPLY_GRACE_MS: u64 = 5_000;
 /// The longest that a fetch waits, whatever it asks for.
 pub const MAX_FETCH_WAIT_MS: u64 = 600_000;
 
+/// The longest that DeleteRecords waits for followers, whatever it asks for.
+pub const MAX_DELETE_RECORDS_WAIT_MS: u64 = 600_000;
+
 /// A larger request is read only once memory has been reserved for it.
 pub const UNRESERVED_REQUEST_BYTES: usize = 64 << 10;
 

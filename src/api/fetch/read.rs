@@ -7,6 +7,7 @@ use kafka_protocol::ResponseError;
 
 use super::{Reader, Terms};
 use crate::protocol::TopicKey;
+use crate::protocol::fetch::CompactionBounds;
 use crate::replication::Replica;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
@@ -17,6 +18,8 @@ use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 #[derive(Clone, Copy)]
 pub struct Position {
     pub offset: Offset,
+    /// Where a follower's log starts.
+    pub start_offset: Offset,
     pub max_bytes: usize,
     pub current_epoch: LeaderEpoch,
     pub last_fetched_epoch: LeaderEpoch,
@@ -42,6 +45,9 @@ pub struct Outcome {
 pub struct Read {
     pub high_watermark: Offset,
     pub start_offset: Offset,
+    /// A follower gets OFFSET_OUT_OF_RANGE together with the start offset, to begin again there.
+    pub is_out_of_range: bool,
+    pub compaction_bounds: Option<CompactionBounds>,
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     pub preferred_replica: Option<NodeId>,
     pub records: Records,
@@ -53,13 +59,17 @@ impl Outcome {
     /// What counts towards `min_bytes`: everything, if there is no point in waiting.
     pub fn available_bytes(&self) -> usize {
         match &self.result {
-            Ok(Read { diverging_epoch: None, preferred_replica: None, records, .. }) => {
-                match records.ended_by {
-                    EndedBy::Log => records.bytes,
-                    EndedBy::Limit => records.bytes.max(self.wanted.position.max_bytes),
-                    EndedBy::Segment => usize::MAX,
-                }
-            }
+            Ok(Read {
+                is_out_of_range: false,
+                diverging_epoch: None,
+                preferred_replica: None,
+                records,
+                ..
+            }) => match records.ended_by {
+                EndedBy::Log => records.bytes,
+                EndedBy::Limit => records.bytes.max(self.wanted.position.max_bytes),
+                EndedBy::Segment => usize::MAX,
+            },
             _ => usize::MAX,
         }
     }
@@ -131,18 +141,27 @@ async fn read_one(
 ) -> Result<Read, ResponseError> {
     let replica = shard.replica(partition)?;
     let log = &replica.log;
-    let diverging_epoch = check(&replica, position, &terms.reader)?;
+    let is_follower = matches!(terms.reader, Reader::Follower(..));
+    let (diverging_epoch, is_out_of_range) = match check(&replica, position, &terms.reader) {
+        Err(ResponseError::OffsetOutOfRange) if is_follower => (None, true),
+        checked => (checked?, false),
+    };
     let (mut preferred_replica, mut throttle_rate) = (None, None);
     let before = match &terms.reader {
         &Reader::Follower(node, run) => {
             // A diverging follower's offset says nothing of what it shares with this log.
-            let flushed = if diverging_epoch.is_some() { Offset::NONE } else { position.offset };
+            let flushed = if diverging_epoch.is_some() || is_out_of_range {
+                Offset::NONE
+            } else {
+                position.offset
+            };
             if !replica.note_fetch(node, run, flushed) {
                 return Err(match position.current_epoch {
                     LeaderEpoch::NONE => ResponseError::NotLeaderOrFollower,
                     _ => ResponseError::UnknownLeaderEpoch,
                 });
             }
+            replica.note_follower_start(node, position.start_offset);
             if !watched {
                 log.watch_end(watcher, slot);
             }
@@ -161,13 +180,16 @@ async fn read_one(
     let mut read = Read {
         high_watermark: log.high_watermark(),
         start_offset: log.start_offset(),
+        is_out_of_range,
+        compaction_bounds: is_follower.then(|| replica.compaction_bounds()).flatten(),
         diverging_epoch,
         preferred_replica,
         records: Records::default(),
         drained_at: None,
     };
     let throttle = &shard.throttles.leader;
-    if diverging_epoch.is_some()
+    if is_out_of_range
+        || diverging_epoch.is_some()
         || preferred_replica.is_some()
         || throttle_rate.is_some_and(|rate| throttle.is_exceeded(rate, runtime::now()))
     {
@@ -181,7 +203,7 @@ async fn read_one(
         replica.note_sent_from_disk(node, position.offset);
     }
     // A follower's next offset has to come here even if nothing is new, for it is an acknowledgement.
-    let acknowledges = matches!(terms.reader, Reader::Follower(..)) && position.offset < before;
+    let acknowledges = is_follower && position.offset < before;
     read.drained_at = (!acknowledges).then_some(before);
     if let Some(rate) = throttle_rate {
         throttle.charge(read.records.bytes, rate, runtime::now());

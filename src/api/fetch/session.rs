@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::Response;
 use super::read::{Outcome, Position, Read, Wanted};
 use crate::protocol::TopicKey;
-use crate::protocol::fetch::FetchedPartition;
+use crate::protocol::fetch::{CompactionBounds, FetchedPartition};
 use crate::storage::Watcher;
 use crate::types::{LeaderEpoch, Offset, TopicId};
 
@@ -42,6 +42,7 @@ struct Slot {
     order: u64,
     /// Whether the log will report its next change.
     watched: bool,
+    reported_bounds: Option<CompactionBounds>,
     /// The offset from which the log has nothing, for as long as it is watched.
     drained_at: Option<Offset>,
     /// The high watermark and the start offset that the client was last told.
@@ -71,6 +72,7 @@ impl Session {
             for partition in &topic.partitions {
                 let position = Position {
                     offset: Offset(partition.fetch_offset),
+                    start_offset: Offset(partition.log_start_offset),
                     max_bytes: partition.partition_max_bytes.max(0) as usize,
                     current_epoch: LeaderEpoch(partition.current_leader_epoch.max(-1)),
                     last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch.max(-1)),
@@ -105,6 +107,7 @@ impl Session {
                 position,
                 order,
                 watched: false,
+                reported_bounds: None,
                 drained_at: None,
                 reported: None,
             }) as u32
@@ -113,6 +116,10 @@ impl Session {
         let epochs = |position: Position| (position.current_epoch, position.last_fetched_epoch);
         if epochs(slot.position) != epochs(position) {
             slot.drained_at = None;
+        }
+        // A follower that has not moved on has a new start to tell, or had no use for the last reply.
+        if position.start_offset >= Offset(0) && position.offset == slot.position.offset {
+            (slot.drained_at, slot.reported) = (None, None);
         }
         slot.position = position;
         self.changed.insert(slot.order, place);
@@ -185,6 +192,7 @@ impl Session {
                 high_watermark: Offset::NONE,
                 last_stable_offset: Offset::NONE,
                 log_start_offset: Offset::NONE,
+                compaction_bounds: None,
                 diverging_epoch: None,
                 current_leader: None,
                 preferred_replica: None,
@@ -199,6 +207,9 @@ impl Session {
                 partition.high_watermark = read.high_watermark;
                 partition.last_stable_offset = read.high_watermark;
                 partition.log_start_offset = read.start_offset;
+                partition.error = read.is_out_of_range.then_some(ResponseError::OffsetOutOfRange);
+                partition.compaction_bounds = read.compaction_bounds;
+                slot.reported_bounds = read.compaction_bounds;
                 partition.diverging_epoch = read.diverging_epoch;
                 partition.preferred_replica = read.preferred_replica;
                 partition.lists_aborted_transactions =
@@ -222,6 +233,8 @@ impl Session {
 impl Slot {
     fn has_news(&self, read: &Read) -> bool {
         read.records.bytes > 0
+            || read.is_out_of_range
+            || self.reported_bounds != read.compaction_bounds
             || read.diverging_epoch.is_some()
             || read.preferred_replica.is_some()
             || self.reported != Some((read.high_watermark, read.start_offset))

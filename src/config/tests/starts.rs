@@ -20,6 +20,7 @@ socket.send.buffer.bytes=102400
 log.dirs=/srv/données,/srv/b
 offsets.topic.replication.factor=1
 log.retention.hours=168
+max.connections.per.ip=100
 ";
 
 fn listener(name: &str, bound: (&str, u16), advertised: (Option<&str>, u16)) -> Listener {
@@ -56,7 +57,7 @@ fn a_kafka_node_s_file_starts_and_is_told_what_is_ignored() {
     assert_eq!(config.socket_send_buffer_bytes, Some(102_400));
     let [meaningless, pending] = &warnings[..] else { panic!("{warnings:?}") };
     assert!(meaningless.ends_with(r#"nothing here: "num.io.threads", "num.network.threads""#));
-    assert!(pending.contains("no effect yet") && pending.contains("log.retention.hours"));
+    assert!(pending.contains("no effect yet") && pending.contains("max.connections.per.ip"));
 }
 
 #[test]

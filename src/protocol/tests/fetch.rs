@@ -20,6 +20,7 @@ fn partition_of(records: Vec<Bytes>) -> Partition {
         high_watermark: Offset(0),
         last_stable_offset: Offset(0),
         log_start_offset: Offset(0),
+        compaction_bounds: None,
         diverging_epoch: None,
         current_leader: None,
         preferred_replica: None,
@@ -38,6 +39,7 @@ fn any_partition() -> impl Strategy<Value = Partition> {
             high_watermark: Offset(offsets[0]),
             last_stable_offset: Offset(offsets[1]),
             log_start_offset: Offset(offsets[2]),
+            compaction_bounds: None,
             diverging_epoch: diverging.map(|(epoch, end)| (LeaderEpoch(epoch), Offset(end))),
             lists_aborted_transactions,
             ..partition_of(records)

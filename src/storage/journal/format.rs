@@ -20,6 +20,8 @@ use crate::types::{Offset, PartitionId, TopicId};
 const MAGIC: &[u8; 16] = b"hotspool journal";
 const VERSION: u32 = 1;
 const FILE_HEADER_BYTES: usize = 40;
+/// A flag in an entry's kind.
+const FOLLOWS_GAP: u8 = 0x80;
 
 pub const FRAME_HEADER_BYTES: usize = 32;
 pub const ENTRY_HEAD_BYTES: usize = 36;
@@ -102,6 +104,8 @@ pub struct EntryHead {
     /// The base offset of the segment that holds the batch.
     pub segment: Offset,
     pub kind: Kind,
+    /// Whether the batch begins past the log's end, as one of a compacted log may.
+    pub follows_gap: bool,
 }
 
 impl EntryHead {
@@ -113,7 +117,8 @@ impl EntryHead {
         fields.put_i32(self.partition.index);
         fields.put_u32(self.generation);
         fields.put_i64(self.segment.0);
-        fields.put_u32((self.kind as u32) << 24 | rest_bytes as u32);
+        let kind = self.kind as u8 | if self.follows_gap { FOLLOWS_GAP } else { 0 };
+        fields.put_u32(u32::from(kind) << 24 | rest_bytes as u32);
         bytes
     }
 
@@ -123,8 +128,11 @@ impl EntryHead {
         let topic = TopicId(Uuid::from_u128(fields.get_u128()));
         let partition = PartitionId { topic, index: fields.get_i32() };
         let (generation, segment) = (fields.get_u32(), Offset(fields.get_i64()));
-        let kind = *[Kind::Whole, Kind::Stored].get(usize::from(fields.get_u8()))?;
+        let kind = fields.get_u8();
+        let follows_gap = kind & FOLLOWS_GAP != 0;
+        let kind = *[Kind::Whole, Kind::Stored].get(usize::from(kind & !FOLLOWS_GAP))?;
         let size = ENTRY_HEAD_BYTES + HEADER_BYTES + fields.get_uint(3) as usize;
-        (size <= entry.len()).then_some((Self { partition, generation, segment, kind }, size))
+        (size <= entry.len())
+            .then_some((Self { partition, generation, segment, kind, follows_gap }, size))
     }
 }

@@ -66,6 +66,10 @@ impl Journal {
         Self { files, pool, flush, waiting, appended, end: Cell::new(Mark::START) }
     }
 
+    pub fn is_flushed(&self) -> bool {
+        self.flush == Flush::Yes
+    }
+
     pub fn end(&self) -> Mark {
         self.end.get()
     }

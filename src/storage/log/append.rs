@@ -29,6 +29,8 @@ pub struct Unjournaled {
     head: EntryHead,
     header: [u8; HEADER_BYTES],
     rest: Bytes,
+    /// Where the log ended before this batch.
+    previous_end: Offset,
     end_offset: Offset,
     /// How much of the segment has to be on disk first.
     needs_written: u64,
@@ -96,7 +98,7 @@ impl Log {
         Ok(Appended { base_offset: header.base_offset, end_offset, original_timestamp })
     }
 
-    /// Appends a batch as the leader has it. It must begin at the end of this log.
+    /// Appends a batch as the leader has it. It must not begin before the end of this log.
     pub fn append_copy(
         self: &Rc<Self>,
         header: &BatchHeader,
@@ -105,7 +107,7 @@ impl Log {
         now_ms: i64,
     ) -> Result<(), ResponseError> {
         self.check_writable()?;
-        assert_eq!(header.base_offset, self.end_offset());
+        assert!(header.base_offset >= self.end_offset());
         self.write(header, body, config, now_ms);
         Ok(())
     }
@@ -122,8 +124,9 @@ impl Log {
         store.make_room(header.size());
         self.dirty.set(true);
         let write_now = self.counting_producers(|state| {
+            let previous_end = state.next_offset;
             if state.active.is_full_for(header, config, self.jitter_seed, now_ms) {
-                state.roll(now_ms);
+                state.roll_for(header, now_ms);
             }
             let encoded = header.to_bytes();
             state.keep(header, &encoded, body, &store.cache.chunks);
@@ -137,6 +140,7 @@ impl Log {
                 generation: state.generation,
                 segment: segment.summary.base_offset,
                 kind: if direct { Kind::Stored } else { Kind::Whole },
+                follows_gap: header.base_offset > previous_end,
             };
             let mut unjournaled = self.unjournaled.borrow_mut();
             if direct {
@@ -147,6 +151,7 @@ impl Log {
                     head,
                     header: encoded,
                     rest,
+                    previous_end,
                     end_offset,
                     needs_written,
                 });
@@ -158,6 +163,7 @@ impl Log {
                     head,
                     header: encoded,
                     rest,
+                    previous_end,
                     end_offset,
                     needs_written: 0,
                 });
@@ -174,9 +180,7 @@ impl Log {
 
     /// Drops the entries that the journal has not been given, and returns where the rest end.
     pub(super) fn abandon_unjournaled(&self) -> Offset {
-        let first =
-            self.unjournaled.take().pop_front().and_then(|entry| BatchHeader::parse(&entry.header));
-        first.map_or(self.end_offset(), |header| header.base_offset)
+        self.unjournaled.take().front().map_or(self.end_offset(), |entry| entry.previous_end)
     }
 
     /// Hands the journal the entries whose turn has come.

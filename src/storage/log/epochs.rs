@@ -16,7 +16,17 @@ impl Epochs {
     }
 
     pub fn begin(&mut self, epoch: LeaderEpoch, start: Offset) {
+        // One whose batches have all been deleted.
+        self.0.pop_if(|&mut (_, earlier)| earlier >= start);
         self.0.push((epoch, start));
+    }
+
+    /// The last epoch to begin by `start` then begins there.
+    pub fn drop_before(&mut self, start: Offset) {
+        if let Some(last) = self.0.partition_point(|&(_, begun)| begun <= start).checked_sub(1) {
+            self.0.drain(..last);
+            self.0[0].1 = start;
+        }
     }
 
     pub fn truncate(&mut self, end: Offset) {

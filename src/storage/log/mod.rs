@@ -1,16 +1,23 @@
 //! One partition's log.
 
 mod append;
+mod closed;
+mod deletion;
 mod epochs;
 mod index;
+mod leftovers;
 mod producers;
 mod read;
 mod reader;
 mod records;
+mod replacement;
 mod restore;
+mod retention;
 mod scrub;
 mod segment;
+mod start;
 mod state;
+mod swap;
 mod tail;
 mod transfer;
 mod truncate;
@@ -28,13 +35,16 @@ use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 
 pub use self::append::Appended;
+pub use self::closed::{Cleaning, ClosedSegment};
 pub use self::producers::ProducerSummary;
 pub use self::records::{EndedBy, FileRange, Piece, Records};
+pub use self::replacement::Replacement;
 pub use self::state::SavedLog;
 pub use self::transfer::{Setback, Transfer};
 pub use self::watcher::Watcher;
 
 use self::append::Unjournaled;
+use self::deletion::Obsolete;
 use self::epochs::Epochs;
 use self::state::State;
 use self::watcher::Watches;
@@ -67,6 +77,15 @@ pub struct Log {
     writer_running: Cell<bool>,
     /// Held while the folder is written to. It guards the epochs that the folder has, if it exists.
     files: Mutex<Option<Epochs>>,
+    /// Held while names in the folder change or go, which writers need not wait for. It is taken
+    /// before `files`.
+    layout: Mutex<()>,
+    /// From the start of a cut until its files have gone. Nothing else changes the segments then.
+    being_cut: Cell<bool>,
+    follows_start: Cell<bool>,
+    /// The number of the last replacement that was begun.
+    last_draft: Cell<u64>,
+    obsolete: RefCell<VecDeque<Obsolete>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +102,7 @@ impl Log {
             id,
             folder: Arc::new(Folder::new(&store.directory, topic_name, id)),
             store,
-            state: RefCell::new(State::new(runtime::wall_clock_ms())),
+            state: RefCell::new(State::new(Offset(0), runtime::wall_clock_ms())),
             condition: Cell::new(Condition::Online),
             durable_offset: Cell::default(),
             replicated_offset: Cell::default(),
@@ -98,6 +117,11 @@ impl Log {
             dirty: Cell::new(false),
             writer_running: Cell::new(false),
             files: Mutex::new(None),
+            layout: Mutex::new(()),
+            being_cut: Cell::new(false),
+            follows_start: Cell::new(false),
+            last_draft: Cell::new(0),
+            obsolete: RefCell::default(),
         }
     }
 
@@ -106,7 +130,7 @@ impl Log {
     }
 
     pub fn start_offset(&self) -> Offset {
-        self.state.borrow().start_offset()
+        self.state.borrow().start_offset
     }
 
     pub fn end_offset(&self) -> Offset {
@@ -238,8 +262,14 @@ impl Log {
     }
 
     pub(super) fn evict(&self, history: u32, segment: Offset, size: u64) {
-        if history == self.folder.history() {
-            self.state.borrow_mut().segment_at_mut(segment).evict(size);
+        let mut state = self.state.borrow_mut();
+        let found = state.segment_at_mut(segment);
+        // It may have been cut, deleted or replaced by a smaller one.
+        if history == self.folder.history()
+            && found.summary.base_offset == segment
+            && size <= found.summary.size
+        {
+            found.evict(size);
         }
     }
 
@@ -283,8 +313,7 @@ impl Log {
     /// is deleted later.
     pub async fn remove(self: Rc<Self>) {
         self.detach();
-        let _files = self.files.lock().await;
-        self.discard_folder().await;
+        self.freeze().await.discard_folder().await;
     }
 
     /// In a directory that has failed, that is left to the next start.

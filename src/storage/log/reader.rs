@@ -1,9 +1,11 @@
 //! Finding batches in one segment, in its tail or through its indexes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::deletion::SegmentFiles;
 use super::index::{OffsetEntry, TimeEntry, read_part};
 use super::segment::Segment;
 use super::{FileRange, Log, Piece};
@@ -28,6 +30,8 @@ pub struct SegmentReader<'a> {
     log: &'a Log,
     base_offset: Offset,
     file: Option<File>,
+    /// Dropped after the file.
+    files: Arc<SegmentFiles>,
 }
 
 impl<'a> SegmentReader<'a> {
@@ -37,17 +41,30 @@ impl<'a> SegmentReader<'a> {
             history: log.folder.history(),
             base_offset: segment.summary.base_offset,
             file: None,
+            files: segment.files.clone(),
         }
     }
 
-    /// Whether the log has been cut since the read began.
+    /// Whether the log has been cut since the read began, or the segment deleted or replaced.
     pub fn is_outdated(&self) -> bool {
-        self.log.folder.history() != self.history
+        self.log.folder.history() != self.history || self.files.is_retired()
+    }
+
+    /// Whether the read can begin again, on the segments that the log then has.
+    pub async fn await_successor(&self) -> bool {
+        let log = self.log;
+        let has_left = || {
+            log.check_readable()?;
+            Ok(!Arc::ptr_eq(&log.state.borrow().segment_at(self.base_offset).0.files, &self.files))
+        };
+        self.files.is_retired()
+            && log.wait_until(has_left).await.is_ok()
+            && log.folder.history() == self.history
     }
 
     fn with<T>(&self, look: impl FnOnce(&Segment) -> T) -> Result<T, StorageError> {
         if self.is_outdated() {
-            return Err(self.damage(0, "the log was cut during a read"));
+            return Err(self.damage(0, "the log changed during a read"));
         }
         Ok(look(self.log.state.borrow().segment_at(self.base_offset).0))
     }
@@ -83,6 +100,7 @@ impl<'a> SegmentReader<'a> {
     pub async fn find_timestamp(
         &mut self,
         target: i64,
+        from: Offset,
     ) -> Result<Option<FoundRecord>, StorageError> {
         let path = self.log.folder.file(self.base_offset, FileKind::TimeIndex);
         let (index, offset_of_max) =
@@ -92,11 +110,27 @@ impl<'a> SegmentReader<'a> {
         // Up to the offset index's entry before this batch, every timestamp was below the target.
         let reached_by =
             self.base_offset + reaching.map_or(offset_of_max, |entry| entry.last_offset).into();
-        let start = self.indexed_position(Goal::Offset(reached_by + -1)).await?;
-        let span = self.scan(start, |header, _| header.max_timestamp >= target).await?;
-        let batch = self.bytes(span.clone()).await?;
-        record::find_by_timestamp(&batch, target, self.base_offset)
-            .map_err(|error| self.damage(span.start, &error.message.unwrap_or_default()))
+        let mut position = self.indexed_position(Goal::Offset(from.max(reached_by + -1))).await?;
+        let size = self.with(|segment| segment.summary.size)?;
+        // The record that gave a batch its timestamp may have been deleted.
+        while position < size {
+            let mut is_candidate = false;
+            let scanning = self.scan(position, |header, span| {
+                is_candidate = header.max_timestamp >= target && header.last_offset() >= from;
+                is_candidate || span.end == size
+            });
+            let span = scanning.await?;
+            if is_candidate {
+                let batch = self.bytes(span.clone()).await?;
+                let found = record::find_by_timestamp(&batch, target, from)
+                    .map_err(|error| self.damage(span.start, &error.message.unwrap_or_default()))?;
+                if found.is_some() {
+                    return Ok(found);
+                }
+            }
+            position = span.end;
+        }
+        Ok(None)
     }
 
     /// Walks the headers from `position` to the batch that is wanted, which must exist.
@@ -146,6 +180,7 @@ impl<'a> SegmentReader<'a> {
                     folder,
                     history: self.history,
                     segment: self.base_offset,
+                    files: self.files.clone(),
                     range: on_disk,
                 })
             });

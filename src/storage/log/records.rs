@@ -7,8 +7,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+use super::deletion::SegmentFiles;
 use crate::runtime::fs::{File, Mode};
-use crate::storage::folder::{FileKind, Folder};
+use crate::storage::folder::{FileKind, Folder, Stage};
 use crate::types::Offset;
 
 pub enum Piece {
@@ -21,12 +22,25 @@ pub struct FileRange {
     pub(super) folder: Arc<Folder>,
     pub(super) history: u32,
     pub(super) segment: Offset,
+    pub(super) files: Arc<SegmentFiles>,
     pub range: Range<u64>,
 }
 
 impl FileRange {
     pub async fn open(&self) -> io::Result<File> {
-        let file = File::open(&self.folder.file(self.segment, FileKind::Log), Mode::Read).await;
+        let mut file = File::open(&self.folder.file(self.segment, FileKind::Log), Mode::Read).await;
+        if let Some(number) = self.files.displaced_by() {
+            // If the old file has not been moved aside yet, it is the one that has just been opened.
+            let aside =
+                self.folder.staged_file(self.segment, FileKind::Log, number, Stage::Deleted);
+            match File::open(&aside, Mode::Read).await {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                result => file = result,
+            }
+        }
+        if self.files.is_deleted() {
+            return Err(io::Error::other("a segment was deleted before it could be sent"));
+        }
         self.check_unchanged().and(file)
     }
 

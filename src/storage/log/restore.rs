@@ -5,11 +5,12 @@ use std::rc::Rc;
 
 use super::tail::Tail;
 use super::{Log, SavedLog};
-use crate::runtime::fs::{self, DirEntry};
-use crate::storage::error::{AtPath, StorageError};
+use crate::runtime::fs::DirEntry;
+use crate::storage::error::StorageError;
 use crate::storage::folder::FileKind;
 use crate::storage::journal::{Entry, Kind};
 use crate::storage::whole_blocks;
+use crate::types::Offset;
 
 impl Log {
     pub fn restore(&self, saved: SavedLog) {
@@ -31,14 +32,14 @@ impl Log {
             if head.generation < state.generation || header.base_offset < state.next_offset {
                 return Ok(());
             }
-            if head.segment > state.active.summary.base_offset && head.segment == state.next_offset
-            {
-                state.roll(now_ms);
+            let end = state.next_offset;
+            if head.segment > state.active.summary.base_offset {
+                state.roll_for(header, now_ms);
             }
-            if header.base_offset != state.next_offset
+            if (header.base_offset > end) != head.follows_gap
                 || head.segment != state.active.summary.base_offset
             {
-                let (folder, end) = (&self.folder.path, state.next_offset);
+                let folder = &self.folder.path;
                 return Err(entry
                     .damage(format!("the entries of {folder:?} from offset {end} are missing")));
             }
@@ -57,39 +58,34 @@ impl Log {
         })
     }
 
-    /// Takes the log offline if its files hold less than they should. Otherwise deletes segments
-    /// past its end, which a crash left behind before they were acknowledged.
+    /// Takes the log offline if its files hold less than they should. Otherwise deletes those that
+    /// it has no use for, which a crash left behind.
     pub(in crate::storage) async fn check_files(
         self: &Rc<Self>,
         files: &[DirEntry],
     ) -> Result<(), StorageError> {
-        let mut sizes: BTreeMap<_, _> = files
-            .iter()
-            .filter_map(|file| Some((FileKind::parse(&file.name)?, file.size)))
-            .collect();
-        if let Err(damage) = self.compare_sizes(&mut sizes) {
-            self.take_offline(&damage);
-            return Ok(());
-        }
+        let checking = async {
+            let mut listing = self.catch_up_with_folder(files).await?;
+            self.compare_sizes(&mut listing.sizes).map(|()| listing)
+        };
+        let listing = match checking.await {
+            Err(damage @ StorageError::Damaged { .. }) => {
+                self.take_offline(&damage);
+                return Ok(());
+            }
+            result => result?,
+        };
         self.recheck_marked_segments(files).await?;
         if self.check_readable().is_err() {
             return Ok(());
         }
-        let end_offset = self.end_offset();
-        let unacknowledged: Vec<_> =
-            sizes.into_keys().filter(|&(base, _)| base >= end_offset).collect();
-        for &(base_offset, kind) in &unacknowledged {
-            let path = self.folder.file(base_offset, kind);
-            fs::remove_file(&path).await.at(&path)?;
-        }
-        if !unacknowledged.is_empty() {
-            fs::sync_dir(&self.folder.path).await.at(&self.folder.path)?;
-        }
+        self.delete_leftovers(listing).await?;
         let state_has_files = self.state.borrow().segments().any(|segment| segment.written > 0);
-        if state_has_files {
+        if state_has_files || self.folder.marked_start() > Offset(0) {
             // The file may lack an epoch, or have one that was never acknowledged.
             *self.files.lock().await = Some(Default::default());
-        } else if end_offset > self.start_offset() {
+        }
+        if !state_has_files && self.size_bytes() > 0 {
             self.dirty.set(true);
         }
         Ok(())
@@ -98,7 +94,7 @@ impl Log {
     /// Takes the files of the log's segments out of `sizes`.
     fn compare_sizes(
         &self,
-        sizes: &mut BTreeMap<(crate::types::Offset, FileKind), u64>,
+        sizes: &mut BTreeMap<(Offset, FileKind), u64>,
     ) -> Result<(), StorageError> {
         let state = self.state.borrow();
         for (place, segment) in state.segments().enumerate() {

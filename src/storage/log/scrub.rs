@@ -28,13 +28,11 @@ impl Log {
     /// is told what has just been read, and the offset from which another call could go on.
     pub async fn scrub(&self, offsets: Range<Offset>, mut pace: impl AsyncFnMut(u64, Offset)) {
         let mut from = offsets.start;
-        while from < offsets.end.min(self.end_offset()) && self.check_readable().is_ok() {
+        while from < offsets.end && self.check_readable().is_ok() {
             let (reader, walk) = {
                 let state = self.state.borrow();
-                let (segment, end) = state.segment_at(from);
-                if segment.written == 0 {
-                    return;
-                }
+                let segment = state.segments_from(from).next();
+                let Some(segment) = segment.filter(|segment| segment.written > 0) else { return };
                 let size = segment.summary.size;
                 let unwritten = segment.tail.copy(segment.written..size);
                 let base_offset = segment.summary.base_offset;
@@ -42,7 +40,8 @@ impl Log {
                     |kind, contents| Scan::new(self.folder.file(base_offset, kind), contents);
                 let walk = Walk {
                     log: self,
-                    offsets: base_offset..end,
+                    offsets: base_offset..segment.end_offset(),
+                    has_gaps: segment.summary.has_gaps,
                     batches: open(FileKind::Log, Index { written: segment.written, unwritten }),
                     positions: open(FileKind::OffsetIndex, segment.offsets.clone()),
                     times: open(FileKind::TimeIndex, segment.times.clone()),
@@ -50,7 +49,12 @@ impl Log {
                 (SegmentReader::new(self, segment), walk)
             };
             let segment = walk.offsets.clone();
-            let result = walk.run(from..offsets.end, &mut pace).await;
+            let result = walk.run(&reader, from..offsets.end, &mut pace).await;
+            if reader.await_successor().await {
+                // What takes a segment's place has just been checked by whoever wrote it.
+                from = segment.end;
+                continue;
+            }
             if self.judge(&reader, result).is_err() {
                 return self.mark_if_damaged(&reader, segment.start).await;
             }
@@ -62,7 +66,7 @@ impl Log {
         self.folder.file(base_offset, FileKind::Log).with_added_extension(MARK_EXTENSION)
     }
 
-    async fn mark_if_damaged(&self, reader: &SegmentReader<'_>, base_offset: Offset) {
+    pub(super) async fn mark_if_damaged(&self, reader: &SegmentReader<'_>, base_offset: Offset) {
         let _files = self.files.lock().await;
         if self.condition.get() == Condition::Damaged && !reader.is_outdated() {
             let path = self.mark_path(base_offset);
@@ -102,6 +106,7 @@ impl Log {
 struct Walk<'a> {
     log: &'a Log,
     offsets: Range<Offset>,
+    has_gaps: bool,
     batches: Scan,
     positions: Scan,
     times: Scan,
@@ -110,6 +115,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     async fn run(
         mut self,
+        reader: &SegmentReader<'_>,
         wanted: Range<Offset>,
         pace: &mut impl AsyncFnMut(u64, Offset),
     ) -> Result<(), StorageError> {
@@ -117,21 +123,29 @@ impl Walk<'_> {
         while !self.batches.is_at_end() {
             let position = self.batches.position;
             let header = self.read_batch().await?;
-            if next.is_some_and(|next| next != header.base_offset) {
+            let end = header.last_offset() + 1;
+            let follows_on = next.is_none_or(|next| {
+                header.base_offset == next || (self.has_gaps && header.base_offset > next)
+            });
+            if !follows_on || (end == self.offsets.end) != self.batches.is_at_end() {
                 return Err(self.batches.damage(position, "a batch has the wrong offset"));
             }
             self.check_indexes(&header, position).await?;
-            if self.log.epoch_at(header.base_offset) != Some(header.leader_epoch) {
+            if end > self.log.start_offset()
+                && self.log.epoch_at(header.last_offset()) != Some(header.leader_epoch)
+            {
                 return Err(self.batches.damage(position, "a batch has the wrong leader epoch"));
             }
-            let end = header.last_offset() + 1;
             next = Some(end);
             let scans = [&mut self.batches, &mut self.positions, &mut self.times];
             let cost_bytes = scans.map(|scan| std::mem::take(&mut scan.cost_bytes)).iter().sum();
             if cost_bytes > 0 {
                 pace(cost_bytes, end).await;
             }
-            if (wanted.end..self.offsets.end).contains(&end) || self.log.check_readable().is_err() {
+            if (wanted.end..self.offsets.end).contains(&end)
+                || self.log.check_readable().is_err()
+                || reader.is_outdated()
+            {
                 return Ok(());
             }
         }
@@ -141,8 +155,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Goes to a batch shortly before `offset`. Returns its base offset, unless the offset index
-    /// has an entry to check it by.
+    /// Goes to a batch shortly before `offset`. Returns the earliest that it may begin, unless the
+    /// offset index has an entry to check it by.
     async fn skip_to(&mut self, offset: Offset) -> Result<Option<Offset>, StorageError> {
         let base_offset = self.offsets.start;
         if offset <= base_offset {

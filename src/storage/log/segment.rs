@@ -1,7 +1,10 @@
 //! What is known of one segment, and when the next one begins.
 
+use std::sync::Arc;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::deletion::SegmentFiles;
 use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::tail::Tail;
 use crate::config::TopicConfig;
@@ -18,6 +21,7 @@ pub struct Segment {
     /// How much of the `.log` file is durable.
     pub written: u64,
     pub tail: Tail,
+    pub files: Arc<SegmentFiles>,
 }
 
 /// Part of the checkpoint's format.
@@ -25,20 +29,28 @@ pub struct Segment {
 pub struct Summary {
     pub base_offset: Offset,
     pub size: u64,
+    /// Where its last batch ends, counted from the base offset.
+    span: u32,
+    /// Whether a batch has begun past the end of the one before it.
+    pub has_gaps: bool,
     pub max_timestamp: i64,
     /// The last offset of the first batch that has `max_timestamp`, counted from the base offset.
     pub offset_of_max_timestamp: u32,
     /// The first batch's, from which `segment.ms` counts.
-    first_timestamp: i64,
+    pub first_timestamp: i64,
     created_ms: i64,
+    /// By the broker's clock.
+    pub last_append_ms: i64,
     pub last_indexed_position: u64,
     last_indexed_timestamp: i64,
+    /// Counts the replacements of its log up to this one. Zero if it is none.
+    pub replacement: u64,
 }
 
 /// Part of the checkpoint's format.
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct SavedSegment {
-    summary: Summary,
+    pub summary: Summary,
     offsets: Index,
     times: Index,
     unwritten: Vec<u8>,
@@ -57,12 +69,16 @@ impl Segment {
         let summary = Summary {
             base_offset,
             size: 0,
+            span: 0,
+            has_gaps: false,
             max_timestamp: NO_TIMESTAMP,
             offset_of_max_timestamp: 0,
             first_timestamp: NO_TIMESTAMP,
             created_ms: now_ms,
+            last_append_ms: now_ms,
             last_indexed_position: 0,
             last_indexed_timestamp: NO_TIMESTAMP,
+            replacement: 0,
         };
         Self {
             summary,
@@ -70,11 +86,12 @@ impl Segment {
             times: Index::default(),
             written: 0,
             tail: Tail::default(),
+            files: Arc::default(),
         }
     }
 
     /// The segment as it was when its indexes ended in these entries, but `size` bytes long. The
-    /// caller notes the timestamps of the batches from the last offset entry on.
+    /// caller notes the bounds of the batches from the last offset entry on.
     pub fn cut(
         &self,
         size: u64,
@@ -85,6 +102,7 @@ impl Segment {
         let max_timestamp = last_time_entry.map_or(NO_TIMESTAMP, |entry| entry.timestamp);
         let summary = Summary {
             size,
+            span: 0,
             max_timestamp,
             offset_of_max_timestamp: last_time_entry.map_or(0, |entry| entry.last_offset),
             last_indexed_position: last_offset_entry.map_or(0, |entry| entry.position.into()),
@@ -97,15 +115,27 @@ impl Segment {
             times,
             written: whole_blocks(size),
             tail: Tail::parked(size, last_block),
+            files: self.files.clone(),
         }
     }
 
     #[inline]
-    pub fn note_timestamp(&mut self, header: &BatchHeader) {
+    pub fn note_bounds(&mut self, header: &BatchHeader) {
+        self.summary.span = self.relative(header.last_offset()) + 1;
         if header.max_timestamp > self.summary.max_timestamp {
             self.summary.max_timestamp = header.max_timestamp;
             self.summary.offset_of_max_timestamp = self.relative(header.last_offset());
         }
+    }
+
+    /// Where its last batch ends. A gap may follow.
+    pub fn end_offset(&self) -> Offset {
+        self.summary.base_offset + self.summary.span.into()
+    }
+
+    #[inline]
+    pub fn can_index(&self, header: &BatchHeader) -> bool {
+        header.last_offset() - self.summary.base_offset <= i32::MAX.into()
     }
 
     pub fn relative(&self, offset: Offset) -> u32 {
@@ -128,20 +158,21 @@ impl Segment {
         };
         let jitter_range_ms = config.segment_jitter_ms.min(config.segment_ms);
         let jitter_ms = ((i128::from(jitter_range_ms) * i128::from(jitter_seed)) >> 32) as i64;
-        summary.size > 0
-            && (summary.size + header.size() as u64 > config.segment_bytes
+        !self.can_index(header)
+            || summary.size > 0
+                && (summary.size + header.size() as u64 > config.segment_bytes
                 || age_ms > config.segment_ms - jitter_ms
                 || self.offsets.size() + OffsetEntry::BYTES > config.segment_index_bytes
                 // Closing the segment adds one more.
-                || self.times.size() + 2 * TimeEntry::BYTES > config.segment_index_bytes
-                || header.last_offset() - summary.base_offset > i32::MAX.into())
+                || self.times.size() + 2 * TimeEntry::BYTES > config.segment_index_bytes)
     }
 
     /// Counts and indexes a batch. Its bytes are the caller's business.
     #[inline]
     pub fn note(&mut self, header: &BatchHeader, index_interval_bytes: u64) {
         let last_offset = self.relative(header.last_offset());
-        self.note_timestamp(header);
+        self.summary.has_gaps |= header.base_offset > self.end_offset();
+        self.note_bounds(header);
         let summary = &mut self.summary;
         let position = summary.size;
         summary.size += header.size() as u64;
@@ -201,6 +232,16 @@ impl Segment {
         }
     }
 
+    /// A segment whose files were written past its tail.
+    pub fn save_complete(&self) -> SavedSegment {
+        SavedSegment {
+            summary: self.summary.clone(),
+            offsets: self.offsets.after_writing(self.offsets.size()),
+            times: self.times.after_writing(self.times.size()),
+            unwritten: Vec::new(),
+        }
+    }
+
     /// The segment as it is once `extent` is on disk.
     pub fn save(&self, extent: Extent) -> SavedSegment {
         SavedSegment {
@@ -215,6 +256,6 @@ impl Segment {
 impl From<SavedSegment> for Segment {
     fn from(SavedSegment { summary, offsets, times, unwritten }: SavedSegment) -> Self {
         let tail = Tail::parked(summary.size, &unwritten);
-        Self { summary, offsets, times, written: tail.start(), tail }
+        Self { summary, offsets, times, written: tail.start(), tail, files: Arc::default() }
     }
 }

@@ -3,6 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use uuid::Uuid;
 
+use super::Cleaning;
 use super::epochs::Epochs;
 use super::producers::{Producer, Producers};
 use super::segment::{SavedSegment, Segment};
@@ -14,11 +15,17 @@ use crate::types::{Offset, PartitionId, ProducerId, TopicId};
 pub struct State {
     /// Rises when the log's history is rewritten, so that older journal entries no longer apply.
     pub generation: u32,
+    /// In the first segment, and perhaps inside a batch.
+    pub start_offset: Offset,
     pub next_offset: Offset,
     pub active: Segment,
     pub closed: Vec<Segment>,
     /// How many of the closed segments are complete on disk. They become so in order.
     pub sealed: usize,
+    pub last_replacement: u64,
+    pub cleaning: Cleaning,
+    /// Whether it has been compacted, or copied from a log that had.
+    pub may_have_gaps: bool,
     pub epochs: Epochs,
     pub producers: Producers,
 }
@@ -29,11 +36,15 @@ pub struct SavedLog {
     topic: u128,
     index: i32,
     generation: u32,
+    start_offset: Offset,
     next_offset: Offset,
     pub(super) high_watermark: Offset,
     active: SavedSegment,
     closed: Vec<SavedSegment>,
     sealed: u32,
+    last_replacement: u64,
+    cleaning: Cleaning,
+    may_have_gaps: bool,
     epochs: Epochs,
     producers: Vec<(ProducerId, Producer)>,
 }
@@ -45,13 +56,17 @@ impl SavedLog {
 }
 
 impl State {
-    pub fn new(now_ms: i64) -> Self {
+    pub fn new(start_offset: Offset, now_ms: i64) -> Self {
         Self {
             generation: 0,
-            next_offset: Offset(0),
-            active: Segment::new(Offset(0), now_ms),
+            start_offset,
+            next_offset: start_offset,
+            active: Segment::new(start_offset, now_ms),
             closed: Vec::new(),
             sealed: 0,
+            last_replacement: 0,
+            cleaning: Cleaning::default(),
+            may_have_gaps: false,
             epochs: Epochs::default(),
             producers: Producers::default(),
         }
@@ -61,7 +76,7 @@ impl State {
         self.closed.iter().chain([&self.active])
     }
 
-    pub fn start_offset(&self) -> Offset {
+    pub fn first_base_offset(&self) -> Offset {
         self.closed.first().unwrap_or(&self.active).summary.base_offset
     }
 
@@ -78,8 +93,21 @@ impl State {
     /// The segment that holds `offset`, and the offset at which it ends.
     pub fn segment_at(&self, offset: Offset) -> (&Segment, Offset) {
         let place = self.place_of(offset);
-        let Some(segment) = self.closed.get(place) else { return (&self.active, self.next_offset) };
-        (segment, self.closed.get(place + 1).unwrap_or(&self.active).summary.base_offset)
+        (self.closed.get(place).unwrap_or(&self.active), self.end_of(place))
+    }
+
+    /// Where the next segment begins, or the log ends.
+    pub fn end_of(&self, place: usize) -> Offset {
+        match place < self.closed.len() {
+            true => self.closed.get(place + 1).unwrap_or(&self.active).summary.base_offset,
+            false => self.next_offset,
+        }
+    }
+
+    /// Those with a batch that reaches `offset`.
+    pub fn segments_from(&self, offset: Offset) -> impl Iterator<Item = &Segment> {
+        let segments = self.closed[self.place_of(offset)..].iter().chain([&self.active]);
+        segments.filter(move |segment| segment.summary.size > 0 && segment.end_offset() > offset)
     }
 
     pub fn segment_at_mut(&mut self, offset: Offset) -> &mut Segment {
@@ -91,6 +119,17 @@ impl State {
         self.active.index_max_timestamp();
         self.closed
             .push(std::mem::replace(&mut self.active, Segment::new(self.next_offset, now_ms)));
+    }
+
+    /// After a gap that no index spans, the new segment begins at the batch itself.
+    pub fn roll_for(&mut self, header: &BatchHeader, now_ms: i64) {
+        if self.active.summary.size > 0 {
+            self.roll(now_ms);
+        }
+        if !self.active.can_index(header) {
+            (self.next_offset, self.may_have_gaps) = (header.base_offset, true);
+            self.roll(now_ms);
+        }
     }
 
     /// Puts a batch's bytes in the tail. [`Self::note`] follows.
@@ -117,6 +156,8 @@ impl State {
     #[inline]
     pub fn note(&mut self, header: &BatchHeader, index_interval_bytes: u64, now_ms: i64) {
         self.active.note(header, index_interval_bytes);
+        self.active.summary.last_append_ms = now_ms;
+        self.may_have_gaps |= header.base_offset > self.next_offset;
         self.producers.note(header, now_ms);
         if self.epochs.latest() < Some(header.leader_epoch) {
             self.epochs.begin(header.leader_epoch, header.base_offset);
@@ -133,11 +174,15 @@ impl State {
             topic: id.topic.0.as_u128(),
             index: id.index,
             generation: self.generation,
+            start_offset: self.start_offset,
             next_offset: self.next_offset,
             high_watermark,
             active: save(&self.active, false),
             closed: self.closed.iter().map(|segment| save(segment, true)).collect(),
             sealed: if written_out { self.closed.len() } else { self.sealed } as u32,
+            last_replacement: self.last_replacement,
+            cleaning: self.cleaning,
+            may_have_gaps: self.may_have_gaps,
             epochs: self.epochs.clone(),
             producers: self.producers.save(),
         }
@@ -148,10 +193,14 @@ impl From<SavedLog> for State {
     fn from(saved: SavedLog) -> Self {
         Self {
             generation: saved.generation,
+            start_offset: saved.start_offset,
             next_offset: saved.next_offset,
             active: saved.active.into(),
             closed: saved.closed.into_iter().map(Segment::from).collect(),
             sealed: saved.sealed as usize,
+            last_replacement: saved.last_replacement,
+            cleaning: saved.cleaning,
+            may_have_gaps: saved.may_have_gaps,
             epochs: saved.epochs,
             producers: Producers::restore(saved.producers),
         }

@@ -3,7 +3,8 @@
 //! The copy grows in a folder that a start deletes. Nothing here decides which of the two logs
 //! counts: the [`Placements`](crate::storage::Placements) do.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use futures::lock::MutexGuard;
@@ -17,6 +18,7 @@ use crate::storage::Store;
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::{self, FileKind, Folder};
 use crate::storage::store::Shared;
+use crate::types::Offset;
 
 pub struct Transfer {
     pub source: Rc<Log>,
@@ -24,9 +26,21 @@ pub struct Transfer {
     folder: Folder,
     has_folder: Cell<bool>,
     history: u32,
-    /// The place of the segment that is being copied, and how much of each of its files has been.
-    reached: Cell<(usize, [u64; 3])>,
+    /// By base offset.
+    copies: RefCell<BTreeMap<Offset, SegmentCopy>>,
+    /// The place of the segment that is being copied.
+    place: Cell<usize>,
+    /// The first base offset and the last replacement of the source when `place` was counted.
+    layout: Cell<(Offset, u64)>,
     copied_bytes: Cell<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct SegmentCopy {
+    replacement: u64,
+    /// How much of each of its files has been copied.
+    reached: [u64; 3],
+    is_complete: bool,
 }
 
 /// Why a transfer cannot go on.
@@ -47,19 +61,22 @@ pub struct Step {
 /// While it lives, the log's folder does not change, and the deletion of its topic waits.
 pub struct Frozen<'a> {
     log: &'a Log,
+    _layout: MutexGuard<'a, ()>,
     _files: MutexGuard<'a, Option<Epochs>>,
 }
 
 impl Transfer {
     pub fn new(source: Rc<Log>, destination: &Store) -> Self {
-        let (has_folder, reached, copied_bytes) = Default::default();
+        let (has_folder, copies, place, layout, copied_bytes) = Default::default();
         Self {
             folder: Folder::future(destination.directory(), source.id),
             destination: destination.0.clone(),
             history: source.folder.history(),
             source,
             has_folder,
-            reached,
+            copies,
+            place,
+            layout,
             copied_bytes,
         }
     }
@@ -100,21 +117,57 @@ impl Transfer {
         if self.has_folder.replace(true) {
             return Ok(());
         }
-        self.at_destination(self.folder.create(self.source.start_offset()).await)
+        let first_segment = self.source.state.borrow().first_base_offset();
+        self.copies.borrow_mut().entry(first_segment).or_default();
+        self.at_destination(self.folder.create(first_segment).await)
+    }
+
+    /// Deletes the copies of segments that have been deleted or replaced since the last step.
+    async fn follow_layout(&self) -> Result<(), Setback> {
+        loop {
+            let state_layout = {
+                let state = self.source.state.borrow();
+                (state.first_base_offset(), state.last_replacement)
+            };
+            if self.layout.replace(state_layout) == state_layout {
+                return Ok(());
+            }
+            self.place.set(0);
+            let is_outdated = |&base_offset: &Offset, copy: &mut SegmentCopy| {
+                !self.source.has_replacement(base_offset, copy.replacement)
+            };
+            let outdated: Vec<_> = self.copies.borrow_mut().extract_if(.., is_outdated).collect();
+            for (base_offset, copy) in outdated {
+                self.copied_bytes.update(|bytes| bytes - copy.reached[0]);
+                for path in FileKind::ALL.map(|kind| self.folder.file(base_offset, kind)) {
+                    self.at_destination(folder::remove_if_present(&path).await)?;
+                }
+            }
+        }
     }
 
     /// Copies a piece of each of one segment's files, past the page cache and the tail.
     pub async fn step(&self) -> Result<Step, Setback> {
+        self.follow_layout().await?;
         self.check()?;
-        let (place, mut reached) = self.reached.get();
-        let (reader, base_offset, on_disk, is_sealed) = {
-            let state = self.source.state.borrow();
-            let segment = state.closed.get(place).unwrap_or(&state.active);
-            let reader = SegmentReader::new(&self.source, segment);
-            (reader, segment.summary.base_offset, segment.on_disk(), place < state.sealed)
+        let (reader, base_offset, mut copy, on_disk, is_sealed) = {
+            let (state, mut copies) = (self.source.state.borrow(), self.copies.borrow_mut());
+            loop {
+                let segment = state.closed.get(self.place.get()).unwrap_or(&state.active);
+                let base_offset = segment.summary.base_offset;
+                let copy = copies.entry(base_offset).or_default();
+                copy.replacement = segment.summary.replacement;
+                if !copy.is_complete {
+                    let reader = SegmentReader::new(&self.source, segment);
+                    let is_sealed = self.place.get() < state.sealed;
+                    break (reader, base_offset, *copy, segment.on_disk(), is_sealed);
+                }
+                self.place.update(|place| place + 1);
+            }
         };
+        let copied_before = copy.reached[0];
         let (sizes, mut bytes) = ([on_disk.log, on_disk.offsets, on_disk.times], 0);
-        for ((kind, size), reached) in FileKind::ALL.into_iter().zip(sizes).zip(&mut reached) {
+        for ((kind, size), reached) in FileKind::ALL.into_iter().zip(sizes).zip(&mut copy.reached) {
             // A sealed segment has its index files even if they are empty.
             if *reached == size && !(is_sealed && size == 0) {
                 continue;
@@ -127,6 +180,9 @@ impl Transfer {
                     File::open(&path, Mode::DirectRead).await?.read_direct(from, length).await
                 };
                 let read = reading.await.at(&path);
+                if reader.await_successor().await {
+                    return Ok(Step { bytes, caught_up: false });
+                }
                 piece.append(&self.source.judge(&reader, read).map_err(|_| Setback::Source)?);
             }
             if kind == FileKind::Log {
@@ -139,13 +195,10 @@ impl Transfer {
             self.at_destination(extend(&self.folder.file(base_offset, kind), extension).await)?;
             bytes += length;
         }
-        self.copied_bytes.set(self.copied_bytes() + reached[0] - self.reached.get().1[0]);
-        let is_whole = reached == sizes;
-        self.reached.set(if is_whole && is_sealed {
-            (place + 1, [0; 3])
-        } else {
-            (place, reached)
-        });
+        self.copied_bytes.update(|bytes| bytes + copy.reached[0] - copied_before);
+        let is_whole = copy.reached == sizes;
+        copy.is_complete = is_whole && is_sealed;
+        self.copies.borrow_mut().insert(base_offset, copy);
         Ok(Step { bytes, caught_up: is_whole && !is_sealed })
     }
 
@@ -187,6 +240,7 @@ impl Transfer {
                 return Err(setback);
             }
             *log.files.lock().await = Some(epochs);
+            log.folder.note_marked_start(self.folder.marked_start());
             log.dirty.set(true);
         }
         log.restore(saved);
@@ -197,7 +251,7 @@ impl Transfer {
 
 impl Log {
     pub async fn freeze(&self) -> Frozen<'_> {
-        Frozen { log: self, _files: self.files.lock().await }
+        Frozen { log: self, _layout: self.layout.lock().await, _files: self.files.lock().await }
     }
 
     pub fn is_removed(&self) -> bool {

@@ -22,45 +22,83 @@ use crate::types::Offset;
 
 const FAILED: ResponseError = ResponseError::KafkaStorageError;
 
+/// While it lives, the log's segments change by the cut alone.
+struct Cut<'a>(&'a Log);
+
+impl Drop for Cut<'_> {
+    fn drop(&mut self) {
+        self.0.being_cut.set(false);
+    }
+}
+
 impl Log {
-    /// Removes the batch that holds `offset`, and all after it.
+    /// The layout is not held throughout, since a checkpoint may wait for a full disk to be freed.
+    async fn begin_cut(&self) -> Cut<'_> {
+        let _layout = self.layout.lock().await;
+        self.being_cut.set(true);
+        Cut(self)
+    }
+
+    /// Removes the batches that reach `offset`. The log then ends with its last batch. If none is
+    /// left, it is empty at its start or at `offset`, whichever is earlier.
     pub async fn truncate(self: &Rc<Self>, offset: Offset) -> Result<(), ResponseError> {
         if offset >= self.end_offset() {
             return Ok(());
+        }
+        let _cut = self.begin_cut().await;
+        let start = self.start_offset().max(self.folder.marked_start());
+        if offset < start {
+            return self.empty(offset).await.map(drop);
         }
         self.flushed(self.end_offset()).await?;
         self.write_out().await.then_some(()).ok_or(FAILED)?;
 
         let files = self.files.lock().await;
-        let mut reader = SegmentReader::new(self, self.state.borrow().segment_at(offset).0);
-        let cut = self.cut_segment(&mut reader, offset).await;
-        let (segment, end) = self.judge(&reader, cut)?;
-        let obsolete = self.rewrite(end, |state| {
-            let mut obsolete = state.closed.split_off(state.place_of(offset));
-            obsolete.push(std::mem::replace(&mut state.active, segment));
+        let segment = self.cut_segment(offset).await?;
+        let segment = segment.filter(|kept| kept.end_offset() >= start.max(Offset(1)));
+        let Some(segment) = segment else {
+            drop(files);
+            return self.empty(start).await.map(drop);
+        };
+        let end = segment.end_offset();
+        self.rewrite(end, |state| {
+            let mut cut = state.closed.split_off(state.place_of(segment.summary.base_offset));
+            cut.push(std::mem::replace(&mut state.active, segment));
+            cut[1..].iter().for_each(|segment| self.delete_segment_later(segment));
             state.sealed = state.closed.len();
             state.closed.iter_mut().for_each(|closed| closed.evict(closed.summary.size));
+            state.cleaning.first_dirty_offset = state.cleaning.first_dirty_offset.min(end);
+            state.cleaning.purged_offset = state.cleaning.purged_offset.min(end);
             state.epochs.truncate(end);
             state.producers.truncate(end);
-            obsolete[1..].iter().map(|segment| segment.summary.base_offset).collect::<Vec<_>>()
         });
         drop(files);
 
         self.store.settle().await.then_some(()).ok_or(FAILED)?;
-        let mut files = self.files.lock().await;
+        let _frozen = self.freeze().await;
         self.check_readable()?;
-        // No checkpoint names an empty log and no stop completes it, so nothing else would ever
-        // take the cut batches out of its folder.
-        if end == Offset(0) {
-            *files = None;
-            return self.folder.discard().await.map_err(|error| self.give_up(&error));
-        }
-        self.delete_segments(obsolete).await.map_err(|error| self.give_up(&error))
+        let deleting = async {
+            self.delete_all_obsolete().await?;
+            fs::sync_dir(&self.folder.path).await.at(&self.folder.path)
+        };
+        deleting.await.map_err(|error| self.give_up(&error))
     }
 
     /// Empties the log, even a damaged one, and deletes its folder. A damaged folder is kept
     /// instead, since it may hold the only good copy of some other batch.
     pub async fn clear(self: &Rc<Self>) -> Result<Option<DamagedCopy>, ResponseError> {
+        let _cut = self.begin_cut().await;
+        self.empty(Offset(0)).await
+    }
+
+    /// Empties a log that is online, and has it go on at `offset`.
+    pub async fn restart_at(self: &Rc<Self>, offset: Offset) -> Result<(), ResponseError> {
+        let _cut = self.begin_cut().await;
+        self.check_readable()?;
+        self.empty(offset).await.map(|kept| kept.into_iter().for_each(DamagedCopy::delete))
+    }
+
+    async fn empty(self: &Rc<Self>, offset: Offset) -> Result<Option<DamagedCopy>, ResponseError> {
         let files = self.files.lock().await;
         let journaled = self.abandon_unjournaled();
         self.wait_until(|| match self.store.health.get() {
@@ -68,17 +106,23 @@ impl Log {
             _ => Ok(self.durable_offset() >= journaled),
         })
         .await?;
-        self.rewrite(Offset(0), |state| {
-            *state = State { generation: state.generation, ..State::new(runtime::wall_clock_ms()) };
+        self.high_watermark.set(offset);
+        self.rewrite(offset, |state| {
+            let State { generation, last_replacement, .. } = *state;
+            let empty = State::new(offset, runtime::wall_clock_ms());
+            *state = State { generation, last_replacement, ..empty };
         });
         drop(files);
 
         self.store.settle().await.then_some(()).ok_or(FAILED)?;
+        let _layout = self.layout.lock().await;
         let mut files = self.files.lock().await;
         if self.condition.get() == Condition::Removed {
             return Err(ResponseError::UnknownTopicOrPartition);
         }
         *files = None;
+        self.obsolete.take();
+        self.folder.note_marked_start(Offset::NONE);
         let kept = match self.condition.get() {
             Condition::Damaged => DamagedCopy::keep(&self.folder.path, self.id).await,
             _ => self.folder.discard().await.map(|()| None),
@@ -89,7 +133,7 @@ impl Log {
     }
 
     /// Files that the checkpoint no longer describes are left, so appending would mix the two.
-    fn give_up(&self, error: &StorageError) -> ResponseError {
+    pub(super) fn give_up(&self, error: &StorageError) -> ResponseError {
         self.store.fail(error);
         self.take_offline(error);
         FAILED
@@ -111,55 +155,63 @@ impl Log {
         result
     }
 
-    /// The segment as it was before the batch that holds `offset`, and that batch's base offset.
-    async fn cut_segment(
+    /// The segment in which the log ends without the batches that reach `offset`, as it then is.
+    /// `None` if only a gap is left.
+    async fn cut_segment(&self, offset: Offset) -> Result<Option<Segment>, ResponseError> {
+        let reaching = self
+            .state
+            .borrow()
+            .segments_from(offset)
+            .next()
+            .map(|segment| (SegmentReader::new(self, segment), segment.summary.base_offset));
+        let (mut reader, mut base_offset) = reaching.expect("a log ends with a batch");
+        let sought = reader.seek(Goal::Offset(offset)).await;
+        let mut size = self.judge(&reader, sought)?.start;
+        if size == 0 && base_offset > self.start_offset() {
+            let state = self.state.borrow();
+            let earlier = &state.closed[..state.place_of(base_offset)];
+            let Some(last) = earlier.iter().rfind(|segment| segment.summary.size > 0) else {
+                return Ok(None);
+            };
+            if last.end_offset() < base_offset {
+                reader = SegmentReader::new(self, last);
+                (base_offset, size) = (last.summary.base_offset, last.summary.size);
+            }
+        }
+        let cut = self.cut_at(&mut reader, base_offset, size, offset).await;
+        self.judge(&reader, cut).map(Some)
+    }
+
+    /// The first `size` bytes of a segment, which are its batches before `offset`.
+    async fn cut_at(
         &self,
         reader: &mut SegmentReader<'_>,
+        base_offset: Offset,
+        size: u64,
         offset: Offset,
-    ) -> Result<(Segment, Offset), StorageError> {
-        let (base_offset, offsets, times) = {
+    ) -> Result<Segment, StorageError> {
+        let (offsets, times) = {
             let state = self.state.borrow();
-            let segment = state.segment_at(offset).0;
-            (segment.summary.base_offset, segment.offsets.clone(), segment.times.clone())
+            let segment = state.segment_at(base_offset).0;
+            (segment.offsets.clone(), segment.times.clone())
         };
-        let size = reader.seek(Goal::Offset(offset)).await?.start;
-        let mut end = offset;
-        let first_cut = reader.scan(size, |header, _| {
-            end = header.base_offset;
-            true
-        });
-        first_cut.await?;
-
         let path = |kind| self.folder.file(base_offset, kind);
         let is_before_size = |entry: OffsetEntry| u64::from(entry.position) < size;
         let offsets = offsets.cut(&path(FileKind::OffsetIndex), is_before_size).await?;
-        let is_before_end = |entry: TimeEntry| base_offset + entry.last_offset.into() < end;
-        let times = times.cut(&path(FileKind::TimeIndex), is_before_end).await?;
+        let is_before_offset = |entry: TimeEntry| base_offset + entry.last_offset.into() < offset;
+        let times = times.cut(&path(FileKind::TimeIndex), is_before_offset).await?;
         let last_block = reader.bytes(whole_blocks(size)..size).await?;
         let mut segment =
-            self.state.borrow().segment_at(offset).0.cut(size, &last_block, offsets, times);
+            self.state.borrow().segment_at(base_offset).0.cut(size, &last_block, offsets, times);
 
         let unindexed = reader.scan(segment.summary.last_indexed_position, |header, span| {
             if span.start < size {
-                segment.note_timestamp(header);
+                segment.note_bounds(header);
             }
             span.end >= size
         });
         unindexed.await?;
-        Ok((segment, end))
-    }
-
-    async fn delete_segments(&self, base_offsets: Vec<Offset>) -> Result<(), StorageError> {
-        for base_offset in base_offsets {
-            for kind in FileKind::ALL {
-                let path = self.folder.file(base_offset, kind);
-                match fs::remove_file(&path).await {
-                    Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                    result => result.at(&path)?,
-                }
-            }
-        }
-        fs::sync_dir(&self.folder.path).await.at(&self.folder.path)
+        Ok(segment)
     }
 }
 

@@ -69,6 +69,7 @@ impl Log {
     /// checkpoint holds them too, and the next write starts by cutting them off. Files that look
     /// whole are written too, since a crash may have left the right size and the wrong bytes.
     pub(in crate::storage) async fn complete_files(self: &Rc<Self>) -> Result<(), StorageError> {
+        self.delete_obsolete_files(std::time::Duration::ZERO).await;
         let mut epochs_on_disk = self.files.lock().await;
         if self.condition.get() == Condition::Online && self.size_bytes() > 0 {
             let base_offset = self.state.borrow().active.summary.base_offset;
@@ -95,7 +96,8 @@ impl Log {
             return Ok(false);
         }
         if epochs_on_disk.is_none() {
-            self.folder.create(self.start_offset()).await?;
+            let first_segment = self.state.borrow().first_base_offset();
+            self.folder.create(first_segment).await?;
             *epochs_on_disk = Some(Epochs::default());
         }
         loop {

@@ -1,0 +1,191 @@
+//! Writing the segment that is to take the place of a run of closed ones.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+
+use super::segment::Segment;
+use super::swap::Swap;
+use super::write_out::{Extension, extend};
+use super::{Cleaning, ClosedSegment, Log};
+use crate::record::BatchHeader;
+use crate::runtime::Chunk;
+use crate::runtime::fs::{self, File, Flush, Mode};
+use crate::storage::error::{AtPath, StorageError};
+use crate::storage::folder::{FileKind, Stage};
+use crate::types::Offset;
+
+/// Dropping it deletes what it has written. After an error nothing else may be done with it.
+pub struct Replacement {
+    draft: Draft,
+    replaced: Vec<ClosedSegment>,
+    segment: Segment,
+    index_interval_bytes: u64,
+    /// Kept open, since the folder's name may pass to a new topic.
+    file: File,
+    unwritten: Chunk,
+}
+
+/// The files of a replacement that has not been committed.
+struct Draft {
+    log: Rc<Log>,
+    base_offset: Offset,
+    number: u64,
+    is_committed: bool,
+}
+
+impl Draft {
+    fn path(&self, kind: FileKind) -> PathBuf {
+        self.log.folder.staged_file(self.base_offset, kind, self.number, Stage::Cleaned)
+    }
+
+    /// A lack of room ends the replacement, and leaves producers to find out for themselves.
+    fn judge<T>(&self, result: Result<T, StorageError>) -> Result<T, ResponseError> {
+        self.log.check_readable()?;
+        result.map_err(|error| {
+            match error.is_shortage() {
+                true => tracing::warn!("cannot compact: {error}"),
+                false => self.log.store.fail(&error),
+            }
+            ResponseError::KafkaStorageError
+        })
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_committed {
+            let Self { log, base_offset, number, .. } = &*self;
+            let swap =
+                log.folder.staged_file(*base_offset, FileKind::Log, *number, Stage::Prepared);
+            let paths = FileKind::ALL.map(|kind| self.path(kind)).into_iter().chain([swap]);
+            log.delete_later(paths.collect(), None);
+        }
+    }
+}
+
+impl Log {
+    /// `replaced` are neighbours below the high watermark, whose offsets span at most `i32::MAX`
+    /// unless the later ones are empty. A log has one replacement under way at a time.
+    pub async fn begin_replacement(
+        self: &Rc<Self>,
+        replaced: &[ClosedSegment],
+        index_interval_bytes: u64,
+    ) -> Result<Replacement, ResponseError> {
+        assert!(replaced.is_sorted_by(|first, second| first.offsets.end == second.offsets.start));
+        let _layout = self.layout.lock().await;
+        self.check_replaceable(replaced)?;
+        let base_offset = replaced[0].offsets.start;
+        let (number, last_append_ms) = {
+            let state = self.state.borrow();
+            let last = state.segment_at(replaced[replaced.len() - 1].offsets.start).0;
+            (self.last_draft.get().max(state.last_replacement) + 1, last.summary.last_append_ms)
+        };
+        self.last_draft.set(number);
+        let draft = Draft { log: self.clone(), base_offset, number, is_committed: false };
+        let path = draft.path(FileKind::Log);
+        let file = draft.judge(File::open(&path, Mode::DirectWrite).await.at(&path))?;
+        let mut segment = Segment::new(base_offset, last_append_ms);
+        segment.summary.replacement = number;
+        let (replaced, unwritten) = (replaced.to_vec(), self.store.cache.frames.take());
+        Ok(Replacement { draft, replaced, segment, index_interval_bytes, file, unwritten })
+    }
+
+    fn check_replaceable(&self, replaced: &[ClosedSegment]) -> Result<(), ResponseError> {
+        replaced.iter().try_for_each(|segment| self.check_current(segment))?;
+        let is_committed = replaced.iter().all(|it| it.offsets.end <= self.high_watermark());
+        is_committed.then_some(()).ok_or(ResponseError::NotLeaderOrFollower)
+    }
+}
+
+impl Replacement {
+    pub fn size_bytes(&self) -> u64 {
+        self.segment.summary.size
+    }
+
+    fn end_offset(&self) -> Offset {
+        self.replaced.last().expect("a run is not empty").offsets.end
+    }
+
+    /// Adds a sealed batch, which may be empty. Batches keep the offsets and the epoch they had.
+    pub async fn append(&mut self, header: &BatchHeader, body: &[u8]) -> Result<(), ResponseError> {
+        if header.base_offset < self.segment.end_offset()
+            || header.last_offset() >= self.end_offset()
+            || !self.segment.can_index(header)
+            || self.size_bytes() > i32::MAX as u64
+        {
+            let (path, offset) = (self.draft.path(FileKind::Log), header.base_offset);
+            tracing::error!("cannot compact: the batch at offset {offset} does not fit {path:?}");
+            return Err(ResponseError::CorruptMessage);
+        }
+        self.segment.note(header, self.index_interval_bytes);
+        for mut bytes in [&header.to_bytes()[..], body] {
+            while !bytes.is_empty() {
+                let (now, later) = bytes.split_at(bytes.len().min(self.unwritten.room()));
+                self.unwritten.append(now);
+                bytes = later;
+                if self.unwritten.room() == 0 {
+                    let written = self.write_chunk().await;
+                    self.draft.judge(written)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_chunk(&mut self) -> Result<(), StorageError> {
+        let fresh = self.draft.log.store.cache.frames.take();
+        let mut chunk = std::mem::replace(&mut self.unwritten, fresh);
+        let position = self.segment.written;
+        self.segment.written += chunk.len() as u64;
+        chunk.pad();
+        let writing = self.file.write_at(position, vec![chunk.share(0..chunk.len())], Flush::No);
+        writing.await.at(&self.draft.path(FileKind::Log))
+    }
+
+    async fn complete_batches(&mut self) -> Result<(), StorageError> {
+        self.write_chunk().await?;
+        let path = self.draft.path(FileKind::Log);
+        self.file.set_size(self.size_bytes()).await.at(&path)?;
+        self.file.flush().await.at(&path)
+    }
+
+    /// Also makes the names of all three files durable.
+    async fn write_indexes(&self) -> Result<(), StorageError> {
+        let Segment { offsets, times, .. } = &self.segment;
+        for (kind, index) in [(FileKind::OffsetIndex, offsets), (FileKind::TimeIndex, times)] {
+            let pieces = vec![Bytes::copy_from_slice(&index.unwritten)];
+            let extension = Extension { kind, from: 0, to: index.size(), pieces };
+            extend(&self.draft.path(kind), extension).await?;
+        }
+        let folder = &self.draft.log.folder.path;
+        fs::sync_dir(folder).await.at(folder)
+    }
+
+    /// Puts it in the place of the run, durably and together with `cleaning`. The caller lets this
+    /// future run to its end.
+    pub async fn install(mut self, cleaning: Cleaning) -> Result<(), ResponseError> {
+        let log = self.draft.log.clone();
+        let completed = self.complete_batches().await;
+        self.draft.judge(completed)?;
+        // A start must find the log to reach past the run, and an unflushed journal may not.
+        if !log.store.journal.is_flushed() && !log.store.checkpoint().await {
+            return Err(ResponseError::KafkaStorageError);
+        }
+
+        let _layout = log.layout.lock().await;
+        log.check_replaceable(&self.replaced)?;
+        if self.draft.number != log.last_draft.get() {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
+        self.segment.index_max_timestamp();
+        self.draft.judge(self.write_indexes().await)?;
+        let segment = self.segment.save_complete();
+        let swap = Swap { segment, end_offset: self.end_offset(), cleaning };
+        self.draft.judge(swap.prepare(&log.folder).await)?;
+        self.draft.is_committed = true;
+        log.carry_out(swap).await
+    }
+}
