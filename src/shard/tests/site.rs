@@ -113,6 +113,8 @@ impl Site {
             ("listeners", listeners.join(",")),
             ("log.dirs", DIRECTORIES.join(",")),
             ("metadata.log.dir", "/metadata".into()),
+            // The records are years old.
+            ("log.retention.ms", "-1".into()),
             ("hotspool.shards", (1 + below(3)).to_string()),
         ];
         let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value));

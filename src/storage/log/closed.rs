@@ -41,8 +41,6 @@ pub struct Cleaning {
     pub first_dirty_offset: Offset,
     /// No tombstone or marker from this offset on has been removed. It never falls.
     pub purged_offset: Offset,
-    /// When the first tombstone or marker that has been kept may go.
-    pub next_horizon_ms: Option<i64>,
 }
 
 impl Log {

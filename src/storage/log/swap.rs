@@ -83,7 +83,6 @@ impl State {
         self.cleaning = Cleaning {
             first_dirty_offset: cleaning.first_dirty_offset.min(self.next_offset),
             purged_offset: cleaning.purged_offset.max(self.cleaning.purged_offset),
-            ..cleaning
         };
     }
 }
