@@ -6,6 +6,7 @@ mod alter_replica_log_dirs;
 mod api_versions;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
@@ -41,6 +42,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &api_versions::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
+        &delete_records::SCENARIOS,
         &delete_topics::SCENARIOS,
         &describe_cluster::SCENARIOS,
         &describe_configs::SCENARIOS,

@@ -9,7 +9,7 @@ use crate::suite::Session;
 
 crate::scenarios![epochs, unknown_topics_and_partitions];
 
-fn request(
+pub fn request(
     topic: &str,
     partitions: &[i32],
     current_epoch: i32,

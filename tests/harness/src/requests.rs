@@ -4,12 +4,15 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteTopicsRequest, FetchRequest, InitProducerIdRequest,
-    ListOffsetsRequest, ProduceRequest, TopicName,
+    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
+    InitProducerIdRequest, ListOffsetsRequest, ProduceRequest, TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -47,6 +50,20 @@ pub fn create_topics(topics: impl IntoIterator<Item = CreatableTopic>) -> Create
 pub fn delete_topics<'a>(names: impl IntoIterator<Item = &'a str>) -> DeleteTopicsRequest {
     let names = names.into_iter().map(topic_name).collect();
     DeleteTopicsRequest::default().with_topic_names(names).with_timeout_ms(TIMEOUT_MS)
+}
+
+/// All before the given offset in each partition.
+pub fn delete_records(
+    topic: &str,
+    offsets: impl IntoIterator<Item = (i32, i64)>,
+) -> DeleteRecordsRequest {
+    let partitions = offsets.into_iter().map(|(index, offset)| {
+        DeleteRecordsPartition::default().with_partition_index(index).with_offset(offset)
+    });
+    let topic = DeleteRecordsTopic::default()
+        .with_name(topic_name(topic))
+        .with_partitions(partitions.collect());
+    DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS)
 }
 
 /// With `acks=all`, the given bytes for each partition.
