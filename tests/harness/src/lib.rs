@@ -12,6 +12,7 @@ mod network;
 mod payments;
 mod process;
 pub mod requests;
+pub mod transactions;
 mod view;
 mod volume;
 
