@@ -102,7 +102,7 @@ fn fetch(criterion: &mut Criterion) {
         diverging_epoch: None,
         current_leader: None,
         preferred_replica: None,
-        lists_aborted_transactions: false,
+        aborted_transactions: None,
         records_bytes: records.len(),
         records: [&records],
     };

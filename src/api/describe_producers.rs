@@ -14,6 +14,7 @@ use super::{Context, on_leaders};
 use crate::controller::check_topic_name;
 use crate::protocol::ApiError;
 use crate::replication::Replica;
+use crate::types::Offset;
 
 pub async fn handle(
     context: &Context,
@@ -61,8 +62,8 @@ async fn producers(replica: Rc<Replica>, (): ()) -> Result<Vec<ProducerState>, R
             .with_producer_epoch(producer.epoch.into())
             .with_last_sequence(producer.last_sequence)
             .with_last_timestamp(producer.last_timestamp)
-            .with_coordinator_epoch(-1)
-            .with_current_txn_start_offset(-1)
+            .with_coordinator_epoch(producer.coordinator_epoch)
+            .with_current_txn_start_offset(producer.first_offset.unwrap_or(Offset::NONE).0)
     });
     Ok(states.collect())
 }

@@ -21,6 +21,9 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 const EARLIEST_PENDING_UPLOAD: i64 = -6;
 
+/// The replica id of one.
+const CONSUMER: i32 = -1;
+
 const FIRST_WITH_EPOCH: i16 = 4;
 const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
@@ -32,6 +35,7 @@ struct Question {
     epoch: LeaderEpoch,
     version: i16,
     debugging: bool,
+    read_committed: bool,
 }
 
 struct Found {
@@ -60,6 +64,8 @@ pub async fn handle(
                     epoch: LeaderEpoch(partition.current_leader_epoch),
                     version,
                     debugging: request.replica_id.0 == DEBUGGING_REPLICA,
+                    read_committed: request.isolation_level == 1
+                        && request.replica_id.0 == CONSUMER,
                 }),
             };
             asked
@@ -116,7 +122,7 @@ fn first_version_with(timestamp: i64) -> i16 {
 
 async fn find(
     replica: Rc<Replica>,
-    Question { timestamp, epoch, version, debugging }: Question,
+    Question { timestamp, epoch, version, debugging, read_committed }: Question,
 ) -> Result<Option<Found>, ResponseError> {
     replica.check_epoch(epoch)?;
     if !debugging {
@@ -131,6 +137,8 @@ async fn find(
         false => Ok(()),
     };
     let log = &replica.log;
+    let visible_end =
+        || if read_committed { log.last_stable_offset() } else { log.high_watermark() };
     let at = |offset, timestamp| Found {
         offset,
         timestamp,
@@ -140,7 +148,7 @@ async fn find(
         LATEST => {
             check_end_is_known()?;
             return Ok(Some(Found {
-                offset: log.high_watermark(),
+                offset: visible_end(),
                 timestamp: -1,
                 epoch: replica.epoch(),
             }));
@@ -158,11 +166,7 @@ async fn find(
     };
     // As in Kafka, the largest timestamp counts until its segment has gone.
     let from = if timestamp == MAX_TIMESTAMP { Offset(0) } else { log.start_offset() };
-    match log
-        .find_timestamp(target, from)
-        .await?
-        .filter(|found| found.offset < log.high_watermark())
-    {
+    match log.find_timestamp(target, from).await?.filter(|found| found.offset < visible_end()) {
         Some(found) => Ok(Some(at(found.offset, found.timestamp))),
         None => check_end_is_known().map(|()| None),
     }

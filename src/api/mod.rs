@@ -33,8 +33,8 @@ mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
 mod raft_voters;
-mod refused_starts;
 mod unregister_broker;
+mod write_txn_markers;
 
 use std::rc::Rc;
 
@@ -105,6 +105,7 @@ impl Service for Context {
             ApiKey::OffsetForLeaderEpoch => {
                 self.run(request, offset_for_leader_epoch::handle).await
             }
+            ApiKey::WriteTxnMarkers => self.run(request, write_txn_markers::handle).await,
             ApiKey::AlterConfigs => self.run(request, alter_configs::handle).await,
             ApiKey::DescribeConfigs => self.run(request, describe_configs::handle).await,
             ApiKey::IncrementalAlterConfigs => {

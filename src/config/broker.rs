@@ -49,6 +49,7 @@ pub struct BrokerConfig {
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
     pub producer_id_expiration_check_interval_ms: i64,
+    pub verifies_transactional_writes: bool,
     pub max_request_partition_size_limit: usize,
     pub offsets_topic: InternalTopicConfig,
     pub transaction_topic: InternalTopicConfig,
@@ -162,6 +163,7 @@ impl BrokerConfig {
             producer_id_expiration_ms: layers.get("producer.id.expiration.ms"),
             producer_id_expiration_check_interval_ms: layers
                 .get("producer.id.expiration.check.interval.ms"),
+            verifies_transactional_writes: layers.get("transaction.partition.verification.enable"),
             max_request_partition_size_limit: layers.get("max.request.partition.size.limit"),
             offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
             transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),

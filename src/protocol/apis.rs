@@ -31,6 +31,7 @@ pub const APIS: &[Api] = &[
     // The schema has a v6, which Kafka marks unstable and does not offer.
     Api::new(ApiKey::InitProducerId, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::WriteTxnMarkers, 1..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeConfigs, 1..=4, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, MAX_LIST_REQUEST_BYTES),

@@ -7,7 +7,7 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use super::hints::write_endpoints;
 use super::wire::Writer;
 use super::{BadRequest, CurrentLeader, LeaderEndpoint, Request, TopicKey};
-use crate::types::{LeaderEpoch, NodeId, Offset};
+use crate::types::{LeaderEpoch, NodeId, Offset, ProducerId};
 
 const FIRST_WITH_LOG_START: i16 = 5;
 const FIRST_WITH_SESSIONS: i16 = 7;
@@ -39,8 +39,8 @@ pub struct FetchedPartition<Records> {
     /// Set only from [`FIRST_WITH_HINTS`] on.
     pub current_leader: Option<CurrentLeader>,
     pub preferred_replica: Option<NodeId>,
-    /// Whether the list of aborted transactions is present, as under `read_committed`, or null.
-    pub lists_aborted_transactions: bool,
+    /// The producer and the first offset of each, oldest first. Only under `read_committed`.
+    pub aborted_transactions: Option<Vec<(ProducerId, Offset)>>,
     /// The size of all of `records`.
     pub records_bytes: usize,
     pub records: Records,
@@ -130,10 +130,14 @@ impl<Records> FetchedPartition<Records> {
         if version >= FIRST_WITH_LOG_START {
             writer.i64(self.log_start_offset.0);
         }
-        if self.lists_aborted_transactions {
-            writer.length(0);
-        } else {
-            writer.null_array();
+        match &self.aborted_transactions {
+            Some(aborted) => writer.length(aborted.len()),
+            None => writer.null_array(),
+        }
+        for (producer_id, first_offset) in self.aborted_transactions.iter().flatten() {
+            writer.i64(producer_id.0);
+            writer.i64(first_offset.0);
+            writer.no_tagged_fields();
         }
         if version >= FIRST_WITH_READ_REPLICA {
             writer.i32(self.preferred_replica.unwrap_or(NodeId::NONE).0);

@@ -19,7 +19,7 @@ pub(super) const MAGIC_POSITION: usize = 16;
 pub(super) const CRC_END: usize = 21;
 
 pub(super) const TRANSACTIONAL_FLAG: i16 = 1 << 4;
-const CONTROL_FLAG: i16 = 1 << 5;
+pub(super) const CONTROL_FLAG: i16 = 1 << 5;
 pub(super) const LOG_APPEND_TIME_FLAG: i16 = 1 << 3;
 
 /// The codec, the three flags above, and the flag of a delete horizon.
@@ -119,6 +119,12 @@ impl BatchHeader {
 
     pub fn is_transactional(&self) -> bool {
         self.attributes & TRANSACTIONAL_FLAG != 0
+    }
+
+    /// Without a producer, the flag means nothing.
+    #[inline]
+    pub fn is_in_transaction(&self) -> bool {
+        self.is_transactional() && self.has_producer_id()
     }
 
     pub fn is_control(&self) -> bool {

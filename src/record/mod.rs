@@ -2,6 +2,7 @@
 
 mod codec;
 mod header;
+mod marker;
 mod plain;
 mod records;
 mod search;
@@ -10,6 +11,7 @@ mod tests;
 mod validate;
 
 pub use self::header::{BatchHeader, HEADER_BYTES, MAGIC, crc_is_valid};
+pub use self::marker::Marker;
 pub use self::plain::{MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_records};
 pub use self::search::{FoundRecord, find_by_timestamp};
 pub use self::validate::{RequestBudget, ValidBatch, Validator};

@@ -8,14 +8,18 @@
 //! - The high watermark stands still while the ISR is below its minimum, so a replica that left the
 //!   ISR then still holds every committed record.
 
+mod commit;
 mod copying;
 mod every_replica;
 mod fetcher;
 mod leadership;
 mod replica;
 mod throttle;
+mod transactions;
 
+pub use self::commit::Commit;
 pub use self::fetcher::{Fetcher, Source};
 pub use self::leadership::{REVIEW_INTERVAL, Review};
 pub use self::replica::{Acks, Replica};
 pub use self::throttle::{Throttle, Throttles};
+pub use self::transactions::Guard;

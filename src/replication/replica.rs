@@ -11,8 +11,8 @@ use super::leadership::{Leadership, Member};
 use crate::config::TopicConfig;
 use crate::metadata::Partition;
 use crate::protocol::ApiError;
-use crate::record::ValidBatch;
-use crate::storage::{Appended, Log};
+use crate::record::{BatchHeader, ValidBatch};
+use crate::storage::{Appended, Log, Verdict};
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset};
 
 /// Longer than a request takes to follow the one before it on a connection.
@@ -226,25 +226,25 @@ impl Replica {
         acks: Acks,
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
-        self.check_takes_batches(acks)
-            .inspect_err(|&error| self.last_refusal.set(Some((now_ms, error))))?;
+        self.check_takes_batches(acks).inspect_err(|&error| self.note_refusal(error, now_ms))?;
+        let state = self.state.borrow();
+        let verdict = self.log.check(&batch.header, &state.config);
         // The batches that were sent behind a refused one fail as it did, so that all are sent again
         // in order. One of an unknown producer would otherwise overtake it, and librdkafka answers
         // OUT_OF_ORDER_SEQUENCE_NUMBER with a new epoch, in which its retries count as new records.
         if let Some((refused_ms, error)) = self.last_refusal.get()
             && now_ms.abs_diff(refused_ms) < REFUSAL_MEMORY_MS
-            && self.log.skips_sequences(&batch.header)
+            && skips_sequences(&verdict, &batch.header)
         {
             return Err(error.into());
         }
-        let state = self.state.borrow();
-        self.log.append(
-            batch.header,
-            &batch.body,
-            state.partition.leader_epoch,
-            &state.config,
-            now_ms,
-        )
+        let (ValidBatch { header, body }, epoch) = (batch, state.partition.leader_epoch);
+        self.log.append_checked(verdict?, *header, body, epoch, &state.config, now_ms)
+    }
+
+    /// For an error that clients retry.
+    pub fn note_refusal(&self, error: ResponseError, now_ms: i64) {
+        self.last_refusal.set(Some((now_ms, error)));
     }
 
     #[inline]
@@ -351,5 +351,13 @@ impl Replica {
             replica.take_up_role();
             output
         }
+    }
+}
+
+/// Whether an earlier batch of its producer has yet to arrive, as far as the log knows.
+fn skips_sequences(verdict: &Result<Verdict, ApiError>, header: &BatchHeader) -> bool {
+    match verdict {
+        Ok(verdict) => matches!(verdict, Verdict::NewProducer) && header.base_sequence != 0,
+        Err(error) => error.code == ResponseError::OutOfOrderSequenceNumber,
     }
 }

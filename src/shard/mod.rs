@@ -2,6 +2,7 @@
 
 mod directories;
 mod mailbox;
+mod markers;
 mod moves;
 mod partitions;
 mod planner;
@@ -24,6 +25,7 @@ use futures::future::Shared;
 use kafka_protocol::ResponseError;
 
 pub use self::mailbox::{Inbox, Mailboxes, PerShard, mailboxes};
+pub use self::markers::MarkerWrite;
 
 pub use self::planner::{Planner, Route, Update};
 

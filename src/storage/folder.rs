@@ -26,16 +26,24 @@ pub enum FileKind {
     Log,
     OffsetIndex,
     TimeIndex,
+    TransactionIndex,
 }
 
 impl FileKind {
-    pub const ALL: [Self; 3] = [Self::Log, Self::OffsetIndex, Self::TimeIndex];
+    pub const ALL: [Self; 4] =
+        [Self::Log, Self::OffsetIndex, Self::TimeIndex, Self::TransactionIndex];
+
+    /// Whether a complete segment has this file, which would be of this size.
+    pub fn exists_with(self, size: u64) -> bool {
+        size > 0 || self != Self::TransactionIndex
+    }
 
     fn extension(self) -> &'static str {
         match self {
             Self::Log => "log",
             Self::OffsetIndex => "index",
             Self::TimeIndex => "timeindex",
+            Self::TransactionIndex => "txnindex",
         }
     }
 
@@ -163,7 +171,7 @@ impl Folder {
     /// flushes the names in it.
     pub async fn create(&self, first_segment: Offset) -> Result<(), StorageError> {
         fs::ensure_dir(&self.path).await.at(&self.path)?;
-        for kind in FileKind::ALL {
+        for kind in FileKind::ALL.into_iter().filter(|kind| kind.exists_with(0)) {
             let path = self.file(first_segment, kind);
             File::open(&path, Mode::Write).await.at(&path)?;
         }

@@ -33,6 +33,7 @@ mod tuning;
 pub use self::cache::Cache;
 pub use self::damaged_copy::DamagedCopy;
 pub use self::error::StorageError;
+pub use self::log::{AbortedTransaction, Verdict};
 pub use self::log::{Appended, EndedBy, FileRange, Log, Piece, ProducerSummary, Records, Watcher};
 pub use self::log::{Cleaning, ClosedSegment, Replacement, Setback, Transfer};
 pub use self::placements::{Home, Placements};

@@ -101,6 +101,9 @@ pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 /// How long a request waits for its coordinator to load. It then gets COORDINATOR_LOAD_IN_PROGRESS.
 pub const COORDINATOR_LOAD_WAIT_MS: u64 = 500;
 
+/// How long a transaction marker waits for the followers. It then gets REQUEST_TIMED_OUT.
+pub const MARKER_TIMEOUT_MS: u64 = 30_000;
+
 // The metadata quorum
 
 /// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.

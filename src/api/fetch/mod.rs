@@ -196,6 +196,6 @@ async fn gather(
                 runtime::timeout_at(deadline, more).await.is_some() && runtime::now() < deadline;
             continue;
         }
-        return Ok(session.borrow_mut().respond(outcomes, terms.read_committed));
+        return Ok(session.borrow_mut().respond(outcomes));
     }
 }

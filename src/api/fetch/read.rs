@@ -11,7 +11,7 @@ use crate::protocol::fetch::CompactionBounds;
 use crate::replication::Replica;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
-use crate::storage::{EndedBy, Piece, Records, Watcher};
+use crate::storage::{AbortedTransaction, EndedBy, Piece, Records, Watcher};
 use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId};
 
 /// What a client wants of one partition.
@@ -44,6 +44,7 @@ pub struct Outcome {
 
 pub struct Read {
     pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
     pub start_offset: Offset,
     /// A follower gets OFFSET_OUT_OF_RANGE together with the start offset, to begin again there.
     pub is_out_of_range: bool,
@@ -51,6 +52,8 @@ pub struct Read {
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     pub preferred_replica: Option<NodeId>,
     pub records: Records,
+    /// Those with batches among the records, if the reader asked for committed ones only.
+    pub aborted: Vec<AbortedTransaction>,
     /// The offset from which the same fetch would find nothing to do, until the log changes.
     pub drained_at: Option<Offset>,
 }
@@ -98,11 +101,14 @@ pub async fn read_changed(
     // Each shard has kept to the limits as though it were the only one.
     let mut sent_bytes = 0;
     for outcome in &mut outcomes {
-        let Ok(Read { records, drained_at, .. }) = &mut outcome.result else { continue };
+        let Ok(Read { records, aborted, drained_at, .. }) = &mut outcome.result else { continue };
         let room =
             terms.max_bytes.saturating_sub(sent_bytes).min(outcome.wanted.position.max_bytes);
         if sent_bytes > 0 {
             records.truncate(if records.first_batch_bytes <= room { room } else { 0 });
+            if records.bytes == 0 {
+                aborted.clear();
+            }
         }
         if records.ended_by != EndedBy::Log {
             *drained_at = None;
@@ -174,17 +180,19 @@ async fn read_one(
             }
             preferred_replica =
                 rack.as_ref().and_then(|rack| nearest(shard, &replica, rack, position.offset));
-            log.high_watermark()
+            if terms.read_committed { log.last_stable_offset() } else { log.high_watermark() }
         }
     };
     let mut read = Read {
         high_watermark: log.high_watermark(),
+        last_stable_offset: log.last_stable_offset(),
         start_offset: log.start_offset(),
         is_out_of_range,
         compaction_bounds: is_follower.then(|| replica.compaction_bounds()).flatten(),
         diverging_epoch,
         preferred_replica,
         records: Records::default(),
+        aborted: Vec::new(),
         drained_at: None,
     };
     let throttle = &shard.throttles.leader;
@@ -196,7 +204,12 @@ async fn read_one(
         return Ok(read);
     }
     let room = terms.max_bytes.saturating_sub(read_bytes).min(position.max_bytes);
-    read.records = log.read(position.offset, before, room, read_bytes == 0).await?;
+    if terms.read_committed && !is_follower {
+        let reading = log.read_committed(position.offset, before, room, read_bytes == 0);
+        (read.records, read.aborted) = reading.await?;
+    } else {
+        read.records = log.read(position.offset, before, room, read_bytes == 0).await?;
+    }
     if let Reader::Follower(node, _) = terms.reader
         && let Some(Piece::File(_)) = read.records.pieces.first()
     {

@@ -25,6 +25,7 @@ pub struct Session {
     pub id: i32,
     pub uses_topic_ids: bool,
     pub memory_bytes: usize,
+    read_committed: bool,
     /// Counts the requests, so that a fetch can tell that a later one has replaced it.
     requests: u64,
     slots: Slab<Slot>,
@@ -45,7 +46,8 @@ struct Slot {
     reported_bounds: Option<CompactionBounds>,
     /// The offset from which the log has nothing, for as long as it is watched.
     drained_at: Option<Offset>,
-    /// The high watermark and the start offset that the client was last told.
+    /// The high watermark and the start offset that the client was last told. The last stable
+    /// offset moves only with one of them.
     reported: Option<(Offset, Offset)>,
 }
 
@@ -67,6 +69,14 @@ impl Session {
 
     pub fn apply(&mut self, fetch: &FetchRequest) {
         self.end_turn();
+        if std::mem::replace(&mut self.read_committed, fetch.isolation_level == 1)
+            != self.read_committed
+        {
+            for (place, slot) in &mut self.slots {
+                slot.drained_at = None;
+                self.changed.insert(slot.order, place as u32);
+            }
+        }
         for topic in &fetch.topics {
             let key = self.key(&topic.topic, topic.topic_id);
             for partition in &topic.partitions {
@@ -178,7 +188,7 @@ impl Session {
         Ok(has_news)
     }
 
-    pub fn respond(&mut self, outcomes: Vec<Outcome>, read_committed: bool) -> Response {
+    pub fn respond(&mut self, outcomes: Vec<Outcome>) -> Response {
         let mut partitions = Vec::with_capacity(outcomes.len());
         for Outcome { wanted, known, result } in outcomes {
             let slot = &mut self.slots[wanted.slot as usize];
@@ -196,7 +206,7 @@ impl Session {
                 diverging_epoch: None,
                 current_leader: None,
                 preferred_replica: None,
-                lists_aborted_transactions: !known,
+                aborted_transactions: (!known).then(Vec::new),
                 records_bytes: 0,
                 records: Default::default(),
             };
@@ -205,15 +215,17 @@ impl Session {
                 slot.reported = Some((read.high_watermark, read.start_offset));
                 slot.drained_at = read.drained_at;
                 partition.high_watermark = read.high_watermark;
-                partition.last_stable_offset = read.high_watermark;
+                partition.last_stable_offset = read.last_stable_offset;
                 partition.log_start_offset = read.start_offset;
                 partition.error = read.is_out_of_range.then_some(ResponseError::OffsetOutOfRange);
                 partition.compaction_bounds = read.compaction_bounds;
                 slot.reported_bounds = read.compaction_bounds;
                 partition.diverging_epoch = read.diverging_epoch;
                 partition.preferred_replica = read.preferred_replica;
-                partition.lists_aborted_transactions =
-                    read_committed && read.diverging_epoch.is_none();
+                let aborted = read.aborted.iter().map(|it| (it.producer_id, it.first_offset));
+                partition.aborted_transactions = (self.read_committed
+                    && read.diverging_epoch.is_none())
+                .then(|| aborted.collect());
                 (partition.records_bytes, partition.records) =
                     (read.records.bytes, read.records.pieces);
             }

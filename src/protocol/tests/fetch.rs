@@ -1,5 +1,5 @@
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, PartitionData,
 };
 use kafka_protocol::messages::{self as reference};
 use proptest::collection::vec;
@@ -8,7 +8,7 @@ use proptest::option;
 use super::*;
 use crate::protocol::fetch::{FetchResponse, FetchedPartition, Part};
 use crate::protocol::{BadRequest, CurrentLeader, LeaderEndpoint};
-use crate::types::{LeaderEpoch, NodeId, Offset};
+use crate::types::{LeaderEpoch, NodeId, Offset, ProducerId};
 
 type Partition = FetchedPartition<Vec<Bytes>>;
 
@@ -24,7 +24,7 @@ fn partition_of(records: Vec<Bytes>) -> Partition {
         diverging_epoch: None,
         current_leader: None,
         preferred_replica: None,
-        lists_aborted_transactions: false,
+        aborted_transactions: None,
         records_bytes: records.iter().map(Bytes::len).sum(),
         records,
     }
@@ -32,8 +32,13 @@ fn partition_of(records: Vec<Bytes>) -> Partition {
 
 fn any_partition() -> impl Strategy<Value = Partition> {
     let diverging = option::of((0..9, any::<i64>()));
-    (any::<(i32, [i64; 3], bool)>(), any_error(), diverging, vec(any_bytes(), 0..3)).prop_map(
-        |((index, offsets, lists_aborted_transactions), error, diverging, records)| Partition {
+    (
+        any::<(i32, [i64; 3], Option<Vec<(i64, i64)>>)>(),
+        any_error(),
+        diverging,
+        vec(any_bytes(), 0..3),
+    )
+        .prop_map(|((index, offsets, aborted), error, diverging, records)| Partition {
             index,
             error,
             high_watermark: Offset(offsets[0]),
@@ -41,10 +46,11 @@ fn any_partition() -> impl Strategy<Value = Partition> {
             log_start_offset: Offset(offsets[2]),
             compaction_bounds: None,
             diverging_epoch: diverging.map(|(epoch, end)| (LeaderEpoch(epoch), Offset(end))),
-            lists_aborted_transactions,
+            aborted_transactions: aborted.map(|all| {
+                all.iter().take(3).map(|&(id, first)| (ProducerId(id), Offset(first))).collect()
+            }),
             ..partition_of(records)
-        },
-    )
+        })
 }
 
 fn code(error: Option<ResponseError>) -> i16 {
@@ -55,6 +61,10 @@ fn reference_partition(ours: &Partition) -> PartitionData {
     let diverging = ours.diverging_epoch.map(|(epoch, end_offset)| {
         EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end_offset.0)
     });
+    let aborted = |&(producer_id, first_offset): &(ProducerId, Offset)| {
+        let transaction = AbortedTransaction::default().with_producer_id(producer_id.0.into());
+        transaction.with_first_offset(first_offset.0)
+    };
     PartitionData::default()
         .with_partition_index(ours.index)
         .with_error_code(code(ours.error))
@@ -62,7 +72,9 @@ fn reference_partition(ours: &Partition) -> PartitionData {
         .with_last_stable_offset(ours.last_stable_offset.0)
         .with_log_start_offset(ours.log_start_offset.0)
         .with_diverging_epoch(diverging.unwrap_or_default())
-        .with_aborted_transactions(ours.lists_aborted_transactions.then(Vec::new))
+        .with_aborted_transactions(
+            ours.aborted_transactions.as_ref().map(|all| all.iter().map(aborted).collect()),
+        )
         .with_records(Some(ours.records.concat().into()))
 }
 

@@ -52,30 +52,45 @@ impl Log {
         state.producers.warm(header);
     }
 
-    /// Whether an earlier batch of its producer has yet to arrive, as far as this log knows.
-    pub fn skips_sequences(&self, header: &BatchHeader) -> bool {
-        match self.state.borrow().producers.check(header) {
-            Ok(verdict) => matches!(verdict, Verdict::NewProducer) && header.base_sequence != 0,
-            Err(error) => error.code == ResponseError::OutOfOrderSequenceNumber,
+    /// Whether a producer's batch may be appended, or is a retry.
+    #[inline]
+    pub fn check(&self, header: &BatchHeader, config: &TopicConfig) -> Result<Verdict, ApiError> {
+        if header.size() as u64 > config.segment_bytes {
+            let message =
+                format!("The batch is larger than segment.bytes ({}).", config.segment_bytes);
+            return Err(ApiError::new(ResponseError::RecordListTooLarge, message));
         }
+        self.state.borrow().producers.check(header)
     }
 
-    /// Appends a producer's batch, unless it is a retry.
+    /// Appends as a leader would, for the tests of a log alone.
+    #[cfg(test)]
     pub fn append(
         self: &Rc<Self>,
-        mut header: BatchHeader,
+        header: BatchHeader,
         body: &Bytes,
         leader_epoch: LeaderEpoch,
         config: &TopicConfig,
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
         self.check_writable()?;
-        if header.size() as u64 > config.segment_bytes {
-            let message =
-                format!("The batch is larger than segment.bytes ({}).", config.segment_bytes);
-            return Err(ApiError::new(ResponseError::RecordListTooLarge, message));
-        }
-        let verdict = self.state.borrow().producers.check(&header)?;
+        let verdict = match header.is_control() {
+            true => self.check_producer_epoch(header.producer_id, header.producer_epoch),
+            false => self.check(&header, config),
+        };
+        self.append_checked(verdict?, header, body, leader_epoch, config, now_ms)
+    }
+
+    /// Appends a batch to a log that is writable, unless it is a retry.
+    pub fn append_checked(
+        self: &Rc<Self>,
+        verdict: Verdict,
+        mut header: BatchHeader,
+        body: &Bytes,
+        leader_epoch: LeaderEpoch,
+        config: &TopicConfig,
+        now_ms: i64,
+    ) -> Result<Appended, ApiError> {
         let original_timestamp = match verdict {
             Verdict::Duplicate(original) => {
                 header.base_offset = original.base_offset;
@@ -130,7 +145,7 @@ impl Log {
             }
             let encoded = header.to_bytes();
             state.keep(header, &encoded, body, &store.cache.chunks);
-            state.note(header, config.index_interval_bytes, now_ms);
+            state.note(header, body, config.index_interval_bytes, now_ms);
 
             let (segment, end_offset) = (&state.active, state.next_offset);
             let size = segment.summary.size;

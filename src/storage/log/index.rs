@@ -13,6 +13,10 @@ use crate::storage::whole_blocks;
 /// A search reads this many entries at once, rather than probing among them.
 const ENTRIES_PER_READ: u64 = 1024;
 
+/// A visit reads this many entries, and then twice as many each time.
+const FIRST_ENTRIES_VISITED: u64 = 64;
+const MOST_ENTRIES_VISITED: u64 = 8192;
+
 pub trait Entry: Copy {
     const BYTES: u64;
     fn put(self, output: &mut Vec<u8>);
@@ -129,6 +133,33 @@ impl Index {
             }
         }
         Ok(Split { count: open.start, below, above })
+    }
+
+    /// Hands over the entries from the first that is not `before` the goal, for as long as `take`
+    /// asks for more. The file is not read if the goal lies in memory.
+    pub async fn visit<E: Entry>(
+        &self,
+        path: &Path,
+        before: impl Fn(E) -> bool,
+        mut take: impl FnMut(E) -> bool,
+    ) -> Result<(), StorageError> {
+        let in_file = self.written.div_ceil(E::BYTES);
+        let in_memory = self.unwritten.get((in_file * E::BYTES - self.written) as usize..);
+        let in_memory = in_memory.unwrap_or_default().chunks_exact(E::BYTES as usize);
+        let mut next = match in_memory.take_while(|&bytes| before(E::get(bytes))).count() as u64 {
+            0 if in_file > 0 => self.search(path, before).await?.count,
+            skipped => in_file + skipped,
+        };
+        let (mut file, mut at_once) = (None, FIRST_ENTRIES_VISITED);
+        while next * E::BYTES < self.size() {
+            let range = next * E::BYTES..self.size().min((next + at_once) * E::BYTES);
+            let bytes = self.read(path, &mut file, range).await?;
+            if !bytes.chunks_exact(E::BYTES as usize).map(E::get).all(&mut take) {
+                break;
+            }
+            (next, at_once) = (next + at_once, MOST_ENTRIES_VISITED.min(2 * at_once));
+        }
+        Ok(())
     }
 
     async fn read(

@@ -1,5 +1,6 @@
 //! One partition's log.
 
+mod aborted;
 mod append;
 mod closed;
 mod deletion;
@@ -19,6 +20,7 @@ mod start;
 mod state;
 mod swap;
 mod tail;
+mod transactions;
 mod transfer;
 mod truncate;
 mod watcher;
@@ -34,9 +36,10 @@ use futures::future::poll_fn;
 use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 
+pub use self::aborted::AbortedTransaction;
 pub use self::append::Appended;
 pub use self::closed::{Cleaning, ClosedSegment};
-pub use self::producers::ProducerSummary;
+pub use self::producers::{ProducerSummary, Verdict};
 pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::replacement::Replacement;
 pub use self::state::SavedLog;
@@ -170,7 +173,8 @@ impl Log {
     }
 
     pub fn producers(&self) -> Vec<ProducerSummary> {
-        self.state.borrow().producers.summaries()
+        let state = self.state.borrow();
+        state.producers.summaries(|id| state.open_transaction(id).map(|open| open.first_offset))
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
@@ -305,7 +309,7 @@ impl Log {
     pub fn detach(&self) {
         self.condition.set(Condition::Removed);
         self.store.logs.borrow_mut().remove(&self.id);
-        self.forget_producers_idle_since(i64::MAX);
+        self.counting_producers(|state| state.producers = Default::default());
         self.announce_change();
     }
 

@@ -6,11 +6,12 @@ use std::rc::Rc;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
+use super::reader::SegmentReader;
 use super::segment::Segment;
 use super::swap::Swap;
 use super::write_out::{Extension, extend};
 use super::{Cleaning, ClosedSegment, Log};
-use crate::record::BatchHeader;
+use crate::record::{BatchHeader, Marker};
 use crate::runtime::Chunk;
 use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::storage::error::{AtPath, StorageError};
@@ -26,6 +27,8 @@ pub struct Replacement {
     /// Kept open, since the folder's name may pass to a new topic.
     file: File,
     unwritten: Chunk,
+    /// The offsets of the abort markers that it holds.
+    aborts: Vec<Offset>,
 }
 
 /// The files of a replacement that has not been committed.
@@ -89,8 +92,18 @@ impl Log {
         let file = draft.judge(File::open(&path, Mode::DirectWrite).await.at(&path))?;
         let mut segment = Segment::new(base_offset, last_append_ms);
         segment.summary.replacement = number;
+        segment.aborted.oldest_open_offset =
+            self.state.borrow().segment_at(base_offset).0.aborted.oldest_open_offset;
         let (replaced, unwritten) = (replaced.to_vec(), self.store.cache.frames.take());
-        Ok(Replacement { draft, replaced, segment, index_interval_bytes, file, unwritten })
+        Ok(Replacement {
+            draft,
+            replaced,
+            segment,
+            index_interval_bytes,
+            file,
+            unwritten,
+            aborts: Vec::new(),
+        })
     }
 
     fn check_replaceable(&self, replaced: &[ClosedSegment]) -> Result<(), ResponseError> {
@@ -121,6 +134,9 @@ impl Replacement {
             return Err(ResponseError::CorruptMessage);
         }
         self.segment.note(header, self.index_interval_bytes);
+        if Marker::parse(header, body).is_some_and(|marker| !marker.commit) {
+            self.aborts.push(header.base_offset);
+        }
         for mut bytes in [&header.to_bytes()[..], body] {
             while !bytes.is_empty() {
                 let (now, later) = bytes.split_at(bytes.len().min(self.unwritten.room()));
@@ -152,10 +168,36 @@ impl Replacement {
         self.file.flush().await.at(&path)
     }
 
-    /// Also makes the names of all three files durable.
+    /// An aborted transaction stays in the index for as long as its marker stays in the log.
+    async fn carry_over_aborts(&mut self) -> Result<(), ResponseError> {
+        let log = &self.draft.log;
+        for replaced in self.replaced.iter().filter(|_| !self.aborts.is_empty()) {
+            let base_offset = replaced.offsets.start;
+            let (reader, index) = {
+                let state = log.state.borrow();
+                let segment = state.segment_at(base_offset).0;
+                (SegmentReader::new(log, segment), segment.aborted.clone())
+            };
+            let path = log.folder.file(base_offset, FileKind::TransactionIndex);
+            let reading = index.read_all(&path, |aborted| {
+                if self.aborts.binary_search(&aborted.last_offset).is_ok() {
+                    self.segment.aborted.push(aborted);
+                }
+            });
+            log.judge(&reader, reading.await)?;
+        }
+        Ok(())
+    }
+
+    /// Also makes the names of all its files durable.
     async fn write_indexes(&self) -> Result<(), StorageError> {
-        let Segment { offsets, times, .. } = &self.segment;
-        for (kind, index) in [(FileKind::OffsetIndex, offsets), (FileKind::TimeIndex, times)] {
+        let Segment { offsets, times, aborted, .. } = &self.segment;
+        let indexes = [
+            (FileKind::OffsetIndex, offsets),
+            (FileKind::TimeIndex, times),
+            (FileKind::TransactionIndex, &aborted.entries),
+        ];
+        for (kind, index) in indexes.into_iter().filter(|(kind, it)| kind.exists_with(it.size())) {
             let pieces = vec![Bytes::copy_from_slice(&index.unwritten)];
             let extension = Extension { kind, from: 0, to: index.size(), pieces };
             extend(&self.draft.path(kind), extension).await?;
@@ -181,6 +223,7 @@ impl Replacement {
             return Err(ResponseError::NotLeaderOrFollower);
         }
         self.segment.index_max_timestamp();
+        self.carry_over_aborts().await?;
         self.draft.judge(self.write_indexes().await)?;
         let segment = self.segment.save_complete();
         let swap = Swap { segment, end_offset: self.end_offset(), cleaning };

@@ -46,7 +46,7 @@ impl Log {
             if head.kind == Kind::Whole {
                 state.keep(header, &header.to_bytes(), rest, &self.store.cache.chunks);
             }
-            state.note(header, index_interval_bytes, now_ms);
+            state.note(header, rest, index_interval_bytes, now_ms);
             if head.kind == Kind::Stored {
                 let size = state.active.summary.size;
                 state.active.written = whole_blocks(size);
@@ -103,7 +103,11 @@ impl Log {
                 (FileKind::Log, on_disk.log),
                 (FileKind::OffsetIndex, on_disk.offsets),
                 (FileKind::TimeIndex, on_disk.times),
+                (FileKind::TransactionIndex, on_disk.aborted),
             ] {
+                if kind == FileKind::TransactionIndex && segment.aborted.entries.size() == 0 {
+                    continue;
+                }
                 let base_offset = segment.summary.base_offset;
                 let size = sizes.remove(&(base_offset, kind)).unwrap_or(0);
                 if size < needed {

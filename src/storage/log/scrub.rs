@@ -1,4 +1,4 @@
-//! Checking what a log's files hold: each batch's checksum, offsets and epoch, and both indexes.
+//! Checking what a log's files hold: each batch's checksum, offsets and epoch, and the indexes.
 //!
 //! The files are read from the device, past the page cache and the tail. A segment that is found
 //! damaged gets an empty file beside it, so that each start checks it again before serving it.
@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use bytes::{Buf, Bytes};
 
+use super::aborted::{AbortedTransaction, check_sum};
 use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::reader::SegmentReader;
 use super::{Condition, Log};
@@ -20,6 +21,8 @@ use crate::types::Offset;
 const READ_BYTES: u64 = 256 << 10;
 /// What a read counts for at least, so that many small files are not a storm of seeks.
 const LEAST_COST_BYTES: u64 = 64 << 10;
+
+const ABORT_BYTES: usize = AbortedTransaction::BYTES as usize;
 
 const MARK_EXTENSION: &str = "damaged";
 
@@ -45,6 +48,8 @@ impl Log {
                     batches: open(FileKind::Log, Index { written: segment.written, unwritten }),
                     positions: open(FileKind::OffsetIndex, segment.offsets.clone()),
                     times: open(FileKind::TimeIndex, segment.times.clone()),
+                    aborts: open(FileKind::TransactionIndex, segment.aborted.entries.clone()),
+                    aborts_checksum: segment.aborted.checksum,
                 };
                 (SegmentReader::new(self, segment), walk)
             };
@@ -110,6 +115,8 @@ struct Walk<'a> {
     batches: Scan,
     positions: Scan,
     times: Scan,
+    aborts: Scan,
+    aborts_checksum: u32,
 }
 
 impl Walk<'_> {
@@ -149,10 +156,27 @@ impl Walk<'_> {
                 return Ok(());
             }
         }
-        match [&self.positions, &self.times].into_iter().find(|index| !index.is_at_end()) {
-            Some(index) => Err(index.damage(index.position, "an entry points past the last batch")),
-            None => Ok(()),
+        if let Some(index) = [&self.positions, &self.times].iter().find(|index| !index.is_at_end())
+        {
+            return Err(index.damage(index.position, "an entry points past the last batch"));
         }
+        self.check_aborts(pace).await
+    }
+
+    async fn check_aborts(
+        &mut self,
+        pace: &mut impl AsyncFnMut(u64, Offset),
+    ) -> Result<(), StorageError> {
+        let (scan, mut checksum) = (&mut self.aborts, 0);
+        while !scan.is_at_end() {
+            let entry = &scan.peek(ABORT_BYTES).await?[..ABORT_BYTES];
+            checksum = AbortedTransaction::get(entry).add_to(checksum);
+            scan.advance(ABORT_BYTES);
+            if scan.cost_bytes > 0 {
+                pace(std::mem::take(&mut scan.cost_bytes), self.offsets.end + -1).await;
+            }
+        }
+        check_sum(&scan.path, checksum, self.aborts_checksum)
     }
 
     /// Goes to a batch shortly before `offset`. Returns the earliest that it may begin, unless the

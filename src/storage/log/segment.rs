@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::aborted::AbortedIndex;
 use super::deletion::SegmentFiles;
 use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::tail::Tail;
@@ -18,6 +19,7 @@ pub struct Segment {
     pub summary: Summary,
     pub offsets: Index,
     pub times: Index,
+    pub aborted: Box<AbortedIndex>,
     /// How much of the `.log` file is durable.
     pub written: u64,
     pub tail: Tail,
@@ -53,6 +55,7 @@ pub struct SavedSegment {
     pub summary: Summary,
     offsets: Index,
     times: Index,
+    pub aborted: Box<AbortedIndex>,
     unwritten: Vec<u8>,
 }
 
@@ -62,6 +65,7 @@ pub struct Extent {
     pub log: u64,
     pub offsets: u64,
     pub times: u64,
+    pub aborted: u64,
 }
 
 impl Segment {
@@ -84,6 +88,7 @@ impl Segment {
             summary,
             offsets: Index::default(),
             times: Index::default(),
+            aborted: AbortedIndex::new(base_offset),
             written: 0,
             tail: Tail::default(),
             files: Arc::default(),
@@ -98,6 +103,7 @@ impl Segment {
         last_block: &[u8],
         (offsets, last_offset_entry): (Index, Option<OffsetEntry>),
         (times, last_time_entry): (Index, Option<TimeEntry>),
+        aborted: Box<AbortedIndex>,
     ) -> Self {
         let max_timestamp = last_time_entry.map_or(NO_TIMESTAMP, |entry| entry.timestamp);
         let summary = Summary {
@@ -113,6 +119,7 @@ impl Segment {
             summary,
             offsets,
             times,
+            aborted,
             written: whole_blocks(size),
             tail: Tail::parked(size, last_block),
             files: self.files.clone(),
@@ -197,7 +204,12 @@ impl Segment {
     }
 
     pub fn on_disk(&self) -> Extent {
-        Extent { log: self.written, offsets: self.offsets.written, times: self.times.written }
+        Extent {
+            log: self.written,
+            offsets: self.offsets.written,
+            times: self.times.written,
+            aborted: self.aborted.entries.written,
+        }
     }
 
     /// What belongs on disk: all of a closed segment, and the whole blocks of one that still grows.
@@ -207,14 +219,17 @@ impl Segment {
             log: if closed { size } else { whole_blocks(size) },
             offsets: self.offsets.due(closed),
             times: self.times.due(closed),
+            aborted: self.aborted.entries.due(closed),
         }
     }
 
     pub fn note_on_disk(&mut self, extent: Extent) {
         self.written = extent.log;
-        for (index, written) in
-            [(&mut self.offsets, extent.offsets), (&mut self.times, extent.times)]
-        {
+        for (index, written) in [
+            (&mut self.offsets, extent.offsets),
+            (&mut self.times, extent.times),
+            (&mut self.aborted.entries, extent.aborted),
+        ] {
             if written > index.written {
                 *index = index.after_writing(written);
             }
@@ -238,6 +253,7 @@ impl Segment {
             summary: self.summary.clone(),
             offsets: self.offsets.after_writing(self.offsets.size()),
             times: self.times.after_writing(self.times.size()),
+            aborted: self.aborted.after_writing(self.aborted.entries.size()),
             unwritten: Vec::new(),
         }
     }
@@ -248,14 +264,23 @@ impl Segment {
             summary: self.summary.clone(),
             offsets: self.offsets.after_writing(extent.offsets),
             times: self.times.after_writing(extent.times),
+            aborted: self.aborted.after_writing(extent.aborted),
             unwritten: self.tail.copy(extent.log..self.summary.size),
         }
     }
 }
 
 impl From<SavedSegment> for Segment {
-    fn from(SavedSegment { summary, offsets, times, unwritten }: SavedSegment) -> Self {
+    fn from(SavedSegment { summary, offsets, times, aborted, unwritten }: SavedSegment) -> Self {
         let tail = Tail::parked(summary.size, &unwritten);
-        Self { summary, offsets, times, written: tail.start(), tail, files: Arc::default() }
+        Self {
+            summary,
+            offsets,
+            times,
+            aborted,
+            written: tail.start(),
+            tail,
+            files: Arc::default(),
+        }
     }
 }

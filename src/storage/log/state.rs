@@ -8,6 +8,7 @@ use super::epochs::Epochs;
 use super::producers::{Producer, Producers};
 use super::segment::{SavedSegment, Segment};
 use super::tail::CachedBatch;
+use super::transactions::Transactions;
 use crate::record::{BatchHeader, HEADER_BYTES};
 use crate::runtime::ChunkPool;
 use crate::types::{Offset, PartitionId, ProducerId, TopicId};
@@ -28,6 +29,8 @@ pub struct State {
     pub may_have_gaps: bool,
     pub epochs: Epochs,
     pub producers: Producers,
+    /// `None` until the log has had one.
+    pub transactions: Option<Box<Transactions>>,
 }
 
 /// A log as a checkpoint holds it. The order of the fields is the format.
@@ -47,6 +50,7 @@ pub struct SavedLog {
     may_have_gaps: bool,
     epochs: Epochs,
     producers: Vec<(ProducerId, Producer)>,
+    transactions: Option<Box<Transactions>>,
 }
 
 impl SavedLog {
@@ -69,6 +73,7 @@ impl State {
             may_have_gaps: false,
             epochs: Epochs::default(),
             producers: Producers::default(),
+            transactions: None,
         }
     }
 
@@ -117,8 +122,9 @@ impl State {
 
     pub fn roll(&mut self, now_ms: i64) {
         self.active.index_max_timestamp();
-        self.closed
-            .push(std::mem::replace(&mut self.active, Segment::new(self.next_offset, now_ms)));
+        let mut next = Segment::new(self.next_offset, now_ms);
+        next.aborted.oldest_open_offset = self.oldest_open_offset();
+        self.closed.push(std::mem::replace(&mut self.active, next));
     }
 
     /// After a gap that no index spans, the new segment begins at the batch itself.
@@ -152,13 +158,23 @@ impl State {
         );
     }
 
-    /// Takes account of a batch at the end of the active segment.
+    /// Takes account of a batch at the end of the active segment. `body` matters only for a marker,
+    /// which is too small to skip the journal.
     #[inline]
-    pub fn note(&mut self, header: &BatchHeader, index_interval_bytes: u64, now_ms: i64) {
+    pub fn note(
+        &mut self,
+        header: &BatchHeader,
+        body: &[u8],
+        index_interval_bytes: u64,
+        now_ms: i64,
+    ) {
         self.active.note(header, index_interval_bytes);
         self.active.summary.last_append_ms = now_ms;
         self.may_have_gaps |= header.base_offset > self.next_offset;
-        self.producers.note(header, now_ms);
+        match header.is_in_transaction() {
+            true => self.note_transactional(header, body, now_ms),
+            false => self.producers.note(header, now_ms),
+        }
         if self.epochs.latest() < Some(header.leader_epoch) {
             self.epochs.begin(header.leader_epoch, header.base_offset);
         }
@@ -185,6 +201,7 @@ impl State {
             may_have_gaps: self.may_have_gaps,
             epochs: self.epochs.clone(),
             producers: self.producers.save(),
+            transactions: self.transactions.clone(),
         }
     }
 }
@@ -203,6 +220,7 @@ impl From<SavedLog> for State {
             may_have_gaps: saved.may_have_gaps,
             epochs: saved.epochs,
             producers: Producers::restore(saved.producers),
+            transactions: saved.transactions,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Putting a replacement in the place of a run of closed segments.
 //!
-//! A file `BASE.log.NUMBER.swap` commits it, once the three `.cleaned` files are durable. It holds
+//! A file `BASE.log.NUMBER.swap` commits it, once the `.cleaned` files are durable. It holds
 //! a magic, a version, the [`Swap`] and a CRC, and stays for as long as the segment does. A start
 //! applies those that are newer than its checkpoint, and finishes the renaming. So no checkpoint is
 //! needed, and none can come at a wrong time.
@@ -17,7 +17,7 @@ use crate::runtime;
 use crate::runtime::fs::{self, File, Flush, Mode};
 use crate::storage::envelope::Envelope;
 use crate::storage::error::{AtPath, StorageError};
-use crate::storage::folder::{FileKind, Folder, Stage};
+use crate::storage::folder::{FileKind, Folder, Stage, remove_if_present};
 use crate::types::Offset;
 
 const ENVELOPE: Envelope = Envelope { magic: b"hotspool swap", version: 1 };
@@ -108,6 +108,11 @@ impl Log {
             displaced.note_deleted();
         }
         for kind in FileKind::ALL {
+            if !kind.exists_with(swap.segment.aborted.entries.size()) {
+                let removed = remove_if_present(&folder.file(base_offset, kind)).await;
+                removed.map_err(|error| self.give_up(&error))?;
+                continue;
+            }
             let cleaned = folder.staged_file(base_offset, kind, number, Stage::Cleaned);
             let renamed = fs::rename(&cleaned, &folder.file(base_offset, kind)).await;
             renamed.at(&cleaned).map_err(|error| self.give_up(&error))?;

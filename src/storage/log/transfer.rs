@@ -39,7 +39,7 @@ pub struct Transfer {
 struct SegmentCopy {
     replacement: u64,
     /// How much of each of its files has been copied.
-    reached: [u64; 3],
+    reached: [u64; FileKind::ALL.len()],
     is_complete: bool,
 }
 
@@ -166,10 +166,11 @@ impl Transfer {
             }
         };
         let copied_before = copy.reached[0];
-        let (sizes, mut bytes) = ([on_disk.log, on_disk.offsets, on_disk.times], 0);
+        let (sizes, mut bytes) =
+            ([on_disk.log, on_disk.offsets, on_disk.times, on_disk.aborted], 0);
         for ((kind, size), reached) in FileKind::ALL.into_iter().zip(sizes).zip(&mut copy.reached) {
             // A sealed segment has its index files even if they are empty.
-            if *reached == size && !(is_sealed && size == 0) {
+            if *reached == size && !(is_sealed && size == 0 && kind.exists_with(0)) {
                 continue;
             }
             let mut piece = self.source.store.cache.frames.take();

@@ -61,6 +61,11 @@ impl Log {
             return self.empty(start).await.map(drop);
         };
         let end = segment.end_offset();
+        let open = self.open_transactions_at(end).await?;
+        if segment.aborted.entries.size() == 0 {
+            let index = self.folder.file(segment.summary.base_offset, FileKind::TransactionIndex);
+            self.delete_later(vec![index], None);
+        }
         self.rewrite(end, |state| {
             let mut cut = state.closed.split_off(state.place_of(segment.summary.base_offset));
             cut.push(std::mem::replace(&mut state.active, segment));
@@ -71,6 +76,7 @@ impl Log {
             state.cleaning.purged_offset = state.cleaning.purged_offset.min(end);
             state.epochs.truncate(end);
             state.producers.truncate(end);
+            state.truncate_transactions(end, open, runtime::wall_clock_ms());
         });
         drop(files);
 
@@ -190,19 +196,25 @@ impl Log {
         size: u64,
         offset: Offset,
     ) -> Result<Segment, StorageError> {
-        let (offsets, times) = {
+        let (offsets, times, aborted) = {
             let state = self.state.borrow();
             let segment = state.segment_at(base_offset).0;
-            (segment.offsets.clone(), segment.times.clone())
+            (segment.offsets.clone(), segment.times.clone(), segment.aborted.clone())
         };
         let path = |kind| self.folder.file(base_offset, kind);
         let is_before_size = |entry: OffsetEntry| u64::from(entry.position) < size;
         let offsets = offsets.cut(&path(FileKind::OffsetIndex), is_before_size).await?;
         let is_before_offset = |entry: TimeEntry| base_offset + entry.last_offset.into() < offset;
         let times = times.cut(&path(FileKind::TimeIndex), is_before_offset).await?;
+        let aborted = aborted.cut(&path(FileKind::TransactionIndex), offset).await?;
         let last_block = reader.bytes(whole_blocks(size)..size).await?;
-        let mut segment =
-            self.state.borrow().segment_at(base_offset).0.cut(size, &last_block, offsets, times);
+        let mut segment = self.state.borrow().segment_at(base_offset).0.cut(
+            size,
+            &last_block,
+            offsets,
+            times,
+            aborted,
+        );
 
         let unindexed = reader.scan(segment.summary.last_indexed_position, |header, span| {
             if span.start < size {

@@ -48,6 +48,8 @@ impl Log {
     /// What a checkpoint is to hold of this log, once that is true of its files. `None` if they
     /// could not be written.
     pub(in crate::storage) async fn checkpoint(self: &Rc<Self>) -> Option<SavedLog> {
+        // Nothing else need ask a follower for it, and asking forgets what has been decided.
+        self.last_stable_offset();
         let save =
             |written_out| self.state.borrow().save(self.id, self.high_watermark(), written_out);
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
@@ -143,7 +145,9 @@ impl Log {
         complete: bool,
     ) -> Result<Extent, StorageError> {
         let (extent, mut extensions) = self.plan(base_offset, complete);
-        extensions.retain(|extension| complete || extension.to > extension.from);
+        extensions.retain(|&Extension { kind, from, to, .. }| {
+            to > from || (complete && kind.exists_with(to))
+        });
         let adds_names = extensions.iter().any(|extension| extension.from == 0);
         for extension in extensions {
             extend(&self.folder.file(base_offset, extension.kind), extension).await?;
@@ -177,6 +181,7 @@ impl Log {
         for (kind, index, to) in [
             (FileKind::OffsetIndex, &segment.offsets, to.offsets),
             (FileKind::TimeIndex, &segment.times, to.times),
+            (FileKind::TransactionIndex, &segment.aborted.entries, to.aborted),
         ] {
             let bytes = Bytes::copy_from_slice(&index.unwritten[..(to - index.written) as usize]);
             extensions.push(Extension { kind, from: index.written, to, pieces: vec![bytes] });

@@ -117,7 +117,7 @@ fn processed_twice(digest: &Digest) -> Option<String> {
 }
 
 fn never_processed(digest: &Digest) -> Option<String> {
-    let (mut surely, mut perhaps) = (BTreeSet::new(), BTreeSet::new());
+    let (mut surely, mut perhaps) = (BTreeSet::<&&str>::new(), BTreeSet::<&&str>::new());
     for transaction in digest.transactions.values() {
         if transaction.has_committed() {
             surely.extend(&transaction.inputs);

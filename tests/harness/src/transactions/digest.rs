@@ -68,7 +68,7 @@ impl<'a> Digest<'a> {
                 }
                 Event::Sent { value, partition, key, transaction } => {
                     let sent = digest.values.entry(value).or_default();
-                    (sent.partition, sent.key) = (Some(partition), key.as_deref());
+                    (sent.partition, sent.key) = (Some(partition.as_str()), key.as_deref());
                     sent.transaction = transaction.as_deref();
                     digest.logs.entry(partition).or_default();
                     transaction.iter().for_each(|name| digest.transaction(name).values.push(value));

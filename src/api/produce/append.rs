@@ -1,0 +1,100 @@
+//! Appending a request's batches, on the shard that owns their partitions.
+
+use std::time::Instant;
+
+use kafka_protocol::ResponseError;
+
+use super::{Responses, Terms, Write};
+use crate::protocol::ApiError;
+use crate::protocol::produce::PartitionResponse;
+use crate::record::ValidBatch;
+use crate::replication::{Acks, Commit, Replica};
+use crate::runtime;
+use crate::shard::Shard;
+use crate::storage::Appended;
+use crate::types::{Offset, PartitionId};
+
+/// How many batches ahead of an append its memory is prefetched.
+const WARMING_DISTANCE: usize = 4;
+
+/// `append_one` is also told the place of the batch among `writes`.
+pub fn append(
+    shard: &Shard,
+    writes: Vec<Write>,
+    Terms { acks, timeout, .. }: Terms,
+    append_one: impl Fn(&Replica, &ValidBatch, usize) -> Result<Appended, ApiError>,
+) -> Appending {
+    let mut responses = Vec::with_capacity(writes.len());
+    let mut commits = Vec::with_capacity(writes.len());
+    // As in Kafka, the timeout applies only to the wait for other brokers.
+    let mut deadline = None;
+    let replicas: Vec<_> = writes.iter().map(|write| shard.replica(write.partition)).collect();
+    // The batches are dropped together, since each drop waits for the copies before it to land.
+    for (turn, &Write { place, partition, ref batch }) in writes.iter().enumerate() {
+        if let Some(Ok(replica)) = replicas.get(turn + 2 * WARMING_DISTANCE) {
+            replica.log.warm();
+        }
+        if let Some(Ok(replica)) = replicas.get(turn + WARMING_DISTANCE) {
+            replica.log.warm_for(&writes[turn + WARMING_DISTANCE].batch.header);
+        }
+        let appending = replicas[turn]
+            .clone()
+            .map_err(ApiError::from)
+            .and_then(|replica| Ok((append_one(&replica, batch, turn)?, replica)));
+        let response = match appending {
+            Ok((appended, replica)) => {
+                if acks == Acks::All && deadline.is_none() && replica.partition().replicas.len() > 1
+                {
+                    deadline = Some(runtime::now() + timeout);
+                }
+                let append_time =
+                    batch.header.has_log_append_time().then_some(batch.header.max_timestamp);
+                let response = PartitionResponse {
+                    base_offset: appended.base_offset,
+                    log_append_time_ms: appended.original_timestamp.or(append_time).unwrap_or(-1),
+                    log_start_offset: replica.log.start_offset(),
+                    rejection: None,
+                };
+                commits.push((turn, Commit::new(replica, appended)));
+                response
+            }
+            Err(error) => PartitionResponse {
+                log_start_offset: reported_start(shard, partition, error.code),
+                ..PartitionResponse::rejected(error)
+            },
+        };
+        responses.push((place, response));
+    }
+    Appending { responses, commits, acks, deadline }
+}
+
+pub struct Appending {
+    responses: Responses,
+    /// Each with the place of its response.
+    commits: Vec<(usize, Commit)>,
+    acks: Acks,
+    deadline: Option<Instant>,
+}
+
+impl Appending {
+    pub async fn committed(mut self) -> Responses {
+        // The last batch tends to be the last on disk, so this is usually one wait.
+        while let Some((place, commit)) = self.commits.pop() {
+            if let Err(error) = commit.wait(self.acks, self.deadline).await {
+                self.responses[place].1 = PartitionResponse::rejected(error);
+            }
+        }
+        self.responses
+    }
+}
+
+/// Kafka gives the log's start with a refusal by the log itself.
+fn reported_start(shard: &Shard, partition: PartitionId, error: ResponseError) -> Offset {
+    let reports =
+        !matches!(error, ResponseError::RecordListTooLarge | ResponseError::NotLeaderOrFollower);
+    shard
+        .replica(partition)
+        .ok()
+        .filter(|_| reports)
+        .map_or(Offset::NONE, |replica| replica.log.start_offset())
+}
