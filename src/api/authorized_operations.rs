@@ -23,6 +23,10 @@ pub fn on_topic(asked: bool) -> i32 {
     bits(asked, &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs])
 }
 
+pub fn on_group(asked: bool) -> i32 {
+    bits(asked, &[Read, Delete, Describe, DescribeConfigs, AlterConfigs])
+}
+
 pub fn on_cluster(asked: bool) -> i32 {
     bits(
         asked,

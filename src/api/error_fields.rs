@@ -1,8 +1,13 @@
 //! The two fields in which a reply tells how something went.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::protocol::ApiError;
+
+pub fn code_of(error: Option<ResponseError>) -> i16 {
+    error.map_or(0, |error| error.code())
+}
 
 pub fn code_and_message(error: Option<ApiError>) -> (i16, Option<StrBytes>) {
     error.map_or((0, None), |error| (error.code.code(), error.message.map(StrBytes::from)))

@@ -11,9 +11,11 @@ mod controller_listener;
 mod create_partitions;
 mod create_topics;
 mod delete_records;
+mod delete_groups;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
@@ -22,29 +24,42 @@ mod elect_leaders;
 mod error_fields;
 mod fetch;
 mod find_coordinator;
+mod group_ids;
+mod heartbeat;
 mod hints;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
 mod list_config_resources;
+mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod offset_checks;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
 mod raft_voters;
+mod sync_group;
 mod unregister_broker;
 mod write_txn_markers;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
 pub use self::controller_listener::ControllerContext;
 pub use self::fetch::Sessions;
+use crate::coordinator::group::Client;
 use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
+use crate::runtime::Socket;
 use crate::shard::Shard;
 
 /// The replica id with which tools read any replica, not only the leader.
@@ -61,6 +76,8 @@ pub struct Context {
     pub shard: Rc<Shard>,
     /// Its place in the settings' listeners.
     pub listener: usize,
+    /// The peer's address as Kafka's tools show it: after a slash.
+    client_host: Arc<str>,
 }
 
 impl Service for Context {
@@ -71,6 +88,12 @@ impl Service for Context {
     async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
         if request.api == ApiKey::Fetch {
             return Ok(fetch::handle(self, request, permit).await?);
+        }
+        if request.api == ApiKey::JoinGroup {
+            return self.run_parked(request, permit, join_group::handle).await;
+        }
+        if request.api == ApiKey::SyncGroup {
+            return self.run_parked(request, permit, sync_group::handle).await;
         }
         let request = &request;
         let frame = match request.api {
@@ -100,6 +123,14 @@ impl Service for Context {
             ApiKey::RemoveRaftVoter => self.run(request, raft_voters::remove).await,
             ApiKey::UnregisterController => self.run(request, raft_voters::unregister).await,
             ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
+            ApiKey::Heartbeat => self.run(request, heartbeat::handle).await,
+            ApiKey::LeaveGroup => self.run(request, leave_group::handle).await,
+            ApiKey::OffsetCommit => self.run(request, offset_commit::handle).await,
+            ApiKey::OffsetFetch => self.run(request, offset_fetch::handle).await,
+            ApiKey::OffsetDelete => self.run(request, offset_delete::handle).await,
+            ApiKey::DescribeGroups => self.run(request, describe_groups::handle).await,
+            ApiKey::ListGroups => self.run(request, list_groups::handle).await,
+            ApiKey::DeleteGroups => self.run(request, delete_groups::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,
             ApiKey::OffsetForLeaderEpoch => {
@@ -122,6 +153,30 @@ impl Service for Context {
 }
 
 impl Context {
+    pub fn new(shard: Rc<Shard>, listener: usize, socket: &Socket) -> Self {
+        let host = socket.peer_address().map(|peer| format!("/{}", peer.ip().to_canonical()));
+        Self { shard, listener, client_host: host.unwrap_or_default().into() }
+    }
+
+    fn client(&self, request: &Request) -> Client {
+        let id = request.client_id.as_deref().unwrap_or_default().into();
+        Client { id, host: self.client_host.clone() }
+    }
+
+    /// For a request that waits for other clients' requests, which the memory that it was admitted
+    /// with must not keep out. The group copies and counts what it keeps.
+    async fn run_parked<Body: Decodable, Response: Encodable>(
+        &self,
+        mut request: Request,
+        permit: Permit,
+        handle: impl AsyncFnOnce(&Self, Body, i16, Client) -> Response,
+    ) -> Result<Reply, Closing> {
+        let (body, client) = (request.decode()?, self.client(&request));
+        (request.body, request.client_id) = Default::default();
+        drop(permit);
+        Ok(request.encode(&Box::pin(handle(self, body, request.version, client)).await)?.into())
+    }
+
     async fn run<Body: Decodable, Response: Encodable>(
         &self,
         request: &Request,

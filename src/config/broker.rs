@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
-use super::{ConfigError, InternalTopicConfig, QuorumConfig, Settings, quoted, startup};
+use super::{
+    ConfigError, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, quoted, startup,
+};
 use crate::types::NodeId;
 
 const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
@@ -51,6 +53,7 @@ pub struct BrokerConfig {
     pub producer_id_expiration_check_interval_ms: i64,
     pub verifies_transactional_writes: bool,
     pub max_request_partition_size_limit: usize,
+    pub groups: GroupsConfig,
     pub offsets_topic: InternalTopicConfig,
     pub transaction_topic: InternalTopicConfig,
     pub offsets_commit_timeout: Duration,
@@ -165,6 +168,7 @@ impl BrokerConfig {
                 .get("producer.id.expiration.check.interval.ms"),
             verifies_transactional_writes: layers.get("transaction.partition.verification.enable"),
             max_request_partition_size_limit: layers.get("max.request.partition.size.limit"),
+            groups: GroupsConfig::new(&layers),
             offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
             transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),
             offsets_commit_timeout: milliseconds("offsets.commit.timeout.ms"),

@@ -7,6 +7,7 @@
 mod alter;
 mod broker;
 mod describe;
+mod group_coordinator;
 mod internal_topics;
 mod layers;
 mod listeners;
@@ -24,6 +25,7 @@ use std::collections::BTreeMap;
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use broker::BrokerConfig;
 pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_topic};
+pub use group_coordinator::GroupsConfig;
 pub use internal_topics::InternalTopicConfig;
 pub use layers::Source;
 pub use listeners::Listener;

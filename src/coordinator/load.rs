@@ -84,7 +84,10 @@ pub fn replay_batch<M: Machine>(
             continue;
         }
         let within = |part| Reader::within(body, part);
-        if let Some(record) = M::Record::read(within(plain.key), plain.value.map(within))? {
+        if let Some(mut record) = M::Record::read(within(plain.key), plain.value.map(within))? {
+            if let Some((name, value)) = plain.header {
+                record.read_header(name, value);
+            }
             machine.replay(record, Origin { offset: plain.offset, transaction });
         }
     }

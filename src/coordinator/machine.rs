@@ -50,6 +50,13 @@ pub trait Record: Sized {
     /// `None` for a type of record that is not known, which is passed over. Whatever is kept must
     /// be copied, or it pins the whole buffer.
     fn read(key: Reader, value: Option<Reader>) -> Result<Option<Self>, Malformed>;
+
+    /// The name and value of its one header, for what Kafka's format has no place for.
+    fn header(&self) -> Option<(&[u8], &[u8])> {
+        None
+    }
+
+    fn read_header(&mut self, _name: &[u8], _value: &[u8]) {}
 }
 
 /// Where a record stands in the log.

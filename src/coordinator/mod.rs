@@ -9,6 +9,7 @@
 //! - A machine whose broker stops leading, or whose log fails, is dropped and loaded anew.
 
 mod driver;
+pub mod group;
 mod load;
 mod machine;
 mod operations;

@@ -11,7 +11,9 @@ use super::{Machine, Origin, Record};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
 use crate::protocol::Writer;
-use crate::record::{HEADER_BYTES, MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch};
+use crate::record::{
+    HEADER_BYTES, MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_header_bytes,
+};
 use crate::types::{Offset, ProducerId};
 
 /// Buffers that have grown beyond this are freed after their turn.
@@ -43,19 +45,22 @@ pub(super) struct Output<M: Machine> {
     /// Not yet replayed, with the places of their keys and values in `encoded`.
     written: Vec<(M::Record, Range<usize>, Range<usize>)>,
     encoded: Writer,
+    header_bytes: usize,
     pub batches: Vec<PlainBatch>,
 }
 
 impl<M: Machine> Default for Output<M> {
     fn default() -> Self {
-        let (destination, written, encoded, batches) = Default::default();
-        Self { destination, written, encoded, batches }
+        let (destination, written, encoded, header_bytes, batches) = Default::default();
+        Self { destination, written, encoded, header_bytes, batches }
     }
 }
 
 impl<M: Machine> Output<M> {
     fn written_bytes(&self) -> usize {
-        self.encoded.buffer.len() + self.written.len() * MAX_PLAIN_RECORD_OVERHEAD_BYTES
+        self.encoded.buffer.len()
+            + self.header_bytes
+            + self.written.len() * MAX_PLAIN_RECORD_OVERHEAD_BYTES
     }
 
     fn is_too_large(&self) -> bool {
@@ -67,6 +72,7 @@ impl<M: Machine> Output<M> {
             (self.written, self.encoded) = Default::default();
         }
         self.written.clear();
+        self.header_bytes = 0;
         self.encoded.buffer.clear();
     }
 }
@@ -85,6 +91,7 @@ impl<M: Machine> Turn<'_, M> {
             start..output.encoded.buffer.len()
         };
         let (key, value) = (encode(Record::write_key), encode(Record::write_value));
+        output.header_bytes += record.header().map_or(0, plain_header_bytes);
         output.written.push((record, key, value));
     }
 
@@ -104,14 +111,14 @@ impl<M: Machine> Turn<'_, M> {
             return Err(error);
         }
         let bytes = output.written_bytes();
-        let Output { destination, written, encoded, batches } = output;
+        let Output { destination, written, encoded, batches, .. } = output;
         if batches.last().is_none_or(|last| last.size() + bytes > destination.max_batch_bytes) {
             batches.push(PlainBatch::with_capacity(bytes));
         }
         let batch = batches.last_mut().expect("there is a batch with room");
         for (record, key, value) in written.drain(..) {
             let value = Some(&encoded.buffer[value]).filter(|value| !value.is_empty());
-            batch.push(&encoded.buffer[key], value);
+            batch.push(&encoded.buffer[key], value, record.header());
             let offset = destination.next_offset;
             destination.next_offset = offset + 1;
             machine.replay(record, Origin { offset, transaction: destination.transaction });

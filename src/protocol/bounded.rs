@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use kafka_protocol::protocol::buf::ByteBuf;
+use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
 use crate::types::limits::{MAX_REQUEST_ARRAY_ELEMENTS, MAX_REQUEST_FIELDS};
 
@@ -62,5 +62,11 @@ impl ByteBuf for BoundedBody {
     fn get_bytes(&mut self, size: usize) -> Bytes {
         self.fields_left = self.fields_left.saturating_sub(FIELDS_PER_STRING);
         self.bytes.split_to(size)
+    }
+
+    /// A field of bytes costs no memory, so it may be longer than any array.
+    fn try_get_bytes(&mut self, size: usize) -> Result<Bytes, NotEnoughBytesError> {
+        let is_there = !self.has_too_many_fields() && size <= self.bytes.len();
+        is_there.then(|| self.get_bytes(size)).ok_or(NotEnoughBytesError)
     }
 }

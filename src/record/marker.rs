@@ -36,7 +36,7 @@ impl Marker {
         let key = [VERSION, if self.commit { COMMIT } else { ABORT }];
         let value = [&VERSION[..], &self.coordinator_epoch.to_be_bytes()].concat();
         let mut records = PlainBatch::with_capacity(32);
-        records.push(key.as_flattened(), Some(&value));
+        records.push(key.as_flattened(), Some(&value), None);
         let mut batch = records.finish(now_ms, Some((self.producer_id, self.producer_epoch)));
         batch.header.attributes |= match timestamp_type {
             TimestampType::CreateTime => CONTROL_FLAG,

@@ -12,7 +12,9 @@ mod validate;
 
 pub use self::header::{BatchHeader, HEADER_BYTES, MAGIC, crc_is_valid};
 pub use self::marker::Marker;
-pub use self::plain::{MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_records};
+pub use self::plain::{
+    MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_header_bytes, plain_records,
+};
 pub use self::search::{FoundRecord, find_by_timestamp};
 pub use self::validate::{RequestBudget, ValidBatch, Validator};
 pub use crate::protocol::produce::Rejection;

@@ -8,7 +8,9 @@ use crate::types::{LeaderEpoch, Offset, ProducerId};
 /// What a record takes beyond its key and value: four varints and three single bytes.
 pub const MAX_PLAIN_RECORD_OVERHEAD_BYTES: usize = 23;
 
-/// Records that share one timestamp and have no headers.
+const HEADER_COUNT_BYTES: usize = 1;
+
+/// Records that share one timestamp and have at most one header each.
 pub struct PlainBatch {
     body: Vec<u8>,
     record_count: i32,
@@ -23,15 +25,16 @@ impl PlainBatch {
         HEADER_BYTES + self.body.len()
     }
 
-    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>, header: Option<(&[u8], &[u8])>) {
         const ATTRIBUTES_AND_TIMESTAMP_DELTA: [u8; 2] = [0, 0];
-        const NO_HEADERS: [u8; 1] = [0];
         let (offset_delta, key_length) = (self.record_count.into(), key.len() as i64);
         let value_length = value.map_or(-1, |value| value.len() as i64);
         let value = value.unwrap_or_default();
         let varints: usize =
             [offset_delta, key_length, value_length].map(varlong_bytes).iter().sum();
-        let fixed = ATTRIBUTES_AND_TIMESTAMP_DELTA.len() + NO_HEADERS.len();
+        let fixed = ATTRIBUTES_AND_TIMESTAMP_DELTA.len()
+            + HEADER_COUNT_BYTES
+            + header.map_or(0, plain_header_bytes);
         let body = &mut self.body;
         write_varlong((fixed + varints + key.len() + value.len()) as i64, body);
         body.extend_from_slice(&ATTRIBUTES_AND_TIMESTAMP_DELTA);
@@ -40,7 +43,11 @@ impl PlainBatch {
         body.extend_from_slice(key);
         write_varlong(value_length, body);
         body.extend_from_slice(value);
-        body.extend_from_slice(&NO_HEADERS);
+        write_varlong(header.is_some().into(), body);
+        for field in header.into_iter().flat_map(<[_; 2]>::from) {
+            write_varlong(field.len() as i64, body);
+            body.extend_from_slice(field);
+        }
         self.record_count += 1;
     }
 
@@ -66,6 +73,10 @@ impl PlainBatch {
     }
 }
 
+pub fn plain_header_bytes((name, value): (&[u8], &[u8])) -> usize {
+    [name, value].map(|field| varlong_bytes(field.len() as i64) + field.len()).iter().sum()
+}
+
 fn varlong_bytes(value: i64) -> usize {
     let zigzag = ((value << 1) ^ (value >> 63)) as u64;
     (zigzag | 1).ilog2() as usize / 7 + 1
@@ -76,6 +87,8 @@ pub struct PlainRecord<'a> {
     /// Empty if it is null.
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
+    /// The name and value of the first.
+    pub header: Option<(&'a [u8], &'a [u8])>,
 }
 
 /// `None` if the body is not the uncompressed records that the header counts.
@@ -85,10 +98,13 @@ pub fn plain_records<'a>(header: &BatchHeader, body: &'a [u8]) -> Option<Vec<Pla
         let mut content = record.content;
         let key = read_field(&mut content).flatten().unwrap_or_default();
         let value = read_field(&mut content).flatten();
+        let mut headers = content.get(HEADER_COUNT_BYTES..).unwrap_or_default();
+        let mut field = || read_field(&mut headers).flatten();
         found.push(PlainRecord {
             offset: header.base_offset + record.offset_delta.into(),
             key,
             value,
+            header: field().zip(field()),
         });
     });
     walked.ok().map(|()| found)

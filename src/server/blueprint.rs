@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use super::budget::Budget;
 use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
+use crate::coordinator::Driver;
+use crate::coordinator::group::Groups;
 use crate::network::{Admission, Connections, Replies};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
@@ -64,7 +66,7 @@ impl Blueprint {
             )),
             sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
         };
-        shard.attach(vec![Box::new(state)]);
+        shard.attach(vec![Box::new(state), Box::new(Driver::<Groups>::default())]);
         Ok(Rc::new(shard))
     }
 }
@@ -73,6 +75,7 @@ impl Blueprint {
 pub fn start(shard: Rc<Shard>) {
     shard.stores.iter().for_each(Store::start);
     shard.start_upkeep();
+    Driver::<Groups>::start(&shard);
     runtime::spawn(async move {
         loop {
             let interval_ms = shard.config().producer_id_expiration_check_interval_ms;

@@ -53,7 +53,7 @@ pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
             let turn = accepted.replace(accepted.get() + 1);
             shard.post(ShardId(turn % shard.count()), move |shard| {
                 let connections = shard.attachment::<ShardState>().connections.clone();
-                let context = Context { shard: shard.clone(), listener };
+                let context = Context::new(shard.clone(), listener, &socket);
                 runtime::spawn(connections.serve(socket, BytesMut::new(), context));
             });
         }

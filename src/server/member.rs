@@ -74,7 +74,7 @@ impl Tools {
         runtime::spawn(async move {
             while let Some((socket, received)) = self.0.next().await {
                 let connections = shard.attachment::<ShardState>().connections.clone();
-                let context = ControllerContext(Context { shard: shard.clone(), listener: 0 });
+                let context = ControllerContext(Context::new(shard.clone(), 0, &socket));
                 runtime::spawn(connections.serve(socket, received, context));
             }
         });

@@ -63,6 +63,31 @@ pub const MAX_METADATA_BYTES: u64 = 128 << 20;
 /// AlterReplicaLogDirs named. With more it forgets one, which then goes to any directory.
 pub const MAX_PREFERRED_LOG_DIRS: usize = 100_000;
 
+// Groups and their offsets
+
+/// The longest id, protocol name or offset metadata that a record of `__consumer_offsets` can hold.
+pub const MAX_GROUP_TEXT_BYTES: usize = i16::MAX as usize;
+
+/// The most groups in one partition of `__consumer_offsets`. Beyond it a join gets
+/// GROUP_MAX_SIZE_REACHED, and a commit INVALID_COMMIT_OFFSET_SIZE.
+pub const MAX_GROUPS_PER_COORDINATOR: usize = 100_000;
+
+/// The memory that the offsets of one such partition may take: over half a million of them. Commits
+/// that would add to them get INVALID_COMMIT_OFFSET_SIZE.
+pub const MAX_OFFSET_BYTES_PER_COORDINATOR: usize = 128 << 20;
+
+/// The memory that its classic groups' members may take. More get GROUP_MAX_SIZE_REACHED.
+pub const MAX_MEMBER_BYTES_PER_COORDINATOR: usize = 128 << 20;
+
+/// The most members of a classic group, with those that have only been handed an id.
+pub const MAX_CLASSIC_GROUP_MEMBERS: usize = 20_000;
+
+/// The most protocols that a member may offer. More get INVALID_REQUEST.
+pub const MAX_MEMBER_PROTOCOLS: usize = 100;
+
+/// How long a new member's first join may wait, as in Kafka. It then gets UNKNOWN_MEMBER_ID.
+pub const NEW_MEMBER_JOIN_TIMEOUT_MS: u64 = 5 * 60_000;
+
 // Connections and fetch sessions
 
 /// The least of `hotspool.memory.bytes` that a shard can work in.

@@ -62,7 +62,7 @@ enum Reader {
 }
 
 pub async fn handle(
-    Context { shard, listener }: &Context,
+    Context { shard, listener, .. }: &Context,
     mut request: Request,
     permit: Permit,
 ) -> Result<Reply, BadRequest> {

@@ -1,0 +1,107 @@
+//! OffsetFetch. Up to v7 it asks about one group, in a layout of its own.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+
+use super::Context;
+use super::error_fields::code_of;
+use crate::coordinator::group::{Groups, Reading};
+use crate::coordinator::run_each;
+
+const FIRST_VERSION_WITH_A_GROUP_ERROR: i16 = 2;
+const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+pub async fn handle(
+    context: &Context,
+    request: OffsetFetchRequest,
+    version: i16,
+) -> OffsetFetchResponse {
+    let topics_by_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
+    let reading = Reading { topics_by_id, require_stable: request.require_stable };
+    if version >= FIRST_VERSION_WITH_MANY_GROUPS {
+        let groups = fetch(context, request.groups, reading).await;
+        return OffsetFetchResponse::default().with_groups(groups);
+    }
+    let topics = request.topics.as_ref().map(|topics| {
+        Vec::from_iter(topics.iter().map(|topic| {
+            OffsetFetchRequestTopics::default()
+                .with_name(topic.name.clone())
+                .with_partition_indexes(topic.partition_indexes.clone())
+        }))
+    });
+    let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id);
+    let fetched = fetch(context, vec![group.with_topics(topics)], reading).await.remove(0);
+    let response = OffsetFetchResponse::default();
+    if fetched.error_code == 0 || version >= FIRST_VERSION_WITH_A_GROUP_ERROR {
+        let topics = fetched.topics.into_iter().map(in_older_layout);
+        return response.with_error_code(fetched.error_code).with_topics(topics.collect());
+    }
+    let topics = request.topics.into_iter().flatten().map(|topic| {
+        let partitions = topic.partition_indexes.iter().map(|&index| {
+            OffsetFetchResponsePartition::default()
+                .with_partition_index(index)
+                .with_committed_offset(-1)
+                .with_error_code(fetched.error_code)
+        });
+        let partitions = partitions.collect();
+        OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions)
+    });
+    response.with_topics(topics.collect())
+}
+
+async fn fetch(
+    context: &Context,
+    mut groups: Vec<OffsetFetchRequestGroup>,
+    reading: Reading,
+) -> Vec<OffsetFetchResponseGroup> {
+    drop_repeats(&mut groups);
+    let ids = Vec::from_iter(groups.iter().map(|group| group.group_id.clone()));
+    let outcomes = run_each(
+        &context.shard,
+        groups,
+        |group| &group.group_id,
+        move |groups: &mut Groups, turn, group| groups.fetch_offsets(turn.image, group, reading),
+    );
+    let responses = ids.into_iter().zip(outcomes.await).map(|(id, outcome)| {
+        let outcome: Result<_, ResponseError> = outcome.flatten();
+        OffsetFetchResponseGroup::default()
+            .with_group_id(id)
+            .with_error_code(code_of(outcome.as_ref().err().copied()))
+            .with_topics(outcome.unwrap_or_default())
+    });
+    responses.collect()
+}
+
+/// A few bytes of request could otherwise ask for the same offsets without end.
+fn drop_repeats(groups: &mut Vec<OffsetFetchRequestGroup>) {
+    let mut seen = BTreeSet::new();
+    groups.retain(|group| seen.insert(group.group_id.clone()));
+    for topics in groups.iter_mut().filter_map(|group| group.topics.as_mut()) {
+        let mut seen = BTreeSet::new();
+        for OffsetFetchRequestTopics { name, topic_id, partition_indexes, .. } in topics {
+            partition_indexes.retain(|&index| seen.insert((index, *topic_id, name.as_str())));
+        }
+    }
+}
+
+fn in_older_layout(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(partition.committed_offset)
+            .with_committed_leader_epoch(partition.committed_leader_epoch)
+            .with_metadata(partition.metadata)
+            .with_error_code(partition.error_code)
+    });
+    OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}
