@@ -1,6 +1,6 @@
 //! OffsetDelete.
 
-use kafka_protocol::ResponseError::{GroupSubscribedToTopic, UnknownTopicOrPartition};
+use kafka_protocol::ResponseError::{self, GroupSubscribedToTopic, UnknownTopicOrPartition};
 use kafka_protocol::messages::offset_delete_response::{
     OffsetDeleteResponsePartition as Partition, OffsetDeleteResponseTopic as Topic,
 };
@@ -25,7 +25,7 @@ pub async fn handle(
         group_ids::check(&id)?;
         run(&context.shard, &id.clone(), move |groups: &mut Groups, turn| {
             let subscribed = groups.delete_offsets(turn, &id, &topics)?;
-            Ok(topics.into_iter().zip(subscribed))
+            Ok::<_, ResponseError>(topics.into_iter().zip(subscribed))
         })
         .await?
     };

@@ -2,6 +2,7 @@
 //! memory that it can be loaded from.
 
 use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::turn::{Destination, Output};
 use super::{Machine, Turn};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
-use crate::record::ValidBatch;
+use crate::record::{PlainBatch, ValidBatch, plain_records};
 use crate::types::{Offset, ProducerId};
 
 const START_MS: i64 = 1_800_000_000_000;
@@ -116,6 +117,47 @@ impl<M: Machine> Rehearsal<M> {
     /// How many records and markers have been appended.
     pub fn log_length(&self) -> i64 {
         self.next_offset.0
+    }
+
+    /// Up to the first record of an open transaction, keeps only the last record of each key that
+    /// is not aborted, and of those no tombstone.
+    pub fn compact(&mut self) {
+        let mut outcomes = BTreeMap::new();
+        let mut newest_first = Vec::new();
+        for entry in std::mem::take(&mut self.log).into_iter().rev() {
+            let commits = match entry {
+                Entry::Marker(producer, commit) => {
+                    Some(*outcomes.entry(producer).insert_entry(commit).get())
+                }
+                Entry::Batch(ref batch) if !batch.header.is_transactional() => Some(true),
+                Entry::Batch(ref batch) => outcomes.get(&batch.header.producer_id).copied(),
+            };
+            newest_first.push((entry, commits));
+        }
+        let open = newest_first.iter().rposition(|(_, commits)| commits.is_none());
+        let stable = newest_first.split_off(open.map_or(0, |at| at + 1));
+        self.log.extend(newest_first.into_iter().map(|(entry, _)| entry));
+        let mut keys = BTreeSet::new();
+        for (entry, commits) in stable {
+            let Entry::Batch(ValidBatch { header, body }) = entry else {
+                self.log.push(entry);
+                continue;
+            };
+            for record in plain_records(&header, &body).unwrap().into_iter().rev() {
+                if commits == Some(true)
+                    && keys.insert(record.key.to_vec())
+                    && record.value.is_some()
+                {
+                    let mut kept = PlainBatch::with_capacity(0);
+                    kept.push(record.key, record.value, record.header);
+                    let mut kept = kept
+                        .finish(0, header.is_transactional().then_some((header.producer_id, 0)));
+                    kept.header.base_offset = record.offset;
+                    self.log.push(Entry::Batch(kept));
+                }
+            }
+        }
+        self.log.reverse();
     }
 
     /// Drops the machine and loads another from the bytes of the log, as a new leader would.

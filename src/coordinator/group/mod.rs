@@ -13,6 +13,8 @@ mod membership;
 mod offsets;
 mod record;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Bound;
 use std::sync::Arc;

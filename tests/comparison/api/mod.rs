@@ -18,17 +18,26 @@ mod elect_leaders;
 mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
+mod group_administration;
+mod heartbeat;
 mod idempotence;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
 mod list_config_resources;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod produce_malformed;
 mod raft_voters;
+mod static_members;
+mod sync_group;
 mod unregister_broker;
 mod wire;
 
@@ -54,17 +63,26 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &fetch::SCENARIOS,
         &fetch_sessions::SCENARIOS,
         &find_coordinator::SCENARIOS,
+        &group_administration::SCENARIOS,
+        &heartbeat::SCENARIOS,
         &idempotence::SCENARIOS,
         &incremental_alter_configs::SCENARIOS,
         &init_producer_id::SCENARIOS,
+        &join_group::SCENARIOS,
+        &leave_group::SCENARIOS,
         &list_config_resources::SCENARIOS,
         &list_offsets::SCENARIOS,
         &list_partition_reassignments::SCENARIOS,
         &metadata::SCENARIOS,
+        &offset_commit::SCENARIOS,
+        &offset_delete::SCENARIOS,
+        &offset_fetch::SCENARIOS,
         &offset_for_leader_epoch::SCENARIOS,
         &produce::SCENARIOS,
         &produce_malformed::SCENARIOS,
         &raft_voters::SCENARIOS,
+        &static_members::SCENARIOS,
+        &sync_group::SCENARIOS,
         &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
     ];

@@ -14,14 +14,21 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
     (ApiKey::CreatePartitions, &["results"]),
     (ApiKey::CreateTopics, &["topics", "configs"]),
+    (ApiKey::DeleteGroups, &["results"]),
     (ApiKey::DeleteTopics, &["responses"]),
     (ApiKey::DescribeConfigs, &["results", "configs"]),
+    (ApiKey::DescribeGroups, &["groups", "members"]),
     (ApiKey::DescribeLogDirs, &["topics", "partitions"]),
     (ApiKey::DescribeProducers, &["active_producers"]),
     (ApiKey::IncrementalAlterConfigs, &["responses"]),
+    (ApiKey::JoinGroup, &["members"]),
     (ApiKey::ListConfigResources, &["config_resources"]),
+    (ApiKey::ListGroups, &["groups"]),
     (ApiKey::ListOffsets, &["topics", "partitions"]),
     (ApiKey::Metadata, &["topics", "partitions"]),
+    (ApiKey::OffsetCommit, &["topics", "partitions"]),
+    (ApiKey::OffsetDelete, &["topics", "partitions"]),
+    (ApiKey::OffsetFetch, &["topics", "partitions"]),
     (ApiKey::Produce, &["responses", "partition_responses"]),
 ];
 
@@ -34,6 +41,8 @@ const IDENTIFYING_FIELDS: &[&str] = &[
     "index",
     "partition_index",
     "producer_id",
+    "group_id",
+    "member_id",
 ];
 
 /// A line for each, such as

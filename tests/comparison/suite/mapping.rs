@@ -11,7 +11,7 @@ use bytes::Bytes;
 use harness::{Batch, Ports};
 use kafka_protocol::messages::{
     CreateTopicsResponse, DescribeQuorumResponse, FetchResponse, InitProducerIdResponse,
-    ProduceRequest,
+    JoinGroupResponse, ProduceRequest,
 };
 use uuid::Uuid;
 
@@ -95,6 +95,11 @@ impl Mapping {
                     self.learn("log_end_offset", offset, "a metadata offset");
                 }
             }
+        } else if let Some(JoinGroupResponse { member_id, .. }) = any.downcast_ref()
+            && let Some(name) = before_uuid(member_id)
+        {
+            let meaning = format!("{name}the UUID of step {}", self.step);
+            ["member_id", "leader"].iter().for_each(|field| self.learn(field, member_id, &meaning));
         } else if let Some(InitProducerIdResponse { producer_id, .. }) = any.downcast_ref()
             && producer_id.0 >= 0
         {
@@ -144,6 +149,13 @@ impl Mapping {
             }
             "finalized_features_epoch" if within(0, i64::MAX) => "a metadata offset",
             "usable_bytes" if within(1, self.disk_bytes - 1) => "part of the disk",
+            // Until its own JoinGroup is answered, a member's id is known only by its form.
+            "member_id"
+                if !self.meanings.contains_key(&(name.into(), text.into()))
+                    && let Some(start) = before_uuid(text.trim_matches('"')) =>
+            {
+                return Some(format!("{start}a UUID"));
+            }
             _ if (name.ends_with("timestamp") || name == "log_append_time_ms")
                 && within(self.start_ms, now_ms()) =>
             {
@@ -187,6 +199,11 @@ impl Mapping {
         }
         Value::List(batches)
     }
+}
+
+fn before_uuid(member_id: &str) -> Option<&str> {
+    let (name, uuid) = member_id.split_at_checked(member_id.len().checked_sub(36)?)?;
+    uuid.parse::<Uuid>().is_ok().then_some(name)
 }
 
 fn now_ms() -> i64 {

@@ -1,6 +1,7 @@
 //! Runs a scenario against each broker and finds where the replies differ.
 
 mod difference;
+mod groups;
 mod mapping;
 mod reply;
 mod scenario;

@@ -13,11 +13,14 @@ use super::{Session, api_versions};
 use crate::intended::is_intended;
 
 /// Given to both brokers.
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: &[(&str, &str)] = &[
     ("broker.rack", "north"),
     // The scenarios' records are years old, and must stay.
     ("log.retention.ms", "-1"),
     ("controller.quorum.append.linger.ms", "0"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("group.max.size", "4"),
+    ("group.min.session.timeout.ms", "100"),
     ("offsets.topic.num.partitions", "3"),
     ("offsets.topic.replication.factor", "1"),
     ("transaction.state.log.num.partitions", "3"),
@@ -43,10 +46,8 @@ static HOTSPOOL: LazyLock<Running<Hotspool>> = LazyLock::new(|| {
     let (data, ports) = (ScratchDirectory::new().unwrap(), Ports::free().unwrap());
     let builder =
         Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data.path()).set("hotspool.shards", 2);
-    let settings = SETTINGS
-        .map(|(name, value)| (name.into(), value.into()))
-        .into_iter()
-        .chain(ports.settings());
+    let settings =
+        SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).chain(ports.settings());
     let builder = settings.fold(builder, |builder, (name, value)| builder.set(&name, value));
     Running { broker: builder.start().unwrap(), ports, data }
 });

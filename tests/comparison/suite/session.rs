@@ -48,6 +48,9 @@ impl Step {
 pub struct Session {
     address: SocketAddr,
     client: Client,
+    /// The number of `client`, and the scenario's other connections by theirs.
+    connection: usize,
+    waiting: BTreeMap<usize, Client>,
     /// A second connection, for what prepares a step and is not itself compared.
     pub(super) side: Client,
     pub(super) is_kafka: bool,
@@ -66,6 +69,8 @@ impl Session {
         let mut session = Self {
             address,
             client: Client::connect(address).unwrap(),
+            connection: 0,
+            waiting: BTreeMap::new(),
             advertised: side.call(3, &super::shortcuts::api_versions()).unwrap(),
             side,
             is_kafka,
@@ -155,6 +160,17 @@ impl Session {
     /// Hangs up without waiting for replies, and goes on with a new connection.
     pub fn reconnect(&mut self) {
         self.client = Client::connect(self.address).unwrap();
+    }
+
+    /// Goes on with another connection, while requests wait on this one. The first is number 0.
+    pub fn on(&mut self, connection: usize) -> &mut Self {
+        if connection != self.connection {
+            let next = self.waiting.remove(&connection);
+            let next = next.unwrap_or_else(|| Client::connect(self.address).unwrap());
+            self.waiting.insert(self.connection, std::mem::replace(&mut self.client, next));
+            self.connection = connection;
+        }
+        self
     }
 
     /// The connection that is not compared.

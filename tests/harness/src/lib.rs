@@ -2,6 +2,7 @@
 
 mod batch;
 mod cgroup;
+pub mod classic;
 mod client;
 mod cluster;
 mod codec;

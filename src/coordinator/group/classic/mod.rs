@@ -40,8 +40,12 @@ impl ClassicGroups {
         self.by_id.get(id)
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn has_room_for(&self, id: &str) -> bool {
-        self.bytes + id.len() < MAX_MEMBER_BYTES_PER_COORDINATOR
+        self.bytes() + id.len() < MAX_MEMBER_BYTES_PER_COORDINATOR
     }
 
     /// A group that has no record, as when it only commits offsets.
