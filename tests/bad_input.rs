@@ -5,6 +5,7 @@ use std::net::Shutdown;
 use std::time::Duration;
 
 use bytes::Bytes;
+use harness::classic::{ClassicMember, describe_groups};
 use harness::requests::{self, creatable, create_topics, text, topic_name};
 use harness::{
     Batch, Client, Codec, Hotspool, ScratchDirectory, encode_request, frame, put_varint, wait_for,
@@ -384,6 +385,38 @@ fn a_flood_of_producer_ids_locks_no_one_out_of_other_partitions() {
     );
 }
 
+#[test]
+fn what_no_record_of_a_group_can_hold_is_refused() {
+    let mut scene = Scene::new();
+    let (client, long) = (&mut scene.bystander, "x".repeat(40_000));
+    let (member, of_long_group) = (ClassicMember::of("readers"), ClassicMember::of(&long));
+    client.await_group("readers", |_| true).unwrap();
+    for (member, error) in [
+        (of_long_group.clone(), ResponseError::InvalidGroupId),
+        (member.clone().instance(&long), ResponseError::InvalidRequest),
+        (ClassicMember { protocols: vec!["range"; 101], ..member }, ResponseError::InvalidRequest),
+    ] {
+        assert_eq!(client.call(9, &member.join()).unwrap().error_code, error.code());
+    }
+    let reply = client.call(9, &of_long_group.commit("target", [(0, 1)])).unwrap();
+    assert_eq!(reply.topics[0].partitions[0].error_code, ResponseError::InvalidGroupId.code());
+    let reply = client.call(5, &describe_groups(&["readers"; 1000])).unwrap();
+    assert_eq!(reply.groups.len(), 1, "repeats would multiply the reply");
+}
+
+#[test]
+fn joins_that_wait_keep_no_other_request_out() {
+    let mut scene = Scene::new();
+    scene.bystander.await_group("readers", |_| true).unwrap();
+    ClassicMember::of("readers").lead(&mut scene.bystander, b"all").unwrap();
+    // Together they exceed the shard's memory for requests.
+    let bulky = ClassicMember { metadata: vec![0; 8 << 20].into(), ..ClassicMember::of("readers") };
+    let mut waiting = [(); 6].map(|()| scene.broker.client().unwrap());
+    waiting.iter_mut().for_each(|client| client.send(3, &bulky.join()).unwrap());
+    scene.bystander.await_group("readers", |group| group.members.len() == 7).unwrap();
+    scene.assert_bystander_is_served();
+}
+
 /// Each request at its oldest and its newest version.
 fn oldest_and_newest<R: Request>(request: R) -> [Vec<u8>; 2] {
     [R::VERSIONS.min, R::VERSIONS.max].map(|version| payload(version, &request))
@@ -396,7 +429,16 @@ fn no_single_damaged_byte_stops_the_broker() {
     let mut produce = requests::produce("target", [(0, Batch::of(["value"]).encode())]);
     let mut fetch = requests::fetch("target", [(0, 0)]);
     (produce.topic_data[0].topic_id, fetch.topics[0].topic_id) = (topic_id, topic_id);
+    scene.bystander.await_group("readers", |_| true).unwrap();
+    let member = ClassicMember::of("readers").lead(&mut scene.bystander, b"all").unwrap();
+    let mut commit = member.commit("target", [(0, 1)]);
+    commit.topics[0].topic_id = topic_id;
     let payloads = [
+        oldest_and_newest(commit),
+        oldest_and_newest(member.heartbeat()),
+        oldest_and_newest(member.sync(&[(&member, b"all")])),
+        oldest_and_newest(member.with_id("unknown").join()),
+        oldest_and_newest(describe_groups(&["readers"])),
         oldest_and_newest(produce),
         oldest_and_newest(fetch.with_session_epoch(0)),
         oldest_and_newest(requests::list_offsets("target", [(0, 5)])),

@@ -49,17 +49,18 @@ pub async fn handle(
         outcome = committing.await.flatten();
     }
     let mut codes = verdicts.into_codes(outcome);
-    let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
-            Partition::default()
-                .with_partition_index(partition.partition_index)
-                .with_error_code(code)
+    let topics =
+        request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
+            let partitions = topic.partitions.iter().zip(&mut codes).map(|(partition, code)| {
+                Partition::default()
+                    .with_partition_index(partition.partition_index)
+                    .with_error_code(code)
+            });
+            let partitions = partitions.collect();
+            Topic::default()
+                .with_name(topic.name)
+                .with_topic_id(topic.topic_id)
+                .with_partitions(partitions)
         });
-        let partitions = partitions.collect();
-        Topic::default()
-            .with_name(topic.name)
-            .with_topic_id(topic.topic_id)
-            .with_partitions(partitions)
-    });
     OffsetCommitResponse::default().with_topics(topics.collect())
 }

@@ -46,6 +46,11 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "A committed offset is stored in version 3 of its record, which Burrow can read, \
+                 with the id of its topic in a header. Kafka writes version 4.",
+        patterns: &["* (the version of an offset) : Kafka 4, Hotspool 3"],
+    },
+    Intended {
         reason: "The listeners cannot be changed while the broker runs, and are described as \
                  read-only.",
         patterns: &["DescribeConfigs *.configs[listener*].read_only: Kafka false, Hotspool true"],

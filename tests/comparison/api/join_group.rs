@@ -107,7 +107,8 @@ fn full_group(session: &mut Session) {
 
 fn timeouts(session: &mut Session) {
     session.start_group_coordinator();
-    let mut silent = ClassicMember { session_timeout_ms: 100, ..ClassicMember::of("silent") };
+    let mut silent =
+        ClassicMember { session_timeout_ms: 100, ..ClassicMember::of("silent").instance("north") };
     session.join("a member that falls silent", &mut silent);
     session.await_group("silent", "Empty", 0);
     session.ask("after its session", &silent.heartbeat());
@@ -118,8 +119,11 @@ fn timeouts(session: &mut Session) {
     session.await_group("hasty", "Empty", 0);
     session.ask("after the rebalance timeout", &hasty.sync(&[]));
 
-    let member = ClassicMember { rebalance_timeout_ms: 1_500, ..ClassicMember::of("slow") };
-    let slow = session.lead(member.clone());
-    session.join("the other never joins again", &mut member.clone());
+    // The longest timeout counts, and a static member's restart changes its own with no rebalance.
+    let hasty = ClassicMember { rebalance_timeout_ms: 100, ..ClassicMember::of("slow") };
+    let [_, slow] = session.pair(ClassicMember::of("slow").instance("north"), hasty.clone());
+    let mut leader = hasty.instance("north");
+    session.join("with a shorter timeout", &mut leader);
+    session.join("the other never joins again", &mut leader);
     session.ask("it has been dropped", &slow.heartbeat());
 }

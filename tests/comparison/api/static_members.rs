@@ -3,7 +3,7 @@ use kafka_protocol::messages::JoinGroupRequest;
 
 use crate::suite::Session;
 
-crate::scenarios![restarts, restart_during_a_rebalance, absence];
+crate::scenarios![restarts, restart_during_a_rebalance, absence, removal];
 
 fn pair(session: &mut Session, member: ClassicMember) -> [ClassicMember; 2] {
     session.start_group_coordinator();
@@ -54,11 +54,19 @@ fn restart_during_a_rebalance(session: &mut Session) {
 }
 
 fn absence(session: &mut Session) {
-    let member = ClassicMember { rebalance_timeout_ms: 1_500, ..ClassicMember::of("readers") };
-    let [leader, follower] = pair(session, member);
+    let members = pair(session, ClassicMember::of("readers"));
+    let [_, follower] = members.map(|member| {
+        let mut hasty = ClassicMember { rebalance_timeout_ms: 100, ..member.with_id("") };
+        session.join("with a shorter timeout", &mut hasty);
+        hasty
+    });
     let mut changed = ClassicMember { metadata: "changed".into(), ..follower };
     session.join("the leader is away, and keeps its place", &mut changed);
-    session.ask("removed by an operator", &leader.with_id("").leave());
+}
+
+fn removal(session: &mut Session) {
+    let [leader, mut follower] = pair(session, ClassicMember::of("readers"));
+    session.ask("by an operator", &leader.with_id("").leave());
     session.ask("and again", &leader.with_id("").leave());
-    session.join("alone", &mut changed);
+    session.join("alone", &mut follower);
 }

@@ -78,8 +78,11 @@ impl ClassicGroup {
 
     /// An error voids the assignment.
     pub(super) fn answer_syncs(&mut self, outcome: Result<(), ResponseError>, now: Duration) {
-        let response =
-            self.sync_response().with_error_code(outcome.err().map_or(0, |it| it.code()));
+        let response = match outcome {
+            Ok(()) => self.sync_response(),
+            Err(error @ RebalanceInProgress) => self.sync_response().with_error_code(error.code()),
+            Err(error) => sync_refusal(error),
+        };
         self.members.change_all(|member| {
             if outcome.is_err() {
                 member.assignment = Bytes::new();

@@ -17,21 +17,21 @@ use crate::types::PartitionId;
 const CONSUMER: &str = "consumer";
 
 impl ClassicGroup {
-    /// Metadata and assignments are shown only while they are in force.
+    /// The protocol and the metadata for it are shown only once they are settled.
     pub fn describe(&self) -> DescribedGroup {
         let is_stable = self.state == State::Stable;
         let members = self.members.iter().map(|member| {
-            let described = DescribedGroupMember::default()
+            DescribedGroupMember::default()
                 .with_member_id(on_wire(&member.id))
                 .with_group_instance_id(member.instance_id.as_deref().map(on_wire))
                 .with_client_id(on_wire(&member.client_id))
-                .with_client_host(on_wire(&member.client_host));
-            match is_stable {
-                true => described
-                    .with_member_metadata(self.metadata_of(member))
-                    .with_member_assignment(member.assignment.clone()),
-                false => described,
-            }
+                .with_client_host(on_wire(&member.client_host))
+                .with_member_metadata(if is_stable {
+                    self.metadata_of(member)
+                } else {
+                    Bytes::new()
+                })
+                .with_member_assignment(member.assignment.clone())
         });
         let protocol = self.protocol.as_deref().filter(|_| is_stable);
         DescribedGroup::default()
