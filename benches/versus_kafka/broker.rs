@@ -13,7 +13,7 @@ use crate::options::Options;
 
 const KAFKA_HEAP_FLAGS: &str = "-Xms1g -Xmx1g";
 const KAFKA_JVM_FLAGS: &str = "-XX:+UseParallelGC -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages";
-const KAFKA_SETTINGS: [(&str, i32); 6] = [
+const KAFKA_SETTINGS: [(&str, i32); 9] = [
     // More threads on one core only add switches.
     ("num.network.threads", 1),
     ("num.io.threads", 1),
@@ -23,6 +23,10 @@ const KAFKA_SETTINGS: [(&str, i32); 6] = [
     // A deleted topic's files go before the next run, not a minute later in the middle of one.
     ("log.initial.task.delay.ms", 0),
     ("log.segment.delete.delay.ms", 250),
+    ("transaction.state.log.replication.factor", 1),
+    ("transaction.state.log.min.isr", 1),
+    // With the default, a transaction that follows another closely sleeps for 20 ms.
+    ("add.partitions.to.txn.retry.backoff.ms", 1),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

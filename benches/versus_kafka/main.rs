@@ -14,6 +14,7 @@ mod sample;
 mod speed;
 mod steady;
 mod topic;
+mod transactions;
 
 use std::process::Command;
 

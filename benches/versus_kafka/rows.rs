@@ -19,6 +19,8 @@ pub enum Row {
     CatchUp,
     Latency,
     PerfTest,
+    Transactions,
+    TransactionsAlone,
     KeyedTwoShards,
     FanOutTwoShards,
     Start,
@@ -76,6 +78,9 @@ const FAN_OUT: Shape = Shape {
 const LATENCY: Shape =
     Shape { records_per_batch: 1, requests_per_second: Some(5000), consumers: 1, ..BULK };
 
+/// A request is all that one transaction writes.
+const TRANSACTIONS: Shape = Shape { producers: 50, batches_per_request: 2, ..CHATTY };
+
 impl Row {
     /// The load that the generator puts on the broker for this row, or the nearest to it.
     pub fn shape(self) -> Shape {
@@ -88,6 +93,8 @@ impl Row {
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
             Self::Latency => LATENCY,
+            Self::Transactions => TRANSACTIONS,
+            Self::TransactionsAlone => Shape { producers: 1, ..TRANSACTIONS },
             Self::Replicated | Self::Failover | Self::Steady => Shape { partitions: 99, ..DEFAULT },
         }
     }

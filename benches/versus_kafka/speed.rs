@@ -9,6 +9,7 @@ use crate::load::{Bound, Generator, Shape};
 use crate::rows::{BULK, Row};
 use crate::sample::{Sample, Work};
 use crate::topic::Topic;
+use crate::transactions::Transactions;
 use crate::{meter, perf_test, report};
 
 /// The most that one topic is given, lead-in aside.
@@ -36,6 +37,12 @@ pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
     let share = broker.setup.options.jvm_warm_up * factor / rows.len() as u32;
     for row in rows {
         eprintln!("Warming up on {row}");
+        if matches!(row, Row::Transactions | Row::TransactionsAlone) {
+            let mut load = Transactions::begin(broker, row.shape())?;
+            load.measure(broker, share)?;
+            load.topic.delete(broker)?;
+            continue;
+        }
         let mut trial = Trial::begin(broker, row.shape())?;
         let mut loaded = LEAD_IN;
         while loaded < share {
@@ -56,6 +63,13 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             let flat = warm_up(broker, row, || catch_up(broker, &topic))?;
             let median = median_of_runs(broker, row, || catch_up(broker, &topic))?;
             topic.delete(broker)?;
+            Ok(Measured { median, flat })
+        }
+        Row::Transactions | Row::TransactionsAlone => {
+            let mut load = Transactions::begin(broker, row.shape())?;
+            let flat = warm_up(broker, row, || load.measure(broker, WARM_UP_SLICE))?;
+            let median = median_of_runs(broker, row, || load.measure(broker, options.seconds))?;
+            load.topic.delete(broker)?;
             Ok(Measured { median, flat })
         }
         Row::PerfTest => {
@@ -99,7 +113,11 @@ fn warm_up(broker: &Broker, row: Row, mut slice: impl FnMut() -> Result<Sample>)
     Ok(false)
 }
 
-fn median_of_runs(broker: &Broker, row: Row, run: impl Fn() -> Result<Sample>) -> Result<Sample> {
+fn median_of_runs(
+    broker: &Broker,
+    row: Row,
+    mut run: impl FnMut() -> Result<Sample>,
+) -> Result<Sample> {
     let mut samples = Vec::new();
     for number in 1..=broker.setup.options.runs {
         let sample = run()?;

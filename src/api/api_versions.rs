@@ -13,12 +13,14 @@ use super::Context;
 use crate::protocol::{APIS, Api};
 
 /// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
-const FEATURES: [(&str, RangeInclusive<i16>); 3] = [
+const FEATURES: [(&str, RangeInclusive<i16>); 4] = [
     // Tools tell a broker's release by this one.
     ("metadata.version", 7..=33),
     // Level 1 means that voters can be added and removed.
     ("kraft.version", 0..=1),
     ("eligible.leader.replicas.version", 0..=1),
+    // At level 2 clients may use KIP-890's protocol.
+    ("transaction.version", 0..=2),
 ];
 
 /// Older clients fail on a range that begins at 0.

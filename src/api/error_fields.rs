@@ -12,3 +12,14 @@ pub fn code_of(error: Option<ResponseError>) -> i16 {
 pub fn code_and_message(error: Option<ApiError>) -> (i16, Option<StrBytes>) {
     error.map_or((0, None), |error| (error.code.code(), error.message.map(StrBytes::from)))
 }
+
+/// Older versions of the transactional requests have INVALID_PRODUCER_EPOCH for a fenced producer.
+pub fn fencing_code<T>(outcome: Result<T, ResponseError>, knows_producer_fenced: bool) -> i16 {
+    match outcome {
+        Ok(_) => 0,
+        Err(ResponseError::ProducerFenced) if !knows_producer_fenced => {
+            ResponseError::InvalidProducerEpoch.code()
+        }
+        Err(error) => error.code(),
+    }
+}

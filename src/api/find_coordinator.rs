@@ -29,16 +29,15 @@ pub async fn handle(
         TRANSACTION => Some(InternalTopic::Transactions),
         _ => None,
     };
-    if let Some(topic) = topic.filter(|topic| !keys.is_empty() && topic.route(shard).is_none()) {
-        topic.create(shard).await;
+    if let Some(topic) = topic.filter(|_| !keys.is_empty()) {
+        topic.create_if_missing(shard).await;
     }
     let view = ClusterView::of(context);
-    let brokers: Vec<_> = view.brokers().collect();
+    let brokers: Vec<_> = view.brokers().filter(|broker| !broker.fenced).collect();
     let find = |key: &str| {
         let Some(topic) = topic else { return Err(refusal(request.key_type, key, version)) };
-        let partition = topic.locate(shard, key).ok().and_then(|(id, _)| view.image.partition(id));
-        let leader = partition.map(|partition| view.leader(partition));
-        brokers.iter().find(|broker| Some(broker.id) == leader).ok_or(CoordinatorNotAvailable)
+        let leader = topic.leader(shard, key)?;
+        brokers.iter().find(|broker| broker.id == leader.0).ok_or(CoordinatorNotAvailable)
     };
     let known_type = matches!(request.key_type, GROUP | TRANSACTION | SHARE);
     let message = if known_type { "" } else { "There is no such key type." };

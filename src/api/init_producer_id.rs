@@ -1,41 +1,49 @@
-//! InitProducerId: a fresh id for an idempotent producer.
+//! InitProducerId: a fresh id for an idempotent producer, or the next epoch of a transactional id.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::Context;
-use crate::types::ProducerId;
+use super::error_fields::fencing_code;
+use crate::coordinator::transaction::{self, Producer};
 
-const NO_EPOCH: i16 = -1;
+const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 4;
 
 pub async fn handle(
     context: &Context,
     request: InitProducerIdRequest,
-    _version: i16,
+    version: i16,
 ) -> InitProducerIdResponse {
-    let response = InitProducerIdResponse::default();
-    match new_id(context, &request).await {
-        Ok(id) => response.with_producer_id(id.0.into()).with_producer_epoch(0),
-        Err(error) => response.with_error_code(error.code()).with_producer_epoch(NO_EPOCH),
-    }
+    let outcome = init(context, request).await;
+    let producer = outcome.unwrap_or(Producer::NONE);
+    InitProducerIdResponse::default()
+        .with_error_code(fencing_code(outcome, version >= FIRST_VERSION_WITH_PRODUCER_FENCED))
+        .with_producer_id(producer.id.0.into())
+        .with_producer_epoch(producer.epoch)
 }
 
-/// Without a transactional id, a producer that names its earlier id gets a new one all the same.
-async fn new_id(
+async fn init(
     context: &Context,
-    request: &InitProducerIdRequest,
-) -> Result<ProducerId, ResponseError> {
-    if (request.producer_id.0 == ProducerId::NONE.0) != (request.producer_epoch == NO_EPOCH) {
+    request: InitProducerIdRequest,
+) -> Result<Producer, ResponseError> {
+    let (shard, timeout_ms) = (&context.shard, request.transaction_timeout_ms);
+    let asker = Producer::new(request.producer_id.0, request.producer_epoch);
+    if (asker.id == Producer::NONE.id) != (asker.epoch == Producer::NONE.epoch) {
         return Err(ResponseError::InvalidRequest);
     }
+    let asker = Some(asker).filter(|&asker| asker != Producer::NONE);
     match &request.transactional_id {
         Some(id) if id.is_empty() => Err(ResponseError::InvalidRequest),
-        Some(_) if request.transaction_timeout_ms <= 0 => {
+        Some(_) if !(1..=shard.config().transactions.max_timeout_ms).contains(&timeout_ms) => {
             Err(ResponseError::InvalidTransactionTimeout)
         }
-        Some(_) => Err(ResponseError::NotCoordinator),
-        // This is the code on which every client asks again.
-        None => (context.shard.controller().allocate_producer_id().await)
-            .map_err(|_| ResponseError::CoordinatorLoadInProgress),
+        Some(id) => {
+            transaction::attempt(shard, id, move |transactions, id, turn| {
+                transactions.init(id, timeout_ms, asker, turn)
+            })
+            .await
+        }
+        // Without a transactional id, a producer that names its earlier id gets a new one too.
+        None => Ok(Producer { id: transaction::new_producer_id(shard).await?, epoch: 0 }),
     }
 }

@@ -151,7 +151,7 @@ async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
     let (internal, missing): (Vec<_>, Vec<_>) =
         topics.iter().filter(|topic| topic.error_code == unknown).partition(|it| it.is_internal);
     for topic in internal.iter().filter_map(|topic| InternalTopic::named(topic.name.as_ref()?)) {
-        topic.create(&context.shard).await;
+        topic.create_if_missing(&context.shard).await;
     }
     // What this broker's file sets goes before the controller's.
     let partitions = if config.num_partitions == 1 { -1 } else { config.num_partitions };

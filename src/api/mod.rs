@@ -1,5 +1,7 @@
 //! A file for each request.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
@@ -20,7 +22,9 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod elect_leaders;
+mod end_txn;
 mod error_fields;
 mod fetch;
 mod find_coordinator;
@@ -132,6 +136,10 @@ impl Service for Context {
             ApiKey::ListGroups => self.run(request, list_groups::handle).await,
             ApiKey::DeleteGroups => self.run(request, delete_groups::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,
+            ApiKey::AddPartitionsToTxn => self.run(request, add_partitions_to_txn::handle).await,
+            ApiKey::AddOffsetsToTxn => self.run(request, add_offsets_to_txn::handle).await,
+            ApiKey::EndTxn => self.run(request, end_txn::handle).await,
+            ApiKey::DescribeTransactions => self.run(request, describe_transactions::handle).await,
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,
             ApiKey::OffsetForLeaderEpoch => {
                 self.run(request, offset_for_leader_epoch::handle).await

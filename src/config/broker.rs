@@ -8,7 +8,8 @@ use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
 use super::{
-    ConfigError, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, quoted, startup,
+    ConfigError, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, TransactionConfig,
+    quoted, startup,
 };
 use crate::types::NodeId;
 
@@ -56,6 +57,7 @@ pub struct BrokerConfig {
     pub groups: GroupsConfig,
     pub offsets_topic: InternalTopicConfig,
     pub transaction_topic: InternalTopicConfig,
+    pub transactions: TransactionConfig,
     pub offsets_commit_timeout: Duration,
     pub broker_session_timeout: Duration,
     pub broker_heartbeat_interval: Duration,
@@ -171,6 +173,7 @@ impl BrokerConfig {
             groups: GroupsConfig::new(&layers),
             offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
             transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),
+            transactions: TransactionConfig::read(&layers),
             offsets_commit_timeout: milliseconds("offsets.commit.timeout.ms"),
             broker_session_timeout: milliseconds("broker.session.timeout.ms"),
             broker_heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),

@@ -18,6 +18,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactions;
 mod value;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ pub use listeners::Listener;
 pub use properties::parse_properties;
 pub use quorum::{ControllerAddress, QuorumConfig};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
+pub use transactions::TransactionConfig;
 pub use value::Kind;
 
 /// Values by name, as text.

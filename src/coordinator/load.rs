@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Machine, Origin, Record};
 use crate::protocol::{Malformed, Reader};
-use crate::record::{BatchHeader, HEADER_BYTES, crc_is_valid, plain_records};
+use crate::record::{BatchHeader, HEADER_BYTES, Marker, crc_is_valid, plain_records};
 use crate::storage::{Log, Piece};
 use crate::types::Offset;
 
@@ -14,9 +14,6 @@ use crate::types::Offset;
 const STRETCH_BYTES: usize = 256 << 10;
 
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(20);
-
-/// The type in a control record's key, after its version.
-const COMMIT_MARKER: [u8; 2] = [0, 1];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -77,12 +74,13 @@ pub fn replay_batch<M: Machine>(
     header: &BatchHeader,
     body: &Bytes,
 ) -> Result<(), Malformed> {
+    if header.is_control() {
+        // Compaction may have left an empty batch.
+        Marker::parse(header, body).inspect(|it| machine.replay_marker(it.producer_id, it.commit));
+        return Ok(());
+    }
     let transaction = header.is_transactional().then_some(header.producer_id);
     for plain in plain_records(header, body).ok_or("its records are cut short or compressed")? {
-        if header.is_control() {
-            machine.replay_marker(header.producer_id, plain.key.get(2..4) == Some(&COMMIT_MARKER));
-            continue;
-        }
         let within = |part| Reader::within(body, part);
         if let Some(mut record) = M::Record::read(within(plain.key), plain.value.map(within))? {
             if let Some((name, value)) = plain.header {

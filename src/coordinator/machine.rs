@@ -78,6 +78,10 @@ impl<T> Parked<T> {
         (Self(sender), receiver)
     }
 
+    pub fn is_awaited(&self) -> bool {
+        !self.0.is_canceled()
+    }
+
     /// The reply leaves once the records of this turn are committed.
     pub fn answer(self, reply: T) {
         drop(self.0.send(reply));

@@ -13,11 +13,13 @@ pub mod group;
 mod load;
 mod machine;
 mod operations;
+mod peers;
 #[cfg(test)]
 mod rehearsal;
 mod seat;
 mod timers;
 mod topics;
+pub mod transaction;
 mod turn;
 
 pub use self::driver::Driver;
@@ -28,4 +30,5 @@ pub use self::rehearsal::Rehearsal;
 pub use self::seat::Seat;
 pub use self::timers::Timers;
 pub use self::topics::InternalTopic;
+pub use self::transaction::{Enlistment, run_in_transaction};
 pub use self::turn::Turn;

@@ -264,7 +264,10 @@ impl<M: Machine> Seat<M> {
         turn.replay(machine)?;
         for batch in output.batches.drain(..) {
             let batch = batch.finish(wall_clock_ms, producer);
-            let appended = self.replica.append(&batch, Acks::All, wall_clock_ms);
+            let appended = match producer {
+                Some(_) => self.replica.append_unsequenced(&batch, wall_clock_ms),
+                None => self.replica.append(&batch, Acks::All, wall_clock_ms),
+            };
             self.replayed.set(appended.map_err(|error| for_clients(error.code))?.end_offset);
         }
         machine.follow_up(self);

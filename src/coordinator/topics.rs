@@ -10,7 +10,8 @@ use crate::controller::safe_replication_factor;
 use crate::metadata::Image;
 use crate::protocol::TopicKey;
 use crate::shard::{LocalRoute, Shard};
-use crate::types::{PartitionId, ShardId};
+use crate::types::limits::MAX_COORDINATOR_KEY_BYTES;
+use crate::types::{NodeId, PartitionId, ShardId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InternalTopic {
@@ -37,12 +38,25 @@ impl InternalTopic {
 
     /// The key's partition, and the shard that owns it.
     pub fn locate(self, shard: &Shard, key: &str) -> Result<(PartitionId, ShardId), ResponseError> {
+        // No record could hold a longer one.
+        if key.len() > MAX_COORDINATOR_KEY_BYTES {
+            return Err(ResponseError::InvalidRequest);
+        }
         let route = self.route(shard).ok_or(ResponseError::NotCoordinator)?;
         route.locate(partition_of(key, route.owners.len()))
     }
 
+    /// The key's coordinator, or [`NodeId::NONE`] while its partition has no leader.
+    pub fn leader(self, shard: &Shard, key: &str) -> Result<NodeId, ResponseError> {
+        let route = self.route(shard).ok_or(ResponseError::CoordinatorNotAvailable)?;
+        Ok(route.topic.partitions[partition_of(key, route.owners.len()) as usize].leader)
+    }
+
     /// Returns when the topic is known to every shard, or cannot be created now.
-    pub async fn create(self, shard: &Shard) {
+    pub async fn create_if_missing(self, shard: &Shard) {
+        if self.route(shard).is_some() {
+            return;
+        }
         let wanted = self.wanted(&shard.image(), &shard.config());
         let request = CreateTopicsRequest::default().with_topics(vec![wanted]);
         let outcome = shard.controller().create_topics(request).await.pop();

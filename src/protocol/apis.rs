@@ -39,6 +39,9 @@ pub const APIS: &[Api] = &[
     // The schema has a v6, which Kafka marks unstable and does not offer.
     Api::new(ApiKey::InitProducerId, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::AddPartitionsToTxn, 0..=5, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::AddOffsetsToTxn, 0..=4, MAX_PLAIN_REQUEST_BYTES),
+    Api::new(ApiKey::EndTxn, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::WriteTxnMarkers, 1..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeConfigs, 1..=4, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
@@ -55,6 +58,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::DescribeCluster, 0..=2, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeProducers, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::UnregisterBroker, 0..=0, MAX_PLAIN_REQUEST_BYTES),
+    Api::new(ApiKey::DescribeTransactions, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ListConfigResources, 0..=1, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeTopicPartitions, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AddRaftVoter, 0..=1, MAX_PLAIN_REQUEST_BYTES),

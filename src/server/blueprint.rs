@@ -1,5 +1,6 @@
 //! Building a shard, on its own core.
 
+use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
 use crate::coordinator::Driver;
 use crate::coordinator::group::Groups;
+use crate::coordinator::transaction::{self, Transactions};
 use crate::network::{Admission, Connections, Replies};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
@@ -66,7 +68,10 @@ impl Blueprint {
             )),
             sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
         };
-        shard.attach(vec![Box::new(state), Box::new(Driver::<Groups>::default())]);
+        let mut attachments: Vec<Box<dyn Any>> =
+            vec![Box::new(state), Box::new(Driver::<Groups>::default())];
+        attachments.extend(transaction::attachments());
+        shard.attach(attachments);
         Ok(Rc::new(shard))
     }
 }
@@ -76,6 +81,7 @@ pub fn start(shard: Rc<Shard>) {
     shard.stores.iter().for_each(Store::start);
     shard.start_upkeep();
     Driver::<Groups>::start(&shard);
+    Driver::<Transactions>::start(&shard);
     runtime::spawn(async move {
         loop {
             let interval_ms = shard.config().producer_id_expiration_check_interval_ms;

@@ -129,6 +129,22 @@ pub const COORDINATOR_LOAD_WAIT_MS: u64 = 500;
 /// How long a transaction marker waits for the followers. It then gets REQUEST_TIMED_OUT.
 pub const MARKER_TIMEOUT_MS: u64 = 30_000;
 
+/// The longest group id or transactional id, as in Kafka.
+pub const MAX_COORDINATOR_KEY_BYTES: usize = i16::MAX as usize;
+
+/// How long a request waits for the markers of its id's last transaction, and how many may wait.
+/// Beyond either it gets CONCURRENT_TRANSACTIONS.
+pub const MARKER_WAIT_MS: u64 = 1_000;
+pub const MAX_REQUESTS_AWAITING_MARKERS: usize = 256;
+
+/// The partitions of one transaction, at 4 bytes each and 8 for a topic besides its name. More get
+/// POLICY_VIOLATION.
+pub const MAX_TRANSACTION_PARTITION_LIST_BYTES: usize = 512 << 10;
+
+/// The memory of one partition of `__transaction_state`, which is about 190,000 ids. Beyond it a
+/// new id gets POLICY_VIOLATION, and beyond twice as much so does a new partition.
+pub const MAX_TRANSACTION_STATE_BYTES_PER_PARTITION: usize = 64 << 20;
+
 // The metadata quorum
 
 /// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.

@@ -14,6 +14,7 @@ use kafka_protocol::ResponseError;
 use super::append::append;
 use super::check::TransactionalWrite;
 use super::{Responses, Terms, Write};
+use crate::coordinator::transaction::{Enlistment, enlist};
 use crate::protocol::ApiError;
 use crate::protocol::produce::{PartitionResponse, ProduceRequest};
 use crate::replication::Guard;
@@ -126,21 +127,4 @@ fn note_refusals(shard: &Shard, refused: Vec<(PartitionId, ResponseError)>) -> V
         shard.replica(partition).iter().for_each(|replica| replica.note_refusal(error, now_ms));
     }
     Vec::new()
-}
-
-struct Enlistment {
-    transactional_id: kafka_protocol::protocol::StrBytes,
-    producer_id: crate::types::ProducerId,
-    producer_epoch: i16,
-    adds: bool,
-}
-
-/// There is no transaction coordinator yet, so no partition is in any transaction.
-async fn enlist(
-    _: &Rc<Shard>,
-    enlistment: &Enlistment,
-    partitions: Vec<(Arc<str>, i32)>,
-) -> Vec<Result<(), ApiError>> {
-    let message = format!("{:?} has no coordinator.", enlistment.transactional_id);
-    vec![Err(ApiError::new(ResponseError::InvalidTxnState, message)); partitions.len()]
 }

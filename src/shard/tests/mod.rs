@@ -9,3 +9,4 @@ mod moves;
 mod scrub;
 mod site;
 mod starts;
+mod transactions;

@@ -1,5 +1,6 @@
 //! The scenarios: a file for each API, and more for the largest.
 
+mod add_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
@@ -15,6 +16,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
+mod end_txn;
 mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
@@ -38,6 +40,7 @@ mod produce_malformed;
 mod raft_voters;
 mod static_members;
 mod sync_group;
+mod transaction_epochs;
 mod unregister_broker;
 mod wire;
 
@@ -45,6 +48,7 @@ use crate::suite::Scenario;
 
 pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
     let files: [&[Scenario]; _] = [
+        &add_to_txn::SCENARIOS,
         &alter_configs::SCENARIOS,
         &alter_partition_reassignments::SCENARIOS,
         &alter_replica_log_dirs::SCENARIOS,
@@ -60,6 +64,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &describe_quorum::SCENARIOS,
         &describe_topic_partitions::SCENARIOS,
         &elect_leaders::SCENARIOS,
+        &end_txn::SCENARIOS,
         &fetch::SCENARIOS,
         &fetch_sessions::SCENARIOS,
         &find_coordinator::SCENARIOS,
@@ -83,6 +88,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &raft_voters::SCENARIOS,
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
+        &transaction_epochs::SCENARIOS,
         &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
     ];

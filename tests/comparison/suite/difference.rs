@@ -10,6 +10,15 @@ use super::session::Step;
 /// Kafka fills these lists from hash tables, so their order means nothing, and their items are
 /// paired by [`IDENTIFYING_FIELDS`]. Every other list must be in the same order.
 const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
+    (
+        ApiKey::AddPartitionsToTxn,
+        &[
+            "results_by_transaction",
+            "topic_results",
+            "results_by_topic_v3_and_below",
+            "results_by_partition",
+        ],
+    ),
     (ApiKey::AlterConfigs, &["responses"]),
     (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
     (ApiKey::CreatePartitions, &["results"]),
@@ -20,11 +29,13 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::DescribeGroups, &["groups", "members"]),
     (ApiKey::DescribeLogDirs, &["topics", "partitions"]),
     (ApiKey::DescribeProducers, &["active_producers"]),
+    (ApiKey::DescribeTransactions, &["topics", "partitions"]),
     (ApiKey::IncrementalAlterConfigs, &["responses"]),
     (ApiKey::JoinGroup, &["members"]),
     (ApiKey::ListConfigResources, &["config_resources"]),
     (ApiKey::ListGroups, &["groups"]),
     (ApiKey::ListOffsets, &["topics", "partitions"]),
+    (ApiKey::ListTransactions, &["transaction_states"]),
     (ApiKey::Metadata, &["topics", "partitions"]),
     (ApiKey::OffsetCommit, &["topics", "partitions"]),
     (ApiKey::OffsetDelete, &["topics", "partitions"]),
@@ -37,6 +48,8 @@ const IDENTIFYING_FIELDS: &[&str] = &[
     "resource_type",
     "resource_name",
     "name",
+    "transactional_id",
+    "topic",
     "topic_id",
     "index",
     "partition_index",
@@ -111,6 +124,9 @@ impl Walk<'_> {
 }
 
 fn identity(item: &Value) -> String {
+    if let Value::Leaf(text) = item {
+        return text.clone();
+    }
     let parts = IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name));
     parts.map(|part| part.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
 }

@@ -7,6 +7,7 @@ mod reply;
 mod scenario;
 mod session;
 mod shortcuts;
+mod transactions;
 
 pub use scenario::{Scenario, advertised_by_hotspool};
 pub use session::Session;

@@ -26,6 +26,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("transaction.state.log.num.partitions", "3"),
     ("transaction.state.log.replication.factor", "1"),
     ("transaction.state.log.min.isr", "1"),
+    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "200"),
 ];
 
 struct Running<Broker> {

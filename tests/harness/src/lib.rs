@@ -14,6 +14,7 @@ mod payments;
 mod process;
 pub mod requests;
 pub mod transactions;
+mod transactor;
 mod view;
 mod volume;
 
@@ -27,5 +28,6 @@ pub use kafka::{Kafka, KafkaBuilder, Ports, kafka_tool, tools_directory};
 pub use layout::{Layout, Role};
 pub use payments::{Library, Orders, Payments, Receipt};
 pub use process::{ScratchDirectory, output_of, wait_for};
+pub use transactor::Transactor;
 pub use view::{PartitionView, QuorumView};
 pub use volume::Volume;

@@ -1,0 +1,88 @@
+//! AddPartitionsToTxn. Clients send it up to version 3. From version 4 the leaders of partitions
+//! do, for many transactions at once, and may ask only whether the partitions have been added.
+
+use futures::future::join_all;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::add_partitions_to_txn_request::{
+    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
+};
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+
+use super::Context;
+use super::error_fields::fencing_code;
+use crate::coordinator::transaction::{self, Addition, Partitions, Producer, Protocol};
+use crate::protocol::TopicKey;
+
+const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
+const FIRST_VERSION_FOR_BROKERS: i16 = 4;
+
+pub async fn handle(
+    context: &Context,
+    request: AddPartitionsToTxnRequest,
+    version: i16,
+) -> AddPartitionsToTxnResponse {
+    let response = AddPartitionsToTxnResponse::default();
+    if version < FIRST_VERSION_FOR_BROKERS {
+        let wanted = AddPartitionsToTxnTransaction::default()
+            .with_transactional_id(request.v3_and_below_transactional_id)
+            .with_producer_id(request.v3_and_below_producer_id)
+            .with_producer_epoch(request.v3_and_below_producer_epoch)
+            .with_topics(request.v3_and_below_topics);
+        let result = add(context, wanted, version).await;
+        return response.with_results_by_topic_v3_and_below(result.topic_results);
+    }
+    let results = request.transactions.into_iter().map(|wanted| add(context, wanted, version));
+    response.with_results_by_transaction(join_all(results).await)
+}
+
+async fn add(
+    context: &Context,
+    wanted: AddPartitionsToTxnTransaction,
+    version: i16,
+) -> AddPartitionsToTxnResult {
+    let (shard, mut partitions) = (&context.shard, Partitions::new());
+    let exists = |topic: &AddPartitionsToTxnTopic, index| {
+        shard.locate(&TopicKey::Name(topic.name.0.clone()), index).is_ok()
+    };
+    let all_exist = |topic: &AddPartitionsToTxnTopic| {
+        topic.partitions.iter().all(|&index| exists(topic, index))
+    };
+    let topics = || wanted.topics.iter().filter(|topic| !topic.partitions.is_empty());
+    let outcome = if topics().all(all_exist) {
+        for topic in topics() {
+            partitions.entry(topic.name.as_str().into()).or_default().extend(&topic.partitions);
+        }
+        let protocol = match version {
+            ..FIRST_VERSION_FOR_BROKERS => Some(Protocol::Older),
+            _ => (!wanted.verify_only).then_some(Protocol::EpochPerTransaction),
+        };
+        let producer = Producer::new(wanted.producer_id.0, wanted.producer_epoch);
+        let addition = Addition { producer, partitions, protocol };
+        transaction::add_partitions(shard, &wanted.transactional_id, addition).await
+    } else {
+        Err(ResponseError::OperationNotAttempted)
+    };
+    let results = topics().map(|topic| {
+        let results = topic.partitions.iter().map(|&index| {
+            let outcome = match outcome {
+                Err(ResponseError::OperationNotAttempted) if !exists(topic, index) => {
+                    Err(ResponseError::UnknownTopicOrPartition)
+                }
+                _ => transaction::outcome_for(&outcome, &topic.name, index),
+            };
+            let code = fencing_code(outcome, version >= FIRST_VERSION_WITH_PRODUCER_FENCED);
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(index)
+                .with_partition_error_code(code)
+        });
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(results.collect())
+    });
+    AddPartitionsToTxnResult::default()
+        .with_topic_results(results.collect())
+        .with_transactional_id(wanted.transactional_id)
+}
