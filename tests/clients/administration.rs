@@ -1,10 +1,10 @@
 //! Kafka's administration tools, and librdkafka's admin client.
 
 use anyhow::Result;
+use harness::programs::python;
 use harness::{output_of, wait_for};
 
 use crate::broker::Broker;
-use crate::program::python;
 use crate::text::filled_lines;
 
 #[track_caller]

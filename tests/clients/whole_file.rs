@@ -27,7 +27,8 @@ static HALVES: LazyLock<Halves> = LazyLock::new(|| {
 });
 
 fn round_trip(program: Program, codec: &str, shards: usize, later_shards: usize) -> Result<()> {
-    let mut broker = Broker::start(&[("hotspool.shards", &shards.to_string())])?;
+    let no_delay = ("group.initial.rebalance.delay.ms", "0");
+    let mut broker = Broker::start(&[("hotspool.shards", &shards.to_string()), no_delay])?;
     broker.create_topic("text", 2, &[("segment.bytes", "16777216")])?;
     program.produce(&broker, "text", codec, &HALVES.files)?;
     assert_same_text(&program.consume(&broker, "text", 2)?, &TEXT);

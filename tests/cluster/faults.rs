@@ -13,7 +13,7 @@ const ROUNDS_VARIABLE: &str = "HOTSPOOL_CLUSTER_ROUNDS";
 const DEFAULT_ROUNDS: usize = 24;
 
 /// A third to a half of the defaults, so that a round is short.
-const IMPATIENT_NODES: [(&str, u32); 5] = [
+pub const IMPATIENT_NODES: [(&str, u32); 5] = [
     ("broker.session.timeout.ms", 1000),
     ("broker.heartbeat.interval.ms", 200),
     ("controller.quorum.election.timeout.ms", 500),
@@ -41,7 +41,7 @@ enum Victim {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Fault {
+pub enum Fault {
     Kill,
     Pause,
     /// Clients go on sending to a broker that no longer knows what it leads.
@@ -49,12 +49,32 @@ enum Fault {
     CutOffFromEveryone,
 }
 
+impl Fault {
+    pub const ALL: [Self; 4] =
+        [Self::Kill, Self::Pause, Self::CutOffFromNodes, Self::CutOffFromEveryone];
+
+    pub fn inflict(self, cluster: &mut Cluster, id: i32) -> Result<()> {
+        match self {
+            Self::Kill => cluster.kill(&[id]),
+            Self::Pause => cluster.pause(id),
+            Self::CutOffFromNodes => cluster.cut_off_from_nodes(id),
+            Self::CutOffFromEveryone => cluster.cut_off_from_everyone(id),
+        }
+    }
+
+    pub fn mend(self, cluster: &mut Cluster, id: i32) -> Result<()> {
+        match self {
+            Self::Kill => cluster.start(&[id]),
+            _ => cluster.heal(),
+        }
+    }
+}
+
 /// Every kind of round, in a new order each time through.
 fn plan(random: &mut fastrand::Rng) -> Vec<(Victim, Fault, bool)> {
     let mut rounds = Vec::new();
     for victim in [Victim::Leader, Victim::Follower, Victim::Controller] {
-        for fault in [Fault::Kill, Fault::Pause, Fault::CutOffFromNodes, Fault::CutOffFromEveryone]
-        {
+        for fault in Fault::ALL {
             rounds.extend([(victim, fault, true), (victim, fault, false)]);
         }
     }
@@ -103,20 +123,12 @@ fn round(
         Victim::Follower => brokers[0],
         Victim::Controller => cluster.active_controller()?,
     };
-    match fault {
-        Fault::Kill => cluster.kill(&[id])?,
-        Fault::Pause => cluster.pause(id)?,
-        Fault::CutOffFromNodes => cluster.cut_off_from_nodes(id)?,
-        Fault::CutOffFromEveryone => cluster.cut_off_from_everyone(id)?,
-    }
+    fault.inflict(cluster, id)?;
     match brief {
         Some(duration) => sleep(duration),
         None => load.await_progress(cluster)?,
     }
-    match fault {
-        Fault::Kill => cluster.start(&[id]),
-        _ => cluster.heal(),
-    }
+    fault.mend(cluster, id)
 }
 
 #[test]

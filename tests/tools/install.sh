@@ -4,6 +4,7 @@
 source tests/tools/debian.sh
 install_toolchain
 install_missing javac:default-jdk-headless mvn:maven node:nodejs npm:npm python3:python3 \
+  go:golang-go Burrow:burrow /usr/share/java/zookeeper.jar:libzookeeper-java \
   kcat:kcat perf:linux-perf strace:strace ip:iproute2 mount:mount mkfs.ext4:e2fsprogs \
   mkfs.xfs:xfsprogs /usr/share/dictd/freedict-deu-eng.dict.dz:dict-freedict-deu-eng
 python3 -c 'import ensurepip' 2>/dev/null || install_missing /usr/share/doc/python3-venv:python3-venv

@@ -1,5 +1,7 @@
-// Sends the lines of the first file to partition 0, those of the second to partition 1, and so on.
-// Usage: lines.js produce ADDRESS TOPIC CODEC FILE...
+// Moves lines of text with kafkajs.
+//
+// lines.js produce ADDRESS TOPIC CODEC FILE...   the first file to partition 0, and so on
+// lines.js consume ADDRESS TOPIC PARTITIONS      prints one partition after another
 "use strict";
 
 const fs = require("node:fs");
@@ -9,6 +11,7 @@ const snappy = require("kafkajs-snappy");
 const lz4 = require("lz4-napi");
 
 const LINES_PER_BATCH = 1000;
+const NEWLINE = Buffer.from("\n");
 const CODECS = {
   none: CompressionTypes.None,
   gzip: CompressionTypes.GZIP,
@@ -18,9 +21,13 @@ const CODECS = {
 };
 
 CompressionCodecs[CODECS.snappy] = snappy;
-CompressionCodecs[CODECS.lz4] = () => ({ compress: ({ buffer }) => lz4.compressFrame(buffer) });
+CompressionCodecs[CODECS.lz4] = () => ({
+  compress: ({ buffer }) => lz4.compressFrame(buffer),
+  decompress: (buffer) => lz4.decompressFrame(buffer),
+});
 CompressionCodecs[CODECS.zstd] = () => ({
   compress: ({ buffer }) => Buffer.from(zstd.compress(buffer, 3)),
+  decompress: (buffer) => Buffer.from(zstd.decompress(buffer)),
 });
 
 function* batchesOf(text) {
@@ -49,4 +56,26 @@ async function produce(address, topic, codec, ...files) {
   await producer.disconnect();
 }
 
-({ produce })[process.argv[2]](...process.argv.slice(3));
+// kafkajs consumes only in a group, and each run has one of its own.
+async function consume(address, topic, partitions) {
+  await zstd.init();
+  const kafka = new Kafka({ brokers: [address], logLevel: logLevel.ERROR });
+  const consumer = kafka.consumer({ groupId: `lines-${process.pid}`, maxWaitTimeInMs: 10 });
+  await consumer.subscribe({ topic, fromBeginning: true });
+  const texts = Array.from({ length: Number(partitions) }, () => []);
+  const finished = new Set();
+  await new Promise((resolve, reject) => {
+    consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
+    const eachBatch = async ({ batch }) => {
+      texts[batch.partition].push(Buffer.concat(batch.messages.flatMap(({ value }) => [value, NEWLINE])));
+      if (batch.offsetLag() === "0" && finished.add(batch.partition).size === texts.length) {
+        resolve();
+      }
+    };
+    consumer.run({ eachBatch }).catch(reject);
+  });
+  await consumer.disconnect();
+  process.stdout.write(Buffer.concat(texts.flat()));
+}
+
+({ produce, consume })[process.argv[2]](...process.argv.slice(3));

@@ -1,17 +1,20 @@
 //! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
 
 mod batch;
+mod burrow;
 mod cgroup;
 pub mod classic;
 mod client;
 mod cluster;
 mod codec;
+pub mod groups;
 mod hotspool;
 mod kafka;
 mod layout;
 mod network;
 mod payments;
 mod process;
+pub mod programs;
 pub mod requests;
 pub mod transactions;
 mod transactor;
@@ -19,6 +22,7 @@ mod view;
 mod volume;
 
 pub use batch::{Batch, Record, put_varint, reseal};
+pub use burrow::Burrow;
 pub use cgroup::MemoryCgroup;
 pub use client::{Client, decode_response, encode_request, frame};
 pub use cluster::Cluster;

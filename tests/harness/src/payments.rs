@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::NamedTempFile;
 
-use crate::kafka::repository;
-use crate::{kafka_tool, tools_directory, wait_for};
+use crate::programs::{java, python};
+use crate::wait_for;
 
 #[derive(Clone, Copy)]
 pub enum Library {
@@ -69,8 +69,8 @@ pub struct Payments {
 impl Payments {
     pub fn send(bootstrap: &str, topic: &str, partitions: usize, orders: Orders) -> Result<Self> {
         let mut command = match orders.library {
-            Library::Java => program(kafka_tool("kafka-run-class")?, "Payments.java", &[]),
-            Library::Librdkafka => python("send"),
+            Library::Java => java("Payments")?,
+            Library::Librdkafka => payments_py("send"),
         };
         command.args([bootstrap, topic, &partitions.to_string(), orders.payer]);
         command.args([orders.records_per_second.to_string(), orders.value_bytes.to_string()]);
@@ -79,7 +79,7 @@ impl Payments {
 
     /// A librdkafka consumer, from the start of each partition. It fails if a log is cut under it.
     pub fn follow(bootstrap: &str, topic: &str, partitions: usize) -> Result<Self> {
-        Self::spawn(python("follow").args([bootstrap, topic, &partitions.to_string()]))
+        Self::spawn(payments_py("follow").args([bootstrap, topic, &partitions.to_string()]))
     }
 
     fn spawn(command: &mut Command) -> Result<Self> {
@@ -138,11 +138,8 @@ impl Drop for Payments {
     }
 }
 
-fn python(verb: &str) -> Command {
-    program(Command::new(tools_directory().join("python/bin/python")), "payments.py", &[verb])
-}
-
-fn program(mut interpreter: Command, source: &str, words: &[&str]) -> Command {
-    interpreter.arg(repository().join("tests/clients/programs").join(source)).args(words);
-    interpreter
+fn payments_py(verb: &str) -> Command {
+    let mut command = python("payments.py");
+    command.arg(verb);
+    command
 }

@@ -1,0 +1,163 @@
+"""Hosts group members of a Python library. The harness's groups/members.rs has the dialogue.
+
+members.py confluent-kafka|kafka-python ADDRESS
+"""
+
+import os
+import sys
+import threading
+
+import confluent_kafka
+import kafka
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+
+POLL_MS = 100
+
+
+class Member(threading.Thread):
+    """A subclass supplies subscribe, poll and send_commit. A partition is a topic and an index."""
+
+    def __init__(self, address, name, subscription, *settings):
+        super().__init__(name=name, daemon=True)
+        self.positions = {}
+        self.is_leaving = False
+        self.subscribe(address, subscription.split(","), dict(it.split("=") for it in settings))
+
+    def report(self, *words):
+        os.write(1, (" ".join(map(str, (self.name, *words))) + "\n").encode())
+
+    def run(self):
+        has_uncommitted = False
+        try:
+            while not self.is_leaving:
+                records = self.poll(0 if has_uncommitted else POLL_MS)
+                for partition, offset, value in records:
+                    self.report("read", *partition, offset, value.decode())
+                    self.positions[partition] = offset + 1
+                if has_uncommitted and not records:
+                    self.commit()
+                has_uncommitted = bool(records)
+            self.consumer.close()
+        except (confluent_kafka.KafkaException, kafka.errors.KafkaError) as failure:
+            self.report("failed", repr(failure))
+        else:
+            self.report("left")
+
+    def commit(self):
+        for partition, offset in self.positions.items():
+            self.report("committing", *partition, offset)
+        for partition in self.send_commit() if self.positions else []:
+            self.report("committed", *partition)
+
+    def on_partitions_assigned(self, partitions):
+        for it in partitions:
+            self.report("assigned", it.topic, it.partition)
+
+    def on_partitions_revoked(self, partitions):
+        self.commit()
+        self.on_partitions_lost(partitions)
+
+    def on_partitions_lost(self, partitions):
+        for it in partitions:
+            self.report("released", it.topic, it.partition)
+            self.positions.pop((it.topic, it.partition), None)
+
+
+class ConfluentMember(Member):
+    def subscribe(self, address, topics, settings):
+        if settings["group.protocol"] == "consumer":
+            settings["group.remote.assignor"] = settings.pop("assignor")
+        else:
+            settings["partition.assignment.strategy"] = settings.pop("assignor")
+            settings["heartbeat.interval.ms"] = POLL_MS
+        usual = {
+            "bootstrap.servers": address,
+            "client.id": self.name,
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": POLL_MS,
+        }
+        self.consumer = confluent_kafka.Consumer(usual | settings)
+        self.consumer.subscribe(
+            topics,
+            on_assign=lambda _, partitions: self.on_partitions_assigned(partitions),
+            on_revoke=lambda _, partitions: self.on_partitions_revoked(partitions),
+            on_lost=lambda _, partitions: self.on_partitions_lost(partitions),
+        )
+
+    def poll(self, timeout_ms):
+        if (message := self.consumer.poll(timeout_ms / 1000)) is None:
+            return []
+        if message.error() is not None:
+            raise confluent_kafka.KafkaException(message.error())
+        return [((message.topic(), message.partition()), message.offset(), message.value())]
+
+    def send_commit(self):
+        offsets = [confluent_kafka.TopicPartition(*it, at) for it, at in self.positions.items()]
+        try:
+            outcomes = self.consumer.commit(offsets=offsets, asynchronous=False)
+        except confluent_kafka.KafkaException:
+            return []
+        return [(it.topic, it.partition) for it in outcomes if it.error is None]
+
+
+class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
+    def subscribe(self, address, topics, settings):
+        assignors = [
+            RangePartitionAssignor,
+            RoundRobinPartitionAssignor,
+            StickyPartitionAssignor,
+            CooperativeStickyAssignor,
+        ]
+        self.consumer = kafka.KafkaConsumer(
+            bootstrap_servers=address,
+            client_id=self.name,
+            group_id=settings["group.id"],
+            group_instance_id=settings.get("group.instance.id"),
+            partition_assignment_strategy=[
+                it for it in assignors if it.name == settings["assignor"]
+            ],
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            heartbeat_interval_ms=POLL_MS,
+            fetch_max_wait_ms=POLL_MS,
+        )
+        self.consumer.subscribe(topics, listener=self)
+
+    def on_partitions_revoked(self, partitions):
+        """It runs on the library's event loop, where a commit cannot wait for its reply."""
+        self.on_partitions_lost(partitions)
+
+    def poll(self, timeout_ms):
+        batches = self.consumer.poll(timeout_ms).values()
+        return [((it.topic, it.partition), it.offset, it.value) for all in batches for it in all]
+
+    def send_commit(self):
+        offsets = {
+            kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
+            for partition, offset in self.positions.items()
+        }
+        try:
+            self.consumer.commit(offsets)
+        except (kafka.errors.CommitFailedError, kafka.errors.RebalanceInProgressError):
+            return []
+        return list(offsets)
+
+
+def main(library, address):
+    kind = {"confluent-kafka": ConfluentMember, "kafka-python": KafkaPythonMember}[library]
+    members = {}
+    for verb, name, *words in map(str.split, sys.stdin):
+        if verb == "join":
+            members[name] = kind(address, name, *words)
+            members[name].start()
+        else:
+            members.pop(name).is_leaving = True
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
