@@ -10,6 +10,7 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{Context, DEBUGGING_REPLICA, on_leaders};
+use crate::protocol::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 use crate::replication::Replica;
 use crate::runtime;
 use crate::types::{LeaderEpoch, Offset};
@@ -109,9 +110,19 @@ pub async fn handle(
         .with_topics(topics.filter(|topic| !topic.partitions.is_empty()).collect())
 }
 
+pub async fn handle_oldest(
+    context: &Context,
+    request: OldestListOffsetsRequest,
+    version: i16,
+) -> OldestListOffsetsResponse {
+    OldestListOffsetsResponse(handle(context, request.0, version).await)
+}
+
 fn first_version_with(timestamp: i64) -> i16 {
     match timestamp {
-        EARLIEST.. => 1,
+        EARLIEST | LATEST => 0,
+        // In v0 a time meant that of a segment's file.
+        0.. => 1,
         MAX_TIMESTAMP => 7,
         EARLIEST_LOCAL => 8,
         LATEST_TIERED => 9,

@@ -140,6 +140,9 @@ impl Service for Context {
             ApiKey::AddOffsetsToTxn => self.run(request, add_offsets_to_txn::handle).await,
             ApiKey::EndTxn => self.run(request, end_txn::handle).await,
             ApiKey::DescribeTransactions => self.run(request, describe_transactions::handle).await,
+            ApiKey::ListOffsets if request.version == 0 => {
+                self.run(request, list_offsets::handle_oldest).await
+            }
             ApiKey::ListOffsets => self.run(request, list_offsets::handle).await,
             ApiKey::OffsetForLeaderEpoch => {
                 self.run(request, offset_for_leader_epoch::handle).await

@@ -21,7 +21,8 @@ pub const APIS: &[Api] = &[
     // librdkafka before 2.11.1 stops compressing unless it sees v0.
     Api { key: ApiKey::Produce, advertised: 0..=13, served: 3..=13, max_frame_bytes: usize::MAX },
     Api::new(ApiKey::Fetch, 4..=18, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ListOffsets, 1..=11, MAX_LIST_REQUEST_BYTES),
+    // Burrow sends v0 without asking what is advertised.
+    Api { served: 0..=11, ..Api::new(ApiKey::ListOffsets, 1..=11, MAX_LIST_REQUEST_BYTES) },
     Api::new(ApiKey::Metadata, 0..=13, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::OffsetCommit, 2..=10, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::OffsetFetch, 1..=10, MAX_LIST_REQUEST_BYTES),

@@ -13,6 +13,7 @@ mod error;
 pub mod fetch;
 mod frame;
 mod hints;
+mod oldest_list_offsets;
 pub mod produce;
 mod request;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub use self::apis::{APIS, Api};
 pub use self::error::{ApiError, BadRequest};
 pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 pub use self::hints::{CurrentLeader, LeaderEndpoint};
+pub use self::oldest_list_offsets::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 pub use self::request::Request;
 pub(crate) use self::wire::write_unsigned_varint;
 pub use self::wire::{Malformed, Reader, Writer};

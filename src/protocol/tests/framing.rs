@@ -42,7 +42,8 @@ fn other_protocols_are_named_whatever_the_size_limit() {
 fn headers_are_read_at_every_served_version_and_no_other() {
     for api in APIS {
         let known = api.key.valid_versions();
-        assert!(known.min <= *api.served.start() && *api.served.end() <= known.max, "{api:?}");
+        let oldest = api.served.start().max(api.advertised.start());
+        assert!(known.min <= *oldest && *api.served.end() <= known.max, "{api:?}");
         for version in -1..20 {
             let parsed = Request::parse(frame(api.key, version, b"body"));
             if !api.served.contains(&version) && api.key != ApiKey::ApiVersions {
