@@ -51,6 +51,14 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["* (the version of an offset) : Kafka 4, Hotspool 3"],
     },
     Intended {
+        reason: "DescribeGroups and OffsetFetch answer a repeated group or partition once, so that \
+                 a small request cannot ask for a huge reply.",
+        patterns: &[
+            "DescribeGroups * (one group twice) .groups[left again]: *, Hotspool absent",
+            "OffsetFetch * (repeats) *: Kafka *, Hotspool absent",
+        ],
+    },
+    Intended {
         reason: "The listeners cannot be changed while the broker runs, and are described as \
                  read-only.",
         patterns: &["DescribeConfigs *.configs[listener*].read_only: Kafka false, Hotspool true"],

@@ -34,6 +34,7 @@ fn describing(session: &mut Session) {
     start_a_group_in_each_state(session);
     session.ask_at_each("each state", &describe_groups(&GROUPS));
     session.ask_at_each("no groups", &describe_groups(&[]));
+    session.ask("one group twice", &describe_groups(&["left", "left"]));
     let request = describe_groups(&GROUPS).with_include_authorized_operations(true);
     session.ask_from(3, "with operations", &request);
 }
@@ -70,6 +71,7 @@ fn deleting(session: &mut Session) {
         session.ask_at(version, "no groups", &delete(&[]));
         session.read_offsets("its offsets have gone", &memberless);
     }
+    session.ask("an unknown group twice", &delete(&["unknown", "unknown"]));
     session.ask("those that stay", &ListGroupsRequest::default());
     session.join("the generations begin anew", &mut ClassicMember::of("left"));
 }

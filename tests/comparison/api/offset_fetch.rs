@@ -87,6 +87,8 @@ fn several_groups(session: &mut Session) {
         of_group(session, "b", None).with_member_id(Some(text("someone"))).with_member_epoch(9),
     ];
     let request = OffsetFetchRequest::default();
+    let repeating = of_group(session, "a", Some(&[("orders", &[0, 0])]));
+    session.ask("repeats", &request.clone().with_groups(vec![repeating; 2]));
     session.ask_from(FIRST_BATCHED_VERSION, "no groups", &request);
     session.ask_from(FIRST_BATCHED_VERSION, "four groups", &request.with_groups(groups));
 }
