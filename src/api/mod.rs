@@ -49,6 +49,7 @@ mod on_leaders;
 mod produce;
 mod raft_voters;
 mod sync_group;
+mod txn_offset_commit;
 mod unregister_broker;
 mod write_txn_markers;
 
@@ -130,6 +131,7 @@ impl Service for Context {
             ApiKey::Heartbeat => self.run(request, heartbeat::handle).await,
             ApiKey::LeaveGroup => self.run(request, leave_group::handle).await,
             ApiKey::OffsetCommit => self.run(request, offset_commit::handle).await,
+            ApiKey::TxnOffsetCommit => self.run(request, txn_offset_commit::handle).await,
             ApiKey::OffsetFetch => self.run(request, offset_fetch::handle).await,
             ApiKey::OffsetDelete => self.run(request, offset_delete::handle).await,
             ApiKey::DescribeGroups => self.run(request, describe_groups::handle).await,

@@ -44,6 +44,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::AddOffsetsToTxn, 0..=4, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::EndTxn, 0..=5, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::WriteTxnMarkers, 1..=2, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::TxnOffsetCommit, 0..=6, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::DescribeConfigs, 1..=4, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, MAX_LIST_REQUEST_BYTES),

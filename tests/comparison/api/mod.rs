@@ -41,6 +41,7 @@ mod raft_voters;
 mod static_members;
 mod sync_group;
 mod transaction_epochs;
+mod txn_offset_commit;
 mod unregister_broker;
 mod wire;
 
@@ -89,6 +90,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
         &transaction_epochs::SCENARIOS,
+        &txn_offset_commit::SCENARIOS,
         &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
     ];

@@ -41,6 +41,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::OffsetDelete, &["topics", "partitions"]),
     (ApiKey::OffsetFetch, &["topics", "partitions"]),
     (ApiKey::Produce, &["responses", "partition_responses"]),
+    (ApiKey::TxnOffsetCommit, &["topics", "partitions"]),
 ];
 
 const IDENTIFYING_FIELDS: &[&str] = &[
