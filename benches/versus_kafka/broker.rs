@@ -13,16 +13,18 @@ use crate::options::Options;
 
 const KAFKA_HEAP_FLAGS: &str = "-Xms1g -Xmx1g";
 const KAFKA_JVM_FLAGS: &str = "-XX:+UseParallelGC -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages";
-const KAFKA_SETTINGS: [(&str, i32); 9] = [
+const KAFKA_SETTINGS: [(&str, i32); 11] = [
     // More threads on one core only add switches.
     ("num.network.threads", 1),
     ("num.io.threads", 1),
+    ("group.coordinator.threads", 1),
     // The kernel sizes the buffers.
     ("socket.send.buffer.bytes", -1),
     ("socket.receive.buffer.bytes", -1),
     // A deleted topic's files go before the next run, not a minute later in the middle of one.
     ("log.initial.task.delay.ms", 0),
     ("log.segment.delete.delay.ms", 250),
+    ("offsets.topic.replication.factor", 1),
     ("transaction.state.log.replication.factor", 1),
     ("transaction.state.log.min.isr", 1),
     // With the default, a transaction that follows another closely sleeps for 20 ms.

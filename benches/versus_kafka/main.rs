@@ -2,6 +2,7 @@
 
 mod broker;
 mod cgroup;
+mod commits;
 mod failover;
 mod lifecycle;
 mod load;

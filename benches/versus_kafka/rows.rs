@@ -19,6 +19,7 @@ pub enum Row {
     CatchUp,
     Latency,
     PerfTest,
+    Commits,
     Transactions,
     TransactionsAlone,
     KeyedTwoShards,
@@ -78,6 +79,9 @@ const FAN_OUT: Shape = Shape {
 const LATENCY: Shape =
     Shape { records_per_batch: 1, requests_per_second: Some(5000), consumers: 1, ..BULK };
 
+/// Each consumer has a group of its own, and commits every partition in each request.
+const COMMITS: Shape = Shape { partitions: 4, producers: 0, consumers: 200, ..CHATTY };
+
 /// A request is all that one transaction writes.
 const TRANSACTIONS: Shape = Shape { producers: 50, batches_per_request: 2, ..CHATTY };
 
@@ -93,6 +97,7 @@ impl Row {
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
             Self::Latency => LATENCY,
+            Self::Commits => COMMITS,
             Self::Transactions => TRANSACTIONS,
             Self::TransactionsAlone => Shape { producers: 1, ..TRANSACTIONS },
             Self::Replicated | Self::Failover | Self::Steady => Shape { partitions: 99, ..DEFAULT },

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::broker::Broker;
+use crate::commits::Commits;
 use crate::load::{Bound, Generator, Shape};
 use crate::rows::{BULK, Row};
 use crate::sample::{Sample, Work};
@@ -30,6 +31,23 @@ pub struct Measured {
     pub flat: bool,
 }
 
+/// A load on a coordinator, which keeps its topic and its clients from one run to the next.
+pub trait CoordinatorLoad {
+    fn topic(&self) -> &Topic;
+
+    fn measure(&mut self, broker: &Broker, duration: Duration) -> Result<Sample>;
+}
+
+fn coordinator_load(broker: &Broker, row: Row) -> Result<Option<Box<dyn CoordinatorLoad>>> {
+    Ok(Some(match row {
+        Row::Commits => Box::new(Commits::begin(broker, row.shape())?),
+        Row::Transactions | Row::TransactionsAlone => {
+            Box::new(Transactions::begin(broker, row.shape())?)
+        }
+        _ => return Ok(None),
+    }))
+}
+
 /// Shows a JVM the load of every row before any is measured, so that no row pays for the
 /// recompilation that a new kind of request causes.
 pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
@@ -37,10 +55,9 @@ pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
     let share = broker.setup.options.jvm_warm_up * factor / rows.len() as u32;
     for row in rows {
         eprintln!("Warming up on {row}");
-        if matches!(row, Row::Transactions | Row::TransactionsAlone) {
-            let mut load = Transactions::begin(broker, row.shape())?;
+        if let Some(mut load) = coordinator_load(broker, *row)? {
             load.measure(broker, share)?;
-            load.topic.delete(broker)?;
+            load.topic().delete(broker)?;
             continue;
         }
         let mut trial = Trial::begin(broker, row.shape())?;
@@ -65,11 +82,10 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             topic.delete(broker)?;
             Ok(Measured { median, flat })
         }
-        Row::Transactions | Row::TransactionsAlone => {
-            let mut load = Transactions::begin(broker, row.shape())?;
+        _ if let Some(mut load) = coordinator_load(broker, row)? => {
             let flat = warm_up(broker, row, || load.measure(broker, WARM_UP_SLICE))?;
             let median = median_of_runs(broker, row, || load.measure(broker, options.seconds))?;
-            load.topic.delete(broker)?;
+            load.topic().delete(broker)?;
             Ok(Measured { median, flat })
         }
         Row::PerfTest => {

@@ -11,13 +11,14 @@ use crate::broker::Broker;
 use crate::load::Shape;
 use crate::meter;
 use crate::sample::{Sample, Work};
+use crate::speed::CoordinatorLoad;
 use crate::topic::Topic;
 
 const END_TXN_VERSION: i16 = 5;
 
 /// A topic with its producers connected. Its samples count transactions as records.
 pub struct Transactions {
-    pub topic: Topic,
+    topic: Topic,
     shape: Shape,
     producers: Vec<(Client, Transactor)>,
     committed: usize,
@@ -34,29 +35,6 @@ impl Transactions {
         let producers = producers.collect::<Result<_>>()?;
         broker.setup.cgroup.fill_page_cache()?;
         Ok(Self { topic, shape, producers, committed: 0 })
-    }
-
-    pub fn measure(&mut self, broker: &Broker, duration: Duration) -> Result<Sample> {
-        let ((mut latencies, elapsed), cost) =
-            meter::measure(&broker.pids(), || self.run(duration))?;
-        self.committed += latencies.len();
-        let records_and_markers = (2 * self.shape.batches_per_request * self.committed) as i64;
-        wait_for("a record and a marker from each transaction in each of its partitions", || {
-            let ends = self.topic.end_offsets(broker)?;
-            Ok((ends.iter().sum::<i64>() == records_and_markers).then_some(()))
-        })?;
-        latencies.sort_unstable();
-        let quantile_ms =
-            |share| latencies[(latencies.len() as f64 * share) as usize].as_secs_f64() * 1e3;
-        let work = Work {
-            records: latencies.len() as u64,
-            bytes: (latencies.len() * self.shape.batches_per_request * self.shape.value_bytes)
-                as u64,
-            produced_bytes: 0,
-            seconds: elapsed.as_secs_f64(),
-            latency_ms: [0.5, 0.99, 0.999].map(quantile_ms),
-        };
-        Ok(Sample::new(work, &cost))
     }
 
     /// Returns how long each transaction took, and all together.
@@ -78,6 +56,35 @@ impl Transactions {
             threads.into_iter().map(|it| it.join().expect("it cannot panic")).collect()
         });
         Ok((latencies?.concat(), started.elapsed()))
+    }
+}
+
+impl CoordinatorLoad for Transactions {
+    fn topic(&self) -> &Topic {
+        &self.topic
+    }
+
+    fn measure(&mut self, broker: &Broker, duration: Duration) -> Result<Sample> {
+        let ((mut latencies, elapsed), cost) =
+            meter::measure(&broker.pids(), || self.run(duration))?;
+        self.committed += latencies.len();
+        let records_and_markers = (2 * self.shape.batches_per_request * self.committed) as i64;
+        wait_for("a record and a marker from each transaction in each of its partitions", || {
+            let ends = self.topic.end_offsets(broker)?;
+            Ok((ends.iter().sum::<i64>() == records_and_markers).then_some(()))
+        })?;
+        latencies.sort_unstable();
+        let quantile_ms =
+            |share| latencies[(latencies.len() as f64 * share) as usize].as_secs_f64() * 1e3;
+        let work = Work {
+            records: latencies.len() as u64,
+            bytes: (latencies.len() * self.shape.batches_per_request * self.shape.value_bytes)
+                as u64,
+            produced_bytes: 0,
+            seconds: elapsed.as_secs_f64(),
+            latency_ms: [0.5, 0.99, 0.999].map(quantile_ms),
+        };
+        Ok(Sample::new(work, &cost))
     }
 }
 

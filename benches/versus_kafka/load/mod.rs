@@ -1,6 +1,7 @@
 //! The load generator: every producer and consumer of a row, on one thread round one epoll.
 
 mod batches;
+mod committers;
 mod connection;
 mod consumer;
 mod producer;
@@ -20,6 +21,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::prctl::set_timerslack;
 use uuid::Uuid;
 
+pub use self::committers::Committers;
 use self::connection::Connection;
 use self::consumer::Consumer;
 pub use self::producer::MOST_IN_FLIGHT;
