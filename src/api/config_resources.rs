@@ -6,8 +6,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
-use crate::config::Alteration;
-use crate::controller::{Resource, check_topic_name};
+use crate::config::{self, Alteration, Scope};
+use crate::controller::{Resource, check_topic_name, refusal};
 use crate::protocol::ApiError;
 use crate::types::NodeId;
 
@@ -15,7 +15,7 @@ pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub const GROUP: i8 = 32;
 
 /// Every resource type that Kafka has.
 pub const RESOURCE_TYPES: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
@@ -35,7 +35,8 @@ pub fn resource(this_broker: NodeId, resource_type: i8, name: &str) -> Result<Re
         ))),
         BROKER_LOGGER => Err(invalid("Hotspool has no loggers that a client can read or set.")),
         CLIENT_METRICS => Err(invalid("Hotspool does not collect client metrics.")),
-        GROUP => Err(invalid("Hotspool has no groups yet.")),
+        GROUP if name.is_empty() => Err(invalid("The defaults of groups are broker settings.")),
+        GROUP => Ok(Resource::Group(name.to_owned())),
         _ => Err(invalid(format!("There is no resource type {resource_type}."))),
     }
 }
@@ -53,7 +54,7 @@ pub async fn alter(
     changes: Vec<Change<'_>>,
     validate_only: bool,
 ) -> Vec<Result<(), ApiError>> {
-    let this_broker = context.shard.config().node_id;
+    let (broker, image) = (context.shard.config(), context.shard.image());
     let mut mentions = BTreeMap::new();
     for change in &changes {
         *mentions.entry((change.resource_type, change.name)).or_insert(0_usize) += 1;
@@ -67,7 +68,14 @@ pub async fn alter(
         if (resource_type, name) == (TOPIC, "") {
             return Err(invalid("The defaults of topics are broker settings."));
         }
-        accepted.push((resource(this_broker, resource_type, name)?, alteration));
+        let resource = resource(broker.node_id, resource_type, name)?;
+        // The bounds are a broker's settings, which the controller's file need not have.
+        if resource_type == GROUP {
+            config::alter(Scope::Group, image.group_settings(name), &alteration)
+                .and_then(|settings| config::check_group_bounds(&broker, &settings))
+                .map_err(refusal)?;
+        }
+        accepted.push((resource, alteration));
         Ok(())
     };
     let mut outcomes: Vec<_> = changes.into_iter().map(admit).collect();

@@ -1,4 +1,4 @@
-//! DescribeConfigs: the settings of topics, of this broker and of the cluster.
+//! DescribeConfigs: the settings of topics, of groups, of this broker and of the cluster.
 
 use std::collections::BTreeSet;
 
@@ -64,6 +64,7 @@ fn describe(
             let topic = image.topic(&name).ok_or(ResponseError::UnknownTopicOrPartition)?;
             config::describe_topic(&broker, &topic.settings)
         }
+        Resource::Group(id) => config::describe_group(&broker, image.group_settings(&id)),
         Resource::Broker(_) => config::describe_broker(&broker),
         Resource::Cluster => config::describe_cluster(image.cluster_settings()),
     })

@@ -5,7 +5,7 @@ use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
 use super::Context;
-use super::config_resources::{BROKER, RESOURCE_TYPES, TOPIC};
+use super::config_resources::{BROKER, GROUP, RESOURCE_TYPES, TOPIC};
 
 pub async fn handle(
     context: &Context,
@@ -26,6 +26,9 @@ pub async fn handle(
     let mut resources = Vec::new();
     if wants(BROKER) {
         resources.extend(image.brokers().map(|broker| entry(BROKER, broker.id.to_string())));
+    }
+    if wants(GROUP) {
+        resources.extend(image.groups_with_settings().map(|id| entry(GROUP, id.clone())));
     }
     if wants(TOPIC) {
         resources.extend(image.topics().map(|topic| entry(TOPIC, topic.name.to_string())));

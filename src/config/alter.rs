@@ -1,6 +1,6 @@
-//! Applies and checks a change to the dynamic settings of a topic, a broker or the cluster.
+//! Applies and checks a change to the dynamic settings of a topic, a group, a broker or the cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ConfigError::{self, InvalidConfig, InvalidRequest};
 use super::layers::{Layers, typed};
@@ -13,6 +13,7 @@ use crate::types::limits::{MAX_SETTING_BYTES, MAX_SETTINGS_PER_RESOURCE};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Topic,
+    Group,
     /// The defaults of all brokers.
     Cluster,
     Broker,
@@ -56,6 +57,7 @@ pub fn alter(
     };
     match scope {
         Scope::Topic => check_topic_settings(&altered)?,
+        Scope::Group => check_known(&TABLE.group, "group", &altered)?,
         Scope::Cluster | Scope::Broker => check_broker_settings(scope, &altered)?,
     }
     Ok(altered)
@@ -69,7 +71,11 @@ fn apply(
 ) -> Result<Option<String>, ConfigError> {
     // Like Kafka, an unset list starts from the table's default and not from the broker's.
     let list = || {
-        let settings = if scope == Scope::Topic { &TABLE.topic } else { &TABLE.broker };
+        let settings = match scope {
+            Scope::Topic => &TABLE.topic,
+            Scope::Group => &TABLE.group,
+            Scope::Cluster | Scope::Broker => &TABLE.broker,
+        };
         let setting = settings.get(name).filter(|setting| setting.kind == Kind::List);
         let setting = setting.ok_or_else(|| {
             InvalidConfig(format!("{} is not a list, so it can only be set whole", quoted(name)))
@@ -96,14 +102,18 @@ fn apply(
     Ok(Some(elements.join(",")))
 }
 
-/// Whether a topic may have these settings of its own.
-pub fn check_topic_settings(settings: &Settings) -> Result<(), ConfigError> {
+fn check_known(known: &BTreeMap<&str, Setting>, owner: &str, settings: &Settings) -> Result<(), ConfigError> {
     for (name, value) in settings {
         check_length(name, value)?;
-        let setting = TABLE.topic.get(&**name);
-        let unknown = || InvalidConfig(format!("{} is not a topic setting", quoted(name)));
-        setting.ok_or_else(unknown)?.accept(value).map_err(InvalidConfig)?;
+        let unknown = || InvalidConfig(format!("{} is not a {owner} setting", quoted(name)));
+        known.get(&**name).ok_or_else(unknown)?.accept(value).map_err(InvalidConfig)?;
     }
+    Ok(())
+}
+
+/// Whether a topic may have these settings of its own.
+pub fn check_topic_settings(settings: &Settings) -> Result<(), ConfigError> {
+    check_known(&TABLE.topic, "topic", settings)?;
     let lag_ms =
         |name| typed::<i64>(name, Layers::default().topic_value(&TABLE.topic[name], settings));
     let (least, most) = ("min.compaction.lag.ms", "max.compaction.lag.ms");

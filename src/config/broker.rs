@@ -8,7 +8,7 @@ use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
 use super::{
-    ConfigError, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, TransactionConfig,
+    ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, TransactionConfig,
     quoted, startup,
 };
 use crate::types::NodeId;
@@ -69,6 +69,7 @@ pub struct BrokerConfig {
     pub replica_fetch_max_bytes: usize,
     pub replica_fetch_response_max_bytes: usize,
     pub rack_aware_reads: bool,
+    pub consumer_groups: ConsumerGroupConfig,
     /// These three are in bytes a second. `None` means no limit.
     pub leader_throttled_rate: Option<u64>,
     pub follower_throttled_rate: Option<u64>,
@@ -188,6 +189,7 @@ impl BrokerConfig {
             replica_fetch_max_bytes: layers.get("replica.fetch.max.bytes"),
             replica_fetch_response_max_bytes: layers.get("replica.fetch.response.max.bytes"),
             rack_aware_reads: layers.optional::<String>("replica.selector.class").is_some(),
+            consumer_groups: ConsumerGroupConfig::new(&layers),
             leader_throttled_rate: rate("leader.replication.throttled.rate"),
             follower_throttled_rate: rate("follower.replication.throttled.rate"),
             log_dir_move_rate: rate("replica.alter.log.dirs.io.max.bytes.per.second"),

@@ -1,6 +1,6 @@
 //! Lists settings with their values and sources, as DescribeConfigs and CreateTopics report them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::layers::{Layers, Source};
 use super::table::{Change, Effect, Setting, TABLE};
@@ -55,6 +55,7 @@ impl Described {
     /// What the setting is for, and whether it does anything here.
     pub fn documentation(&self) -> Option<String> {
         let setting = (TABLE.topic.get(&*self.name))
+            .or_else(|| TABLE.group.get(&*self.name))
             .or_else(|| TABLE.topic_setting_of(&self.name))
             .or_else(|| TABLE.broker_setting(&self.name))?;
         let verdict = match setting.effect {
@@ -69,24 +70,39 @@ impl Described {
 
 /// Every setting of a topic.
 pub fn describe_topic(broker: &BrokerConfig, overrides: &Settings) -> Vec<Described> {
+    describe_own(broker, &TABLE.topic, Source::Topic, overrides)
+}
+
+/// Every setting of a group.
+pub fn describe_group(broker: &BrokerConfig, overrides: &Settings) -> Vec<Described> {
+    describe_own(broker, &TABLE.group, Source::Group, overrides)
+}
+
+fn describe_own(broker: &BrokerConfig, known: &BTreeMap<&str, Setting>, source: Source, overrides: &Settings) -> Vec<Described> {
     let describe = |setting: &Setting| {
         let value = broker.layers.topic_value(setting, overrides);
         let own = overrides.contains_key(setting.name).then(|| Synonym {
             name: setting.name.to_owned(),
             value: value.clone(),
-            source: Source::Topic,
+            source,
         });
         let inherited = setting.broker_names.iter().take(1);
         let inherited = inherited.flat_map(|name| synonyms(&broker.layers, name));
+        // Kafka names a default that no broker setting gives only for groups.
+        let default = (source == Source::Group && setting.broker_names.is_empty()).then(|| Synonym {
+            name: setting.name.to_owned(),
+            value: setting.default.map(str::to_owned),
+            source: Source::Default,
+        });
         Described::new(
             setting.name,
             Some(setting),
             value,
-            own.into_iter().chain(inherited).collect(),
+            own.into_iter().chain(inherited).chain(default).collect(),
         )
     };
     let shown = |setting: &&Setting| !setting.hidden || overrides.contains_key(setting.name);
-    TABLE.topic.values().filter(shown).map(describe).collect()
+    known.values().filter(shown).map(describe).collect()
 }
 
 /// Every setting of this broker.

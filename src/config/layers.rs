@@ -15,6 +15,7 @@ pub enum Source {
     DynamicCluster = 3,
     File = 4,
     Default = 5,
+    Group = 8,
 }
 
 impl Source {
@@ -41,7 +42,7 @@ impl Layers {
     /// What one source says of a broker setting, as it was written.
     pub fn written(&self, source: Source, name: &str) -> Option<&str> {
         match source {
-            Source::Topic => None,
+            Source::Topic | Source::Group => None,
             Source::DynamicBroker => self.this_broker.get(name).map(String::as_str),
             Source::DynamicCluster => self.cluster_wide.get(name).map(String::as_str),
             Source::File => self.file.get(name).map(String::as_str),
@@ -67,7 +68,7 @@ impl Layers {
         typed(name, self.value(name))
     }
 
-    /// The value in force of a topic setting.
+    /// The value in force of a topic setting, or of a group's.
     pub fn topic_value(&self, setting: &Setting, overrides: &Settings) -> Option<String> {
         let own = overrides.get(setting.name).and_then(|text| setting.normalize(text).ok());
         own.or_else(|| setting.broker_names.iter().find_map(|name| self.topic_default(name)))

@@ -2,13 +2,14 @@
 //!
 //! `settings.table` lists every setting. A broker's value comes from the first of these that has
 //! one: the dynamic settings of this broker, those of the cluster, the file, the table. A topic's
-//! own settings go before all of them.
+//! or a group's own settings go before all of them.
 
 mod alter;
 mod broker;
 mod describe;
 mod group_coordinator;
 mod internal_topics;
+mod group;
 mod layers;
 mod listeners;
 mod properties;
@@ -25,9 +26,10 @@ use std::collections::BTreeMap;
 
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use broker::BrokerConfig;
-pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_topic};
 pub use group_coordinator::GroupsConfig;
 pub use internal_topics::InternalTopicConfig;
+pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic};
+pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;

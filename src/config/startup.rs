@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::layers::Layers;
 use super::table::{Effect, TABLE};
-use super::{Settings, quoted};
+use super::{Settings, group, quoted};
 
 pub fn check(
     settings: impl IntoIterator<Item = (String, String)>,
@@ -42,6 +42,7 @@ pub fn check(
     let mut layers = Layers { file: Arc::new(file), ..Layers::default() };
     unite_ids(&mut layers)?;
     check_storage(&layers)?;
+    group::check_defaults(&layers)?;
     Ok((layers, warnings))
 }
 

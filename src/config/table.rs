@@ -25,6 +25,7 @@ pub enum Change {
     Broker,
     Listener,
     Topic,
+    Group,
 }
 
 pub struct Setting {
@@ -36,13 +37,14 @@ pub struct Setting {
     pub change: Change,
     pub effect: Effect,
     pub doc: &'static str,
-    /// The broker settings that give a topic setting its default, strongest first.
+    /// The broker settings that give a topic or group setting its default, strongest first.
     pub broker_names: Vec<&'static str>,
 }
 
 pub struct Table {
     pub broker: BTreeMap<&'static str, Setting>,
     pub topic: BTreeMap<&'static str, Setting>,
+    pub group: BTreeMap<&'static str, Setting>,
     /// For a broker setting, the topic setting whose default it gives.
     topic_names: BTreeMap<&'static str, &'static str>,
 }
@@ -51,8 +53,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| Table::parse(include_str!("
 
 impl Table {
     fn parse(text: &'static str) -> Self {
-        let (mut broker, mut topic, mut topic_names) =
-            <(BTreeMap<_, _>, BTreeMap<_, _>, BTreeMap<_, _>)>::default();
+        let [mut broker, mut topic, mut group] = <[BTreeMap<_, _>; 3]>::default();
         let mut heading = ("", "");
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if let Some(next) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
@@ -60,11 +61,17 @@ impl Table {
                 continue;
             }
             let setting = Setting::parse(line, heading);
-            topic_names.extend(setting.broker_names.iter().map(|&name| (name, setting.name)));
-            let settings = if setting.change == Change::Topic { &mut topic } else { &mut broker };
+            let settings = match setting.change {
+                Change::Topic => &mut topic,
+                Change::Group => &mut group,
+                _ => &mut broker,
+            };
             assert!(settings.insert(setting.name, setting).is_none(), "listed twice: {line}");
         }
-        Self { broker, topic, topic_names }
+        let topic_names = (topic.values())
+            .flat_map(|setting| setting.broker_names.iter().map(|&name| (name, setting.name)))
+            .collect();
+        Self { broker, topic, group, topic_names }
     }
 
     /// The broker setting that `name` stands for, with or without a prefix
@@ -110,6 +117,7 @@ impl Setting {
                 "broker" => Change::Broker,
                 "listener" => Change::Listener,
                 "topic" => Change::Topic,
+                "group" => Change::Group,
                 _ => panic!("unknown change: {line}"),
             },
             effect: match effect {

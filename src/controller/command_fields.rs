@@ -85,7 +85,7 @@ messages! {
 }
 
 choices! {
-    Resource { 0 Topic(name), 1 Broker(id), 2 Cluster }
+    Resource { 0 Topic(name), 1 Broker(id), 2 Cluster, 3 Group(id) }
     Alteration { 0 Replace(settings), 1 Incremental(operations) }
     Operation { 0 Set(value), 1 Delete, 2 Append(added), 3 Subtract(removed) }
 }

@@ -44,7 +44,7 @@ pub use self::named_partitions::{ByTopic, PartitionOutcomes, refuse_all};
 pub use self::placement::safe_replication_factor;
 pub use self::reassignment::Targets;
 pub use self::replicas::IsrChange;
-pub use self::settings::Resource;
+pub use self::settings::{Resource, refusal};
 pub use self::submission::{Inbox, channel};
 use crate::protocol::ApiError;
 

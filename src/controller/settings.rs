@@ -1,4 +1,4 @@
-//! Pure: changes to the dynamic settings of topics, brokers and the cluster.
+//! Pure: changes to the dynamic settings of topics, groups, brokers and the cluster.
 
 use kafka_protocol::ResponseError;
 
@@ -16,6 +16,7 @@ pub enum Resource {
     Broker(NodeId),
     /// The defaults of all brokers.
     Cluster,
+    Group(String),
 }
 
 pub fn alter_settings(
@@ -27,7 +28,7 @@ pub fn alter_settings(
     let mut changed = false;
     for (resource, alteration) in changes {
         let outcome = alter(draft, &resource, &alteration);
-        changed |= outcome == Ok(true);
+        changed |= outcome == Ok(true) && !matches!(resource, Resource::Group(_));
         outcomes.push((resource, outcome.map(drop)));
     }
     // A lower minimum lets high watermarks move, so the same entry must end what relied on their
@@ -70,6 +71,8 @@ fn alter(
         }
         Resource::Cluster => altered(Scope::Cluster, image.cluster_settings())?
             .map(|settings| Record::BrokerSettings { broker: None, settings }),
+        Resource::Group(id) => altered(Scope::Group, image.group_settings(id))?
+            .map(|settings| Record::GroupSettings { group: id.clone(), settings }),
     };
     let changed = record.is_some();
     record.into_iter().for_each(|record| draft.add(record));

@@ -12,6 +12,8 @@ use crate::config::Settings;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId};
 
+static NO_SETTINGS: Settings = Settings::new();
+
 /// A clone shares its contents with the original, so deriving an image costs only what changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
@@ -21,12 +23,14 @@ pub struct Image {
     topics: OrdMap<TopicId, Arc<Topic>>,
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     names_by_metric_name: OrdMap<String, Arc<str>>,
+    topics_digest: i64,
     partition_count: usize,
     replica_count: usize,
     deleted: OrdSet<TopicId>,
     deleted_oldest_first: Vector<TopicId>,
     /// Under `None` stand the settings that all brokers share.
     settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
+    group_settings: OrdMap<String, Settings>,
     next_producer_id: ProducerId,
 }
 
@@ -88,6 +92,11 @@ impl Image {
         self.names_by_metric_name.get(&metric_name(name)).map(|name| &**name)
     }
 
+    /// Changes whenever a topic is created or deleted.
+    pub fn topics_digest(&self) -> i64 {
+        self.topics_digest
+    }
+
     /// Of all topics together.
     pub fn partition_count(&self) -> usize {
         self.partition_count
@@ -121,8 +130,16 @@ impl Image {
     }
 
     fn settings_of(&self, broker: Option<NodeId>) -> &Settings {
-        static NONE: Settings = Settings::new();
-        self.settings.get(&broker).unwrap_or(&NONE)
+        self.settings.get(&broker).unwrap_or(&NO_SETTINGS)
+    }
+
+    /// Only those that were set on this group.
+    pub fn group_settings(&self, group: &str) -> &Settings {
+        self.group_settings.get(group).unwrap_or(&NO_SETTINGS)
+    }
+
+    pub fn groups_with_settings(&self) -> impl Iterator<Item = &String> {
+        self.group_settings.keys()
     }
 
     /// The lowest producer id that is not reserved.
@@ -165,6 +182,12 @@ impl Image {
             Record::BrokerSettings { broker, settings } => {
                 Arc::make_mut(&mut self.settings).insert(broker, settings);
             }
+            Record::GroupSettings { group, settings } if settings.is_empty() => {
+                self.group_settings.remove(&group);
+            }
+            Record::GroupSettings { group, settings } => {
+                self.group_settings.insert(group, settings);
+            }
             Record::ProducerIds { next } => self.next_producer_id = next,
         }
         Ok(())
@@ -184,6 +207,9 @@ impl Image {
             broker,
             settings: settings.clone(),
         });
+        let settings = settings.chain(self.group_settings.iter().map(|(group, settings)| {
+            Record::GroupSettings { group: group.clone(), settings: settings.clone() }
+        }));
         let deleted = self.deleted_oldest_first.iter().map(|&id| Record::RemoveTopic { id });
         let topics = self.topics.values().flat_map(|topic| Topic::clone(topic).into_records());
         head.into_iter().chain(brokers).chain(settings).chain(deleted).chain(topics)
@@ -198,6 +224,7 @@ impl Image {
         self.names_by_metric_name.insert(metric_name(&name), name.clone());
         let topic = Topic { id, name, partitions: Vec::new(), settings: Settings::new() };
         self.topics.insert(id, Arc::new(topic));
+        self.topics_digest ^= id.digest();
         Ok(())
     }
 
@@ -241,6 +268,7 @@ impl Image {
         if let Some(topic) = self.topics.remove(&id) {
             self.ids_by_name.remove(&topic.name);
             self.names_by_metric_name.remove(&metric_name(&topic.name));
+            self.topics_digest ^= id.digest();
             self.partition_count -= topic.partitions.len();
             self.replica_count -= count_replicas(&topic.partitions);
         }

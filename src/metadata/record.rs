@@ -32,6 +32,8 @@ versioned! {
         (9, 0) ChangePartitions { topic: TopicId, changes: Vec<(u32, Partition)> }
         /// Removes a broker, if it is there, and remembers its last registration.
         (10, 0) UnregisterBroker { id: NodeId }
+        /// Replaces all the settings of a group, which need not exist.
+        (11, 0) GroupSettings { group: String, settings: Settings }
     }
 }
 

@@ -59,6 +59,7 @@ fn one_of_each_kind() -> Vec<Record> {
         Record::ProducerIds { next: ProducerId(1000) },
         Record::ChangePartitions { topic: id(7), changes: vec![(0, changed)] },
         Record::UnregisterBroker { id: NodeId(1) },
+        Record::GroupSettings { group: "g".into(), settings: [("k".into(), "v".into())].into() },
     ]
 }
 
@@ -78,7 +79,8 @@ fn the_format_on_disk_does_not_drift() {
         0900 00000000000000000000000000000007 00000001 00000000 00000001 00000002 00000003 \
              00000001 00000004 00000001 00000005 00000001 00000006 00000001 00000007 \
              00000001 00000008 00000001 00000009 00000001 0000000a \
-        0a00 00000001";
+        0a00 00000001 \
+        0b00 00000001 67 00000001 00000001 6b 00000001 76";
     let bytes = encode_records(one_of_each_kind());
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     assert_eq!(hex, expected.replace(' ', ""));

@@ -90,6 +90,14 @@ impl Sub for Offset {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicId(pub Uuid);
 
+impl TopicId {
+    /// Half as many bits. Ids are drawn at random, so these are as good as any hash.
+    pub fn digest(self) -> i64 {
+        let (high, low) = self.0.as_u64_pair();
+        (high ^ low) as i64
+    }
+}
+
 impl fmt::Display for TopicId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&uuid_text(self.0))

@@ -19,7 +19,7 @@ fn broker(file: &str) -> BrokerConfig {
 
 #[test]
 fn every_default_passes_its_own_check_and_every_setting_has_a_doc() {
-    for setting in TABLE.broker.values().chain(TABLE.topic.values()) {
+    for setting in TABLE.broker.values().chain(TABLE.topic.values()).chain(TABLE.group.values()) {
         if let Some(default) = setting.default {
             assert_eq!(setting.accept(default).as_deref(), Ok(default), "{}", setting.name);
         }
@@ -45,7 +45,7 @@ fn a_topic_setting_agrees_with_the_broker_settings_behind_it() {
 #[test]
 fn the_manual_names_every_setting_that_takes_effect_or_is_refused() {
     let manual = include_str!("../../../docs/configuration.md");
-    for setting in TABLE.broker.values().chain(TABLE.topic.values()) {
+    for setting in TABLE.broker.values().chain(TABLE.topic.values()).chain(TABLE.group.values()) {
         if matches!(setting.effect, Effect::Effective | Effect::Refused) && !setting.hidden {
             assert!(manual.contains(&format!("`{}`", setting.name)), "{}", setting.name);
         }
