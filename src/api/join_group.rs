@@ -41,7 +41,8 @@ fn check(context: &Context, request: &JoinGroupRequest) -> Result<(), ResponseEr
         return Err(ResponseError::InvalidSessionTimeout);
     }
     let names = request.protocols.iter().map(|protocol| &protocol.name);
-    let mut texts = names.chain([&request.protocol_type]).chain(&request.group_instance_id);
+    let mut texts =
+        names.chain([&request.protocol_type, &request.member_id]).chain(&request.group_instance_id);
     if request.protocols.len() > MAX_MEMBER_PROTOCOLS
         || texts.any(|text| text.len() > MAX_GROUP_TEXT_BYTES)
     {

@@ -9,6 +9,8 @@ mod api_versions;
 mod authorized_operations;
 mod cluster_view;
 mod config_resources;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod controller_listener;
 mod create_partitions;
 mod create_topics;
@@ -135,6 +137,16 @@ impl Service for Context {
             ApiKey::OffsetFetch => self.run(request, offset_fetch::handle).await,
             ApiKey::OffsetDelete => self.run(request, offset_delete::handle).await,
             ApiKey::DescribeGroups => self.run(request, describe_groups::handle).await,
+            ApiKey::ConsumerGroupHeartbeat => {
+                let client = self.client(request);
+                self.run(request, async |context, body, version| {
+                    consumer_group_heartbeat::handle(context, body, version, client).await
+                })
+                .await
+            }
+            ApiKey::ConsumerGroupDescribe => {
+                self.run(request, consumer_group_describe::handle).await
+            }
             ApiKey::ListGroups => self.run(request, list_groups::handle).await,
             ApiKey::DeleteGroups => self.run(request, delete_groups::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,

@@ -102,7 +102,11 @@ fn apply(
     Ok(Some(elements.join(",")))
 }
 
-fn check_known(known: &BTreeMap<&str, Setting>, owner: &str, settings: &Settings) -> Result<(), ConfigError> {
+fn check_known(
+    known: &BTreeMap<&str, Setting>,
+    owner: &str,
+    settings: &Settings,
+) -> Result<(), ConfigError> {
     for (name, value) in settings {
         check_length(name, value)?;
         let unknown = || InvalidConfig(format!("{} is not a {owner} setting", quoted(name)));

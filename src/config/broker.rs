@@ -8,8 +8,8 @@ use super::layers::Layers;
 use super::listeners::{self, Listener};
 use super::value::items;
 use super::{
-    ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings, TransactionConfig,
-    quoted, startup,
+    ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings,
+    TransactionConfig, quoted, startup,
 };
 use crate::types::NodeId;
 

@@ -78,7 +78,12 @@ pub fn describe_group(broker: &BrokerConfig, overrides: &Settings) -> Vec<Descri
     describe_own(broker, &TABLE.group, Source::Group, overrides)
 }
 
-fn describe_own(broker: &BrokerConfig, known: &BTreeMap<&str, Setting>, source: Source, overrides: &Settings) -> Vec<Described> {
+fn describe_own(
+    broker: &BrokerConfig,
+    known: &BTreeMap<&str, Setting>,
+    source: Source,
+    overrides: &Settings,
+) -> Vec<Described> {
     let describe = |setting: &Setting| {
         let value = broker.layers.topic_value(setting, overrides);
         let own = overrides.contains_key(setting.name).then(|| Synonym {
@@ -89,11 +94,12 @@ fn describe_own(broker: &BrokerConfig, known: &BTreeMap<&str, Setting>, source: 
         let inherited = setting.broker_names.iter().take(1);
         let inherited = inherited.flat_map(|name| synonyms(&broker.layers, name));
         // Kafka names a default that no broker setting gives only for groups.
-        let default = (source == Source::Group && setting.broker_names.is_empty()).then(|| Synonym {
-            name: setting.name.to_owned(),
-            value: setting.default.map(str::to_owned),
-            source: Source::Default,
-        });
+        let default =
+            (source == Source::Group && setting.broker_names.is_empty()).then(|| Synonym {
+                name: setting.name.to_owned(),
+                value: setting.default.map(str::to_owned),
+                source: Source::Default,
+            });
         Described::new(
             setting.name,
             Some(setting),

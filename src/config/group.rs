@@ -112,7 +112,8 @@ fn value(layers: &Layers, name: &str, overrides: &Settings) -> i64 {
 /// What the broker allows a group's `KIND.REST`: `group.KIND.min.REST` to `group.KIND.max.REST`.
 fn bounds(layers: &Layers, name: &str) -> (i64, i64) {
     let (kind, rest) = name.split_once('.').unwrap_or_default();
-    let bound = |end| layers.optional(&format!("group.{kind}.{end}.{}", rest.trim_start_matches("num.")));
+    let bound =
+        |end| layers.optional(&format!("group.{kind}.{end}.{}", rest.trim_start_matches("num.")));
     let most = bound("max");
     (bound("min").unwrap_or(i64::MIN), most.unwrap_or(i64::MAX))
 }

@@ -7,9 +7,9 @@
 mod alter;
 mod broker;
 mod describe;
+mod group;
 mod group_coordinator;
 mod internal_topics;
-mod group;
 mod layers;
 mod listeners;
 mod properties;
@@ -26,10 +26,12 @@ use std::collections::BTreeMap;
 
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use broker::BrokerConfig;
+pub use describe::{
+    Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic,
+};
+pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use group_coordinator::GroupsConfig;
 pub use internal_topics::InternalTopicConfig;
-pub use describe::{Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic};
-pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;

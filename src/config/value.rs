@@ -120,7 +120,8 @@ impl Setting {
     }
 
     fn word<'a>(&self, text: &'a str) -> Result<&'a str, String> {
-        let allows = |word: &str| word.strip_suffix('*').map_or(word == text, |it| text.starts_with(it));
+        let allows =
+            |word: &str| word.strip_suffix('*').map_or(word == text, |it| text.starts_with(it));
         if self.check.is_empty() || items(self.check).any(allows) {
             return Ok(text);
         }

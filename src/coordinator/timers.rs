@@ -32,6 +32,10 @@ impl<Key: Ord + Clone> Timers<Key> {
         }
     }
 
+    pub fn is_set(&self, key: &Key) -> bool {
+        self.deadlines.contains_key(key)
+    }
+
     pub fn next_deadline(&self) -> Option<Duration> {
         self.soonest_first.first().map(|(deadline, _)| *deadline)
     }

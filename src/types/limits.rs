@@ -88,6 +88,26 @@ pub const MAX_MEMBER_PROTOCOLS: usize = 100;
 /// How long a new member's first join may wait, as in Kafka. It then gets UNKNOWN_MEMBER_ID.
 pub const NEW_MEMBER_JOIN_TIMEOUT_MS: u64 = 5 * 60_000;
 
+// The consumer protocol
+
+/// The most that a regular expression may compile to: a choice of some hundreds of names. A larger
+/// one gets INVALID_REGULAR_EXPRESSION.
+pub const MAX_COMPILED_PATTERN_BYTES: usize = 2 << 20;
+
+/// How many groups of one coordinator may be in the middle of matching one. Others wait their turn.
+pub const MAX_SCANS_PER_COORDINATOR: usize = 8;
+
+/// The most different regular expressions in one group. More get GROUP_MAX_SIZE_REACHED.
+pub const MAX_PATTERNS_PER_GROUP: usize = 1_000;
+
+/// Once the consumer groups of one partition of `__consumer_offsets` take this much memory, new
+/// members and larger subscriptions get GROUP_MAX_SIZE_REACHED.
+pub const MAX_CONSUMER_BYTES_PER_COORDINATOR: usize = 128 << 20;
+
+/// The most steps that one run of the uniform assignor spends on evening out unequal subscriptions.
+/// The assignment is then sound but less even, and the next run goes on from it.
+pub const MAX_BALANCING_STEPS: usize = 20_000_000;
+
 // Connections and fetch sessions
 
 /// The least of `hotspool.memory.bytes` that a shard can work in.
@@ -144,27 +164,6 @@ pub const MAX_TRANSACTION_PARTITION_LIST_BYTES: usize = 512 << 10;
 /// The memory of one partition of `__transaction_state`, which is about 190,000 ids. Beyond it a
 /// new id gets POLICY_VIOLATION, and beyond twice as much so does a new partition.
 pub const MAX_TRANSACTION_STATE_BYTES_PER_PARTITION: usize = 64 << 20;
-
-// The consumer protocol
-
-/// The longest id, rack, topic name or regular expression in a ConsumerGroupHeartbeat, as in Kafka's
-/// records. A longer one gets INVALID_REQUEST.
-pub const MAX_CONSUMER_TEXT_BYTES: usize = i16::MAX as usize;
-
-/// The most that a regular expression may compile to: a choice of some hundreds of names. A larger
-/// one gets INVALID_REGULAR_EXPRESSION.
-pub const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-
-/// The most different regular expressions in one group. More get GROUP_MAX_SIZE_REACHED.
-pub const MAX_PATTERNS_PER_GROUP: usize = 1_000;
-
-/// Once the consumer groups of one partition of `__consumer_offsets` take this much memory, new
-/// members and larger subscriptions get GROUP_MAX_SIZE_REACHED.
-pub const MAX_CONSUMER_BYTES_PER_COORDINATOR: usize = 128 << 20;
-
-/// The most steps that one run of the uniform assignor spends on evening out unequal subscriptions.
-/// The assignment is then sound but less even, and the next run goes on from it.
-pub const MAX_BALANCING_STEPS: usize = 20_000_000;
 
 // The metadata quorum
 

@@ -37,10 +37,8 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "Groups, client metrics and broker loggers have no settings, because none of them \
-                 exists yet.",
+        reason: "Client metrics and broker loggers have no settings, because neither exists yet.",
         patterns: &[
-            "DescribeConfigs * (a group) .results[32 readers].error_*",
             "DescribeConfigs * (a client metrics subscription) .results[16 all].error_*",
             "ListConfigResources * .config_resources[8 1]: Kafka *, Hotspool absent",
         ],

@@ -135,3 +135,15 @@ fn settings_are_bounded_in_size_and_number() {
     let message = refusal.unwrap_err().to_string();
     assert!(message.len() < 500 && !message.contains('\n'));
 }
+
+#[test]
+fn a_group_s_timing_stays_within_the_broker_s_bounds() {
+    let lenient = broker("group.consumer.min.session.timeout.ms=1000");
+    let short = settings("consumer.session.timeout.ms=6000");
+    assert_eq!(check_group_bounds(&lenient, &short), Ok(()));
+    assert!(check_group_bounds(&broker(""), &short).is_err());
+    assert_eq!(GroupTiming::resolve(&lenient, &short).session_timeout_ms, 6_000);
+    assert_eq!(GroupTiming::resolve(&broker(""), &short).session_timeout_ms, 45_000);
+    let between_heartbeats = settings("consumer.session.timeout.ms=5000");
+    assert!(check_group_bounds(&lenient, &between_heartbeats).is_err());
+}

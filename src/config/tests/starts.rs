@@ -239,3 +239,19 @@ fn two_of_three_replicas_must_be_in_sync_unless_a_minimum_is_set() {
     assert_eq!(minimums("min.insync.replicas=1", ""), [1, 1, 1, 1]);
     assert_eq!(minimums("", "min.insync.replicas=3"), [1, 2, 3, 3]);
 }
+
+#[test]
+fn defaults_that_no_consumer_group_could_use_stop_the_start() {
+    for file in [
+        "group.consumer.assignors=",
+        "group.consumer.assignors=uniform,com.example.Fair",
+        "group.consumer.session.timeout.ms=6000",
+        "group.consumer.heartbeat.interval.ms=15001",
+        "group.consumer.min.assignment.interval.ms=2000",
+    ] {
+        assert!(start(file).unwrap_err().to_string().starts_with("group.consumer."), "{file}");
+    }
+    let by_class =
+        "group.consumer.assignors=org.apache.kafka.coordinator.group.assignor.RangeAssignor";
+    assert_eq!(broker(by_class).consumer_groups.assignors, [Assignor::Range]);
+}

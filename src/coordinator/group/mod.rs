@@ -6,8 +6,10 @@
 //! and every id that has offsets is in one.
 
 mod administration;
+mod assignment;
 mod classic;
 mod commits;
+mod consumer;
 mod fetches;
 mod membership;
 mod offsets;
@@ -25,6 +27,8 @@ use kafka_protocol::protocol::StrBytes;
 use self::classic::ClassicGroups;
 pub use self::classic::{Client, join_refusal, sync_refusal};
 pub use self::commits::{Commit, PartitionCommit};
+use self::consumer::ConsumerGroups;
+pub use self::consumer::ConsumerHeartbeat;
 pub use self::fetches::Reading;
 pub use self::membership::Committer;
 use self::membership::Membership;
@@ -44,6 +48,7 @@ type Turn<'a> = super::Turn<'a, Groups>;
 #[derive(Default)]
 pub struct Groups {
     classic: ClassicGroups,
+    consumer: ConsumerGroups,
     offsets: Offsets,
     sweep: Sweep,
 }
@@ -62,7 +67,7 @@ trait Kind {
 
 impl Groups {
     fn kinds(&self) -> impl Iterator<Item = &dyn Kind> {
-        [&self.classic as &dyn Kind].into_iter()
+        [&self.classic as &dyn Kind, &self.consumer].into_iter()
     }
 
     fn group(&self, id: &str) -> Option<&dyn Membership> {
@@ -88,6 +93,7 @@ impl Machine for Groups {
             GroupRecord::Offset(key, Some(offset)) => self.offsets.put(key, offset, origin),
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::Classic(id, stored) => self.classic.replay(id, stored),
+            GroupRecord::Consumer(id, change) => self.consumer.replay(id, change),
         }
     }
 
@@ -101,6 +107,7 @@ impl Machine for Groups {
             self.classic.add_empty(id, turn.wall_clock_ms);
         }
         self.resume_classic_groups(turn);
+        self.resume_consumer_groups(turn);
         self.sweep.begin(turn);
     }
 
@@ -116,6 +123,8 @@ impl Machine for Groups {
         let is_due = |kind: &dyn Kind| kind.next_deadline().is_some_and(|it| it <= turn.now);
         if is_due(&self.classic) {
             self.meet_classic_deadline(turn);
+        } else if is_due(&self.consumer) {
+            self.meet_consumer_deadline(turn);
         } else {
             self.sweep_next_group(turn);
         }

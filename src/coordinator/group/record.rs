@@ -4,6 +4,7 @@ use uuid::Uuid;
 
 use super::Id;
 use super::classic::StoredGroup;
+use super::consumer::Change;
 use super::offsets::{CommittedOffset, OffsetKey};
 use crate::coordinator::Record;
 use crate::protocol::{Malformed, Reader, Writer};
@@ -23,6 +24,7 @@ const TOPIC_ID_HEADER: &[u8] = b"topic.id";
 pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     Classic(Id, Option<StoredGroup>),
+    Consumer(Id, Change),
 }
 
 impl Record for GroupRecord {
@@ -38,6 +40,7 @@ impl Record for GroupRecord {
                 key.i16(CLASSIC_GROUP_KEY);
                 key.string(Some(id));
             }
+            Self::Consumer(id, change) => change.write_key(id, key),
         }
     }
 
@@ -45,6 +48,7 @@ impl Record for GroupRecord {
         match self {
             Self::Offset(_, Some(offset)) => write_offset(offset, value),
             Self::Classic(_, Some(group)) => group.write(value),
+            Self::Consumer(_, change) => change.write_value(value),
             Self::Offset(_, None) | Self::Classic(_, None) => {}
         }
     }
@@ -60,7 +64,7 @@ impl Record for GroupRecord {
             CLASSIC_GROUP_KEY => {
                 Some(Self::Classic(key.owned_string()?, value.map(StoredGroup::read).transpose()?))
             }
-            _ => None,
+            kind => Change::read(kind, key, value)?.map(|(id, change)| Self::Consumer(id, change)),
         })
     }
 
@@ -106,4 +110,8 @@ fn read_offset(mut value: Reader) -> Result<CommittedOffset, Malformed> {
         commit_ms: value.i64()?,
         expiry_ms: expires.then(|| value.i64()).transpose()?,
     })
+}
+
+pub fn nullable_text(value: &mut Reader) -> Result<Option<Id>, Malformed> {
+    Ok(value.string()?.map(|text| text.as_str().into()))
 }

@@ -12,12 +12,12 @@ use crate::suite::Session;
 
 crate::scenarios![operations, values_of_every_topic_setting, layers, broker_settings, refusals];
 
-const SET: i8 = 0;
-const DELETE: i8 = 1;
+pub const SET: i8 = 0;
+pub const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-fn alter(
+pub fn alter(
     resources: &[Resource],
     changes: &[(i8, &str, Option<&str>)],
 ) -> IncrementalAlterConfigsRequest {

@@ -5,6 +5,8 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod consumer_group_heartbeat;
+mod consumer_groups;
 mod create_partitions;
 mod create_topics;
 mod delete_records;
@@ -21,6 +23,7 @@ mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
 mod group_administration;
+mod group_settings;
 mod heartbeat;
 mod idempotence;
 mod incremental_alter_configs;
@@ -31,6 +34,7 @@ mod list_config_resources;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod migration;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
@@ -54,6 +58,8 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &alter_partition_reassignments::SCENARIOS,
         &alter_replica_log_dirs::SCENARIOS,
         &api_versions::SCENARIOS,
+        &consumer_group_heartbeat::SCENARIOS,
+        &consumer_groups::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
         &delete_records::SCENARIOS,
@@ -70,6 +76,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &fetch_sessions::SCENARIOS,
         &find_coordinator::SCENARIOS,
         &group_administration::SCENARIOS,
+        &group_settings::SCENARIOS,
         &heartbeat::SCENARIOS,
         &idempotence::SCENARIOS,
         &incremental_alter_configs::SCENARIOS,
@@ -80,6 +87,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &list_offsets::SCENARIOS,
         &list_partition_reassignments::SCENARIOS,
         &metadata::SCENARIOS,
+        &migration::SCENARIOS,
         &offset_commit::SCENARIOS,
         &offset_delete::SCENARIOS,
         &offset_fetch::SCENARIOS,

@@ -21,6 +21,8 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     ),
     (ApiKey::AlterConfigs, &["responses"]),
     (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
+    (ApiKey::ConsumerGroupDescribe, &["groups", "members", "topic_partitions"]),
+    (ApiKey::ConsumerGroupHeartbeat, &["topic_partitions"]),
     (ApiKey::CreatePartitions, &["results"]),
     (ApiKey::CreateTopics, &["topics", "configs"]),
     (ApiKey::DeleteGroups, &["results"]),

@@ -10,9 +10,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use harness::{Batch, Ports};
 use kafka_protocol::messages::{
-    CreateTopicsResponse, DescribeQuorumResponse, FetchResponse, InitProducerIdResponse,
-    JoinGroupResponse, ProduceRequest,
+    ConsumerGroupHeartbeatResponse, CreateTopicsResponse, DescribeQuorumResponse, FetchResponse,
+    InitProducerIdResponse, JoinGroupResponse, ProduceRequest,
 };
+use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
 use super::reply::Value;
@@ -99,6 +100,9 @@ impl Mapping {
             && let Some(name) = before_uuid(member_id)
         {
             let meaning = format!("{name}the UUID of step {}", self.step);
+            ["member_id", "leader"].iter().for_each(|field| self.learn(field, member_id, &meaning));
+        } else if let Some(member_id) = made_up_member_id(any) {
+            let meaning = format!("the member id of step {}", self.step);
             ["member_id", "leader"].iter().for_each(|field| self.learn(field, member_id, &meaning));
         } else if let Some(InitProducerIdResponse { producer_id, .. }) = any.downcast_ref()
             && producer_id.0 >= 0
@@ -205,6 +209,14 @@ impl Mapping {
 fn before_uuid(member_id: &str) -> Option<&str> {
     let (name, uuid) = member_id.split_at_checked(member_id.len().checked_sub(36)?)?;
     uuid.parse::<Uuid>().is_ok().then_some(name)
+}
+
+/// An id that a consumer group has drawn: a UUID in base64.
+fn made_up_member_id(reply: &dyn Any) -> Option<&StrBytes> {
+    let joined = reply.downcast_ref::<JoinGroupResponse>().map(|reply| &reply.member_id);
+    let id = joined
+        .or_else(|| reply.downcast_ref::<ConsumerGroupHeartbeatResponse>()?.member_id.as_ref());
+    id.filter(|id| hotspool::types::parse_uuid(id).is_ok())
 }
 
 fn now_ms() -> i64 {

@@ -1,5 +1,6 @@
 //! Runs a scenario against each broker and finds where the replies differ.
 
+mod consumers;
 mod difference;
 mod groups;
 mod mapping;
@@ -9,6 +10,7 @@ mod session;
 mod shortcuts;
 mod transactions;
 
+pub use consumers::{Consumer, describe_consumer_groups};
 pub use scenario::{Scenario, advertised_by_hotspool};
 pub use session::Session;
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};

@@ -18,6 +18,8 @@ const SETTINGS: &[(&str, &str)] = &[
     // The scenarios' records are years old, and must stay.
     ("log.retention.ms", "-1"),
     ("controller.quorum.append.linger.ms", "0"),
+    ("group.consumer.assignment.interval.ms", "0"),
+    ("group.consumer.max.size", "4"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.max.size", "4"),
     ("group.min.session.timeout.ms", "100"),

@@ -132,6 +132,12 @@ impl ClassicGroup {
         }
     }
 
+    /// The names and metadata that a member offers.
+    pub fn protocols_of(&self, member_id: &str) -> Vec<(Id, Bytes)> {
+        let offers = self.members.get(member_id).into_iter().flat_map(|member| &member.protocols);
+        offers.map(|offer| (offer.name.clone(), offer.metadata.clone())).collect()
+    }
+
     /// For the group's protocol. A member that joins a rebalance may not offer that one.
     pub(super) fn metadata_of(&self, member: &Member) -> Bytes {
         let chosen = self.protocol.as_deref().and_then(|protocol| member.metadata(protocol));

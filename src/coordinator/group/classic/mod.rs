@@ -20,8 +20,8 @@ use kafka_protocol::ResponseError;
 
 pub use self::group::ClassicGroup;
 use self::group::Step;
-pub use self::join::{Client, join_refusal};
-pub use self::stored::StoredGroup;
+pub use self::join::{Client, FIRST_VERSION_WITH_REQUIRED_IDS, join_refusal};
+pub use self::stored::{StoredGroup, StoredMember};
 pub use self::sync::sync_refusal;
 use super::{GroupRecord, Groups, Id, Kind, Membership, Turn};
 use crate::coordinator::Timers;

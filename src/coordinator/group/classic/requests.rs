@@ -21,6 +21,9 @@ impl Groups {
         reply: Parked<JoinGroupResponse>,
     ) {
         let id = request.group_id.as_str();
+        if let Some(mut group) = self.live_consumer_group(turn, id) {
+            return reply.answer(group.classic_join(&request, version, client));
+        }
         if self.classic.find(id).is_none()
             && let Err(error) = self.create_classic_group(turn, &request)
         {
@@ -57,6 +60,9 @@ impl Groups {
         reply: Parked<SyncGroupResponse>,
     ) {
         let id = request.group_id.as_str();
+        if let Some(mut group) = self.live_consumer_group(turn, id) {
+            return reply.answer(group.classic_sync(&request).unwrap_or_else(sync_refusal));
+        }
         if self.classic.find(id).is_none() {
             return reply.answer(sync_refusal(UnknownMemberId));
         }
@@ -69,6 +75,9 @@ impl Groups {
         request: HeartbeatRequest,
     ) -> Result<(), ResponseError> {
         let id = request.group_id.as_str();
+        if let Some(mut group) = self.live_consumer_group(turn, id) {
+            return group.classic_heartbeat(&request);
+        }
         let group = self.classic.find(id).ok_or(UnknownMemberId)?;
         let instance_id = request.group_instance_id.as_deref();
         group.check_member(&request.member_id, instance_id, request.generation_id)?;
@@ -84,6 +93,9 @@ impl Groups {
         id: &str,
         members: &[MemberIdentity],
     ) -> Vec<Result<(), ResponseError>> {
+        if let Some(mut group) = self.live_consumer_group(turn, id) {
+            return group.classic_leave(members);
+        }
         self.change_classic_group(id, turn, |group, step| group.leave(members, step))
             .unwrap_or_else(|| vec![Err(UnknownMemberId); members.len()])
     }

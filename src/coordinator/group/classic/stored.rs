@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::coordinator::group::Id;
+use crate::coordinator::group::record::nullable_text;
 use crate::protocol::{Malformed, Reader, Writer};
 
 const VERSION: i16 = 3;
@@ -79,8 +80,4 @@ impl StoredMember {
             assignment: Bytes::copy_from_slice(&value.bytes()?),
         })
     }
-}
-
-fn nullable_text(value: &mut Reader) -> Result<Option<Id>, Malformed> {
-    Ok(value.string()?.map(|text| text.as_str().into()))
 }

@@ -1,0 +1,19 @@
+//! Pure: what members subscribe to and who should have which partition, for any kind of group whose
+//! assignment the broker makes.
+
+mod assignor;
+mod partitions;
+mod pattern;
+mod range;
+mod subscriptions;
+mod tally;
+mod target;
+#[cfg(test)]
+mod tests;
+mod uniform;
+
+pub use self::partitions::Partitions;
+pub use self::pattern::{Matches, Pattern, Scan};
+pub use self::subscriptions::{Subscription, Subscriptions};
+pub use self::tally::Tally;
+pub use self::target::{Candidate, Target};

@@ -1,0 +1,263 @@
+//! ConsumerGroupHeartbeat, by which a member joins, stays, follows its assignment and leaves.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError::{self, GroupIdNotFound};
+use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use super::member::{AWAY_EPOCH, Holding, JOINING_EPOCH, LEAVING_EPOCH, Member, Profile};
+use super::step::Step;
+use crate::config::ConsumerGroupConfig;
+use crate::coordinator::group::assignment::{Partitions, Pattern, Subscription};
+use crate::coordinator::group::{Client, Groups, Id, Turn};
+use crate::protocol::ApiError;
+use crate::types::limits::MAX_GROUP_TEXT_BYTES;
+use crate::types::{TopicId, uuid_text};
+
+const UNCHANGED_TIMEOUT: i32 = -1;
+
+/// From this version on, a member makes up its own id.
+const FIRST_VERSION_WITH_OWN_IDS: i16 = 1;
+
+/// A request that has passed the checks that need no group. `None` means "as before".
+pub struct ConsumerHeartbeat {
+    request: ConsumerGroupHeartbeatRequest,
+    client: Client,
+    names: Option<Arc<BTreeSet<Id>>>,
+    owned: Option<Partitions>,
+}
+
+impl ConsumerHeartbeat {
+    pub fn new(
+        mut request: ConsumerGroupHeartbeatRequest,
+        version: i16,
+        client: Client,
+        config: &ConsumerGroupConfig,
+    ) -> Result<Self, ApiError> {
+        check(&request, version)
+            .map_err(|why| ApiError::new(ResponseError::InvalidRequest, why))?;
+        if request.server_assignor.as_ref().is_some_and(|name| config.assignor(name).is_none()) {
+            let names = Vec::from_iter(config.assignors.iter().map(|assignor| assignor.name()));
+            let message = format!("This broker's assignors are: {}.", names.join(", "));
+            return Err(ApiError::new(ResponseError::UnsupportedAssignor, message));
+        }
+        if let Some(Err(error)) = request.subscribed_topic_regex.as_deref().map(Pattern::new) {
+            let error = error.to_string();
+            let reason = error.lines().last().unwrap_or_default();
+            let message = format!("The regular expression is not accepted ({reason}).");
+            return Err(ApiError::new(ResponseError::InvalidRegularExpression, message));
+        }
+        let names = request.subscribed_topic_names.take();
+        let names =
+            names.map(|names| Arc::new(names.iter().map(|name| name.as_str().into()).collect()));
+        let owned = request.topic_partitions.take().map(|topics| {
+            Partitions::from_topics(topics.iter().map(|it| (TopicId(it.topic_id), &*it.partitions)))
+        });
+        Ok(Self { request, client, names, owned })
+    }
+
+    fn is_joining(&self) -> bool {
+        self.request.member_epoch == JOINING_EPOCH
+    }
+
+    /// A member sends every field when it may have missed a reply.
+    fn is_full(&self) -> bool {
+        self.request.rebalance_timeout_ms != UNCHANGED_TIMEOUT
+            && (self.names.is_some() || self.request.subscribed_topic_regex.is_some())
+            && self.owned.is_some()
+    }
+
+    /// The previous epoch is that of a member which missed a reply, unless it owns too much.
+    fn check_epoch(&self, holding: &Holding) -> Result<(), ApiError> {
+        let (epoch, current) = (self.request.member_epoch, holding.epoch);
+        let owns_no_more =
+            |owned: &Partitions| owned.iter().all(|id| holding.assigned.contains_key(&id));
+        if epoch == current
+            || epoch < current
+                && epoch == holding.previous_epoch
+                && self.owned.as_ref().is_some_and(owns_no_more)
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "The member's epoch is {current}, not {epoch}. It must drop its partitions and join again."
+        );
+        Err(ApiError::new(ResponseError::FencedMemberEpoch, message))
+    }
+
+    fn revise(&self, old: &Profile) -> Profile {
+        let Self { request, client, names, .. } = self;
+        let text = |new: &Option<StrBytes>, old: &Option<Id>| {
+            new.as_deref().map(Id::from).or_else(|| old.clone())
+        };
+        let pattern = request.subscribed_topic_regex.as_deref();
+        Profile {
+            instance_id: text(&request.instance_id, &old.instance_id),
+            rack_id: text(&request.rack_id, &old.rack_id),
+            client_id: client.id.clone(),
+            client_host: client.host.clone(),
+            subscription: Subscription {
+                names: names.as_ref().unwrap_or(&old.subscription.names).clone(),
+                pattern: pattern.map_or_else(|| old.subscription.pattern.clone(), Id::from),
+            },
+            rebalance_timeout_ms: match request.rebalance_timeout_ms {
+                UNCHANGED_TIMEOUT => old.rebalance_timeout_ms,
+                timeout_ms => timeout_ms,
+            },
+            assignor: text(&request.server_assignor, &old.assignor),
+            classic: None,
+        }
+    }
+}
+
+fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), &'static str> {
+    let is_blank = |text: &StrBytes| text.bytes().all(|byte| byte <= b' ');
+    let require = |holds: bool, complaint| if holds { Ok(()) } else { Err(complaint) };
+    let ConsumerGroupHeartbeatRequest { member_id, member_epoch, instance_id, rack_id, .. } =
+        request;
+    let (names, pattern) = (&request.subscribed_topic_names, &request.subscribed_topic_regex);
+    let needs_id = version >= FIRST_VERSION_WITH_OWN_IDS
+        || *member_epoch > 0
+        || *member_epoch == LEAVING_EPOCH;
+    require(!needs_id || !is_blank(member_id), "The member id is empty.")?;
+    require(!is_blank(&request.group_id), "The group id is empty.")?;
+    require(
+        !instance_id.iter().chain(rack_id).any(is_blank),
+        "The instance id or the rack is empty.",
+    )?;
+    let mut texts = ([&request.group_id.0, member_id].into_iter())
+        .chain(instance_id.iter().chain(rack_id).chain(pattern))
+        .chain(names.iter().flatten().map(|name| &name.0));
+    require(
+        texts.all(|text| text.len() <= MAX_GROUP_TEXT_BYTES),
+        "An id, a name or the pattern is too long.",
+    )?;
+    match *member_epoch {
+        JOINING_EPOCH => {
+            require(
+                request.rebalance_timeout_ms != UNCHANGED_TIMEOUT,
+                "A member joins with a rebalance timeout.",
+            )?;
+            require(
+                request.topic_partitions.as_ref().is_some_and(Vec::is_empty),
+                "A member joins with an empty list of partitions.",
+            )?;
+            require(
+                names.is_some() || pattern.is_some(),
+                "A member joins with topics or a pattern.",
+            )
+        }
+        AWAY_EPOCH => require(instance_id.is_some(), "Only a static member can leave for a while."),
+        epoch => require(epoch >= LEAVING_EPOCH, "The member epoch is below -2."),
+    }
+}
+
+impl Groups {
+    pub fn consumer_heartbeat(
+        &mut self,
+        heartbeat: &ConsumerHeartbeat,
+        turn: &mut Turn,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
+        let mut step = Step::new(self, turn, &heartbeat.request.group_id);
+        if !step.exists() {
+            if !heartbeat.is_joining() {
+                return Err(ApiError::new(GroupIdNotFound, "There is no such consumer group."));
+            }
+            step.upgrade(heartbeat.request.instance_id.as_deref())?;
+        }
+        match heartbeat.request.member_epoch {
+            LEAVING_EPOCH | AWAY_EPOCH => step.leave(&heartbeat.request),
+            _ => step.beat(heartbeat),
+        }
+    }
+}
+
+impl Step<'_, '_> {
+    fn sender(&self, request: &ConsumerGroupHeartbeatRequest) -> Result<(&Id, &Member), ApiError> {
+        let found = self.group().identify(&request.member_id, request.instance_id.as_deref());
+        found.map_err(|code| match code {
+            ResponseError::FencedInstanceId => {
+                ApiError::new(code, "Another member has this instance id.")
+            }
+            _ => ApiError::new(code, "The group has no such member."),
+        })
+    }
+
+    fn leave(
+        &mut self,
+        request: &ConsumerGroupHeartbeatRequest,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
+        let id = self.sender(request)?.0.clone();
+        match request.member_epoch {
+            AWAY_EPOCH => self.suspend(&id)?,
+            _ => self.remove_members(&[id])?,
+        }
+        Ok(ConsumerGroupHeartbeatResponse::default()
+            .with_member_id(Some(request.member_id.clone()))
+            .with_member_epoch(request.member_epoch))
+    }
+
+    /// The static member whose place a joining one takes.
+    fn predecessor(&self, instance_id: Option<&str>) -> Result<Option<Id>, ApiError> {
+        match instance_id.and_then(|instance_id| self.group().static_member(instance_id).ok()) {
+            // The classic protocol has no way to announce a restart.
+            Some((_, member))
+                if member.holding.epoch != AWAY_EPOCH && member.profile.classic.is_none() =>
+            {
+                let message = "A member with this instance id has not left the group.";
+                Err(ApiError::new(ResponseError::UnreleasedInstanceId, message))
+            }
+            found => Ok(found.map(|(id, _)| id.clone())),
+        }
+    }
+
+    pub fn new_member_id(&self) -> Id {
+        uuid_text((self.turn.random_uuid)()).into()
+    }
+
+    fn beat(
+        &mut self,
+        heartbeat: &ConsumerHeartbeat,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
+        let ConsumerHeartbeat { request, owned, .. } = heartbeat;
+        let (id, predecessor) = if heartbeat.is_joining() {
+            let own = Some(&*request.member_id).filter(|id| !id.is_empty());
+            let id = own.map_or_else(|| self.new_member_id(), Id::from);
+            (id, self.predecessor(request.instance_id.as_deref())?)
+        } else {
+            let (id, member) = self.sender(request)?;
+            heartbeat.check_epoch(&member.holding)?;
+            (id.clone(), None)
+        };
+        let profile = match self.group().members.get(predecessor.as_ref().unwrap_or(&id)) {
+            Some(member) => heartbeat.revise(&member.profile),
+            None => heartbeat.revise(&Profile::default()),
+        };
+        let resubscribed = self.enrol(&id, profile, predecessor.as_ref())?;
+        self.renew_session(&id);
+        self.catch_up()?;
+        let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
+        let holding = &self.group().member(&id)?.1.holding;
+        let id = if request.member_id.is_empty() {
+            id.to_string().into()
+        } else {
+            request.member_id.clone()
+        };
+        Ok(ConsumerGroupHeartbeatResponse::default()
+            .with_member_id(Some(id))
+            .with_member_epoch(holding.epoch)
+            .with_heartbeat_interval_ms(self.timing().heartbeat_interval_ms)
+            .with_assignment((reassigned || heartbeat.is_full()).then(|| assignment(holding))))
+    }
+}
+
+fn assignment(holding: &Holding) -> Assignment {
+    let partitions = holding.assigned_partitions();
+    let topics = partitions.by_topic().map(|(topic, indexes)| {
+        TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)
+    });
+    Assignment::default().with_topic_partitions(topics.collect())
+}

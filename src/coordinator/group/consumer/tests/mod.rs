@@ -1,0 +1,122 @@
+//! The group machine with consumer groups, driven by hand.
+
+mod churn;
+mod clients;
+mod stories;
+
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use uuid::Uuid;
+
+use super::group::ConsumerGroup;
+use super::heartbeat::ConsumerHeartbeat;
+use crate::coordinator::Rehearsal;
+use crate::coordinator::group::assignment::Partitions;
+use crate::coordinator::group::{Client, Groups, on_wire};
+use crate::metadata::{Image, Partition, Record};
+use crate::types::{NodeId, TopicId};
+
+const GROUP: &str = "g";
+const REBALANCE_TIMEOUT_MS: i32 = 30_000;
+
+struct Stage {
+    rehearsal: Rehearsal<Groups>,
+    image: Image,
+    ids: fastrand::Rng,
+}
+
+impl Stage {
+    /// Unless the settings say otherwise, targets are made at once.
+    fn new(settings: &[(&str, &str)], topics: &[(&str, usize)]) -> Self {
+        let settings = [&[("group.consumer.assignment.interval.ms", "0")], settings].concat();
+        let rehearsal = Rehearsal::new(&settings, Image::default());
+        let mut stage =
+            Self { rehearsal, image: Image::default(), ids: fastrand::Rng::with_seed(1) };
+        topics.iter().for_each(|&(name, partitions)| stage.grow(name, partitions));
+        stage
+    }
+
+    fn publish(&mut self, record: Record) {
+        self.image.replay(record).unwrap();
+        self.rehearsal.follow_metadata(self.image.clone());
+    }
+
+    /// Creates the topic if need be.
+    fn grow(&mut self, name: &str, added: usize) {
+        if self.image.topic(name).is_none() {
+            let id = TopicId(Uuid::from_u128(self.ids.u128(..)));
+            self.publish(Record::Topic { id, name: name.into() });
+        }
+        let topic = self.image.topic(name).unwrap();
+        let (topic, first_index) = (topic.id, topic.partitions.len() as u32);
+        let partitions = vec![Partition::new(vec![NodeId(1)]); added];
+        self.publish(Record::Partitions { topic, first_index, partitions });
+    }
+
+    fn delete(&mut self, name: &str) {
+        if let Some(id) = self.image.topic(name).map(|topic| topic.id) {
+            self.publish(Record::RemoveTopic { id });
+        }
+    }
+
+    fn wait_ms(&mut self, milliseconds: u64) {
+        self.rehearsal.advance(Duration::from_millis(milliseconds));
+    }
+
+    fn send(
+        &mut self,
+        request: ConsumerGroupHeartbeatRequest,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
+        let config = &self.rehearsal.config.consumer_groups;
+        let heartbeat = ConsumerHeartbeat::new(request, 1, Client::default(), config);
+        let reply = heartbeat.and_then(|heartbeat| {
+            self.rehearsal.run(|groups, turn| groups.consumer_heartbeat(&heartbeat, turn))
+        });
+        reply.map_err(|error| error.code)
+    }
+
+    fn group(&self) -> &ConsumerGroup {
+        &self.rehearsal.machine.consumer.groups[GROUP]
+    }
+
+    /// Loads the machine anew from the compacted log, and checks that its consumer groups are what they were.
+    fn reload(&mut self) {
+        let mut before = std::mem::take(&mut self.rehearsal.machine.consumer);
+        for group in before.groups.values_mut() {
+            (group.followed, group.scanned) = Default::default();
+        }
+        self.rehearsal.compact();
+        self.rehearsal.reload();
+        let after = &self.rehearsal.machine.consumer;
+        assert_eq!((&after.groups, after.weight_bytes), (&before.groups, before.weight_bytes));
+    }
+}
+
+fn beat(member: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
+    ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(on_wire(GROUP).into())
+        .with_member_id(on_wire(member))
+        .with_member_epoch(epoch)
+}
+
+fn join(member: &str, topics: &[&str]) -> ConsumerGroupHeartbeatRequest {
+    beat(member, 0)
+        .with_rebalance_timeout_ms(REBALANCE_TIMEOUT_MS)
+        .with_subscribed_topic_names(Some(topics.iter().map(|name| on_wire(name).into()).collect()))
+        .with_topic_partitions(Some(Vec::new()))
+}
+
+fn owning(partitions: &Partitions) -> Option<Vec<TopicPartitions>> {
+    let topics = partitions.by_topic().map(|(topic, indexes)| {
+        TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)
+    });
+    Some(topics.collect())
+}
+
+fn assigned(reply: &ConsumerGroupHeartbeatResponse) -> Option<Partitions> {
+    let topics = reply.assignment.as_ref()?.topic_partitions.iter();
+    Some(Partitions::from_topics(topics.map(|it| (TopicId(it.topic_id), &*it.partitions))))
+}

@@ -1,0 +1,172 @@
+//! Timeouts, limits and policies, which need a clock or settings of their own.
+
+use kafka_protocol::ResponseError::*;
+
+use super::clients::Consumer;
+use super::*;
+use crate::config::Settings;
+use crate::types::limits::{
+    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_GROUP_TEXT_BYTES, MAX_PATTERNS_PER_GROUP,
+    MAX_SCANS_PER_COORDINATOR,
+};
+
+fn count(reply: Result<ConsumerGroupHeartbeatResponse, ResponseError>) -> Option<usize> {
+    assigned(&reply.unwrap()).map(|partitions| partitions.len())
+}
+
+fn members(stage: &Stage) -> Vec<&str> {
+    stage.group().members.keys().map(|id| &**id).collect()
+}
+
+#[test]
+fn a_silent_member_goes_after_its_group_s_session_timeout_also_on_a_new_coordinator() {
+    let mut stage = Stage::new(&[], &[("a", 2)]);
+    let own =
+        [("consumer.session.timeout.ms", "50000"), ("consumer.heartbeat.interval.ms", "99000")];
+    let settings = Settings::from(own.map(|(name, value)| (name.into(), value.into())));
+    stage.publish(Record::GroupSettings { group: GROUP.into(), settings });
+    assert_eq!(stage.send(join("m", &["a"])).unwrap().heartbeat_interval_ms, 15_000);
+    stage.wait_ms(49_999);
+    stage.reload();
+    stage.wait_ms(49_999);
+    assert_eq!(members(&stage), ["m"]);
+    stage.wait_ms(1);
+    assert_eq!(stage.group().state(), "Empty");
+    assert_eq!(stage.send(beat("m", 2)).unwrap_err(), UnknownMemberId);
+}
+
+#[test]
+fn a_member_that_keeps_what_it_must_give_up_goes_after_its_rebalance_timeout() {
+    let mut stage = Stage::new(&[], &[("a", 2)]);
+    stage.send(join("m", &["a"])).unwrap();
+    stage.send(join("n", &["a"])).unwrap();
+    assert_eq!(count(stage.send(beat("m", 2))), Some(1));
+    stage.wait_ms(REBALANCE_TIMEOUT_MS as u64 - 1);
+    let written = stage.rehearsal.log_length();
+    assert_eq!((count(stage.send(beat("m", 2))), count(stage.send(beat("n", 3)))), (None, None));
+    assert_eq!(stage.rehearsal.log_length(), written, "waiting costs no records");
+    stage.rehearsal.refusal = Some(CoordinatorNotAvailable);
+    stage.wait_ms(1);
+    assert_eq!(members(&stage), ["m", "n"]);
+    stage.rehearsal.refusal = None;
+    stage.wait_ms(1_000);
+    assert_eq!(count(stage.send(beat("n", 3))), Some(2));
+}
+
+#[test]
+fn a_static_member_s_partitions_wait_for_it_until_its_session_ends() {
+    let mut stage = Stage::new(&[], &[("a", 2)]);
+    let instance = || Some("i".into());
+    stage.send(join("m", &["a"]).with_instance_id(instance())).unwrap();
+    stage.send(beat("m", -2).with_instance_id(instance())).unwrap();
+    stage.wait_ms(44_000);
+    assert_eq!(count(stage.send(join("n", &["a"]).with_instance_id(instance()))), Some(2));
+    stage.send(beat("n", -2).with_instance_id(instance())).unwrap();
+    stage.wait_ms(44_000);
+    assert_eq!((members(&stage), stage.group().epoch), (vec!["n"], 2));
+    stage.wait_ms(1_000);
+    assert_eq!(stage.group().weight_bytes, 0);
+}
+
+#[test]
+fn joins_within_the_assignment_interval_share_one_target() {
+    let mut stage = Stage::new(&[("group.consumer.assignment.interval.ms", "1000")], &[("a", 3)]);
+    for member in ["m", "n", "o"] {
+        assert_eq!(stage.send(join(member, &["a"])).unwrap().member_epoch, 2);
+    }
+    stage.wait_ms(999);
+    assert_eq!((count(stage.send(beat("m", 2))), stage.group().state()), (None, "Assigning"));
+    stage.wait_ms(1);
+    assert_eq!((count(stage.send(beat("m", 2))), stage.group().target.epoch), (Some(1), 4));
+}
+
+#[test]
+fn a_pattern_is_matched_against_many_topics_over_several_turns() {
+    let mut stage = Stage::new(&[], &[]);
+    (0..300).for_each(|number| stage.grow(&format!("{number:0>100}"), 1));
+    let request = join("m", &[]).with_subscribed_topic_regex(Some(".*7".into()));
+    assert_eq!(count(stage.send(request)), Some(0));
+    stage.wait_ms(0);
+    assert_eq!(count(stage.send(beat("m", 2))), Some(30));
+    let written = stage.rehearsal.log_length();
+    stage.grow("other", 1);
+    stage.send(beat("m", 3)).unwrap();
+    stage.wait_ms(0);
+    assert_eq!(stage.rehearsal.log_length(), written);
+    assert_eq!(stage.group().scanned[".*7"], stage.image.topics_digest());
+}
+
+#[test]
+fn groups_take_turns_at_matching() {
+    let mut stage = Stage::new(&[], &[]);
+    (0..100).for_each(|number| stage.grow(&format!("{number:0>200}"), 1));
+    for group in 0..20 {
+        let request = join("m", &[]).with_group_id(on_wire(&group.to_string()).into());
+        stage.send(request.with_subscribed_topic_regex(Some(".*7".into()))).unwrap();
+    }
+    assert_eq!(stage.rehearsal.machine.consumer.scans.len(), MAX_SCANS_PER_COORDINATOR);
+    stage.wait_ms(1_000);
+    let mut groups = stage.rehearsal.machine.consumer.groups.values();
+    assert!(groups.all(|group| group.subscriptions.matches(".*7").unwrap().topics.len() == 10));
+}
+
+#[test]
+fn what_exceeds_a_limit_is_refused_and_leaves_nothing_behind() {
+    let mut stage = Stage::new(&[("group.consumer.max.size", "2")], &[("a", 2)]);
+    let long = "x".repeat(MAX_GROUP_TEXT_BYTES + 1);
+    assert_eq!(stage.send(join(&long, &["a"])).unwrap_err(), InvalidRequest);
+    assert_eq!(stage.send(join("m", &[&long])).unwrap_err(), InvalidRequest);
+    let names = Vec::from_iter((0..40).map(|cut| &long[cut + 1..]));
+    assert_eq!(stage.send(join("m", &names)).unwrap_err(), MessageTooLarge);
+    assert_eq!(stage.rehearsal.log_length(), 0);
+    for member in [&long[1..], "n", "n"] {
+        stage.send(join(member, &["a"])).unwrap();
+    }
+    assert_eq!(stage.send(join("o", &["a"])).unwrap_err(), GroupMaxSizeReached);
+    stage.reload();
+}
+
+#[test]
+fn patterns_and_memory_are_bounded() {
+    let mut stage = Stage::new(&[("group.consumer.assignment.interval.ms", "1000")], &[]);
+    let mut subscribe =
+        |text: String| stage.send(join(&text, &[]).with_subscribed_topic_regex(Some(text.into())));
+    assert!((0..MAX_PATTERNS_PER_GROUP).all(|number| subscribe(number.to_string()).is_ok()));
+    assert_eq!(subscribe("more".into()).unwrap_err(), GroupMaxSizeReached);
+    stage.rehearsal.machine.consumer.weight_bytes += MAX_CONSUMER_BYTES_PER_COORDINATOR;
+    assert_eq!(stage.send(join("new", &[])).unwrap_err(), GroupMaxSizeReached);
+    assert_eq!(stage.send(join("7", &["more"])).unwrap_err(), GroupMaxSizeReached);
+    assert!(stage.send(join("7", &[])).is_ok() && stage.send(beat("7", -1)).is_ok());
+}
+
+#[test]
+fn the_migration_policy_decides_in_which_directions_a_live_group_moves() {
+    for (policy, kinds) in [
+        ("bidirectional", ["consumer", "classic", "classic"]),
+        ("upgrade", ["consumer", "consumer", "consumer"]),
+        ("downgrade", ["classic", "classic", "classic"]),
+        ("disabled", ["classic", "classic", "consumer"]),
+    ] {
+        let new_stage = || Stage::new(&[("group.consumer.migration.policy", policy)], &[("a", 2)]);
+        let kind =
+            |stage: &Stage| stage.rehearsal.machine.group(GROUP).unwrap().listing().group_type;
+        let add_classic = |stage: &mut Stage| {
+            let mut classic =
+                Consumer { is_classic: true, topics: vec!["a"], ..Consumer::default() };
+            for _ in 0..10 {
+                classic.act(stage, None);
+                stage.wait_ms(1_000);
+            }
+        };
+        let (mut first_classic, mut first_consumer) = (new_stage(), new_stage());
+        add_classic(&mut first_classic);
+        drop(first_classic.send(join("m", &["a"])));
+        let after_join = kind(&first_classic);
+        drop(first_classic.send(beat("m", -1)));
+        first_consumer.send(join("m", &["a"])).unwrap();
+        add_classic(&mut first_consumer);
+        assert_eq!(members(&first_consumer).len(), if policy == "disabled" { 1 } else { 2 });
+        first_consumer.send(beat("m", -1)).unwrap();
+        assert_eq!([after_join, kind(&first_classic), kind(&first_consumer)], kinds, "{policy}");
+    }
+}

@@ -1,0 +1,89 @@
+//! Keeps a group up with the topics that come, grow and go.
+//!
+//! A group looks at its next heartbeat, so a change of topics costs idle groups nothing.
+
+use kafka_protocol::ResponseError;
+
+use super::deadlines::Deadline;
+use super::record::Change;
+use super::step::Step;
+use crate::coordinator::group::Id;
+use crate::coordinator::group::assignment::Scan;
+use crate::types::limits::MAX_SCANS_PER_COORDINATOR;
+
+const SCAN_RETRY_MS: i32 = 100;
+
+impl Step<'_, '_> {
+    /// Raises the epoch if the group's topics have changed.
+    pub fn follow_topics(&mut self) -> Result<(), ResponseError> {
+        let image = self.turn.image;
+        let stamp = (image.topics_digest(), image.partition_count());
+        if self.group().followed == Some(stamp) {
+            return Ok(());
+        }
+        let scans = &self.groups.consumer.scans;
+        let may_scan = scans.len() < MAX_SCANS_PER_COORDINATOR || scans.contains_key(&self.id);
+        if may_scan {
+            self.scan()?;
+        }
+        self.follow_hash()?;
+        if self.groups.consumer.scans.contains_key(&self.id) || self.stale_pattern().is_some() {
+            self.set_deadline(Deadline::Scan, if may_scan { 0 } else { SCAN_RETRY_MS });
+        } else if let Some(group) = self.groups.consumer.groups.get_mut(&self.id) {
+            group.followed = Some(stamp);
+        }
+        Ok(())
+    }
+
+    fn follow_hash(&mut self) -> Result<(), ResponseError> {
+        let group = self.group();
+        let hash = group.subscriptions.metadata_hash(self.turn.image);
+        if hash != group.metadata_hash {
+            let epoch = group.epoch.wrapping_add((!self.bumped).into());
+            self.apply([Change::Epoch(Some((epoch, hash)))])?;
+            self.bumped = true;
+        }
+        Ok(())
+    }
+
+    fn stale_pattern(&self) -> Option<&Id> {
+        let group = self.group();
+        let mut patterns = group.subscriptions.patterns.iter().map(|(pattern, _)| pattern);
+        patterns.find(|&pattern| {
+            let recorded = || group.subscriptions.matches(pattern).map(|it| it.topics_digest);
+            let seen = group.scanned.get(pattern).copied().or_else(recorded);
+            seen != Some(self.turn.image.topics_digest())
+        })
+    }
+
+    /// Does one piece of matching the group's patterns against the topics.
+    fn scan(&mut self) -> Result<(), ResponseError> {
+        let begin =
+            |step: &Self| Some(Scan::new(step.stale_pattern()?.clone(), step.turn.image.clone()));
+        let Some(mut scan) = self.groups.consumer.scans.remove(&self.id).or_else(|| begin(self))
+        else {
+            return Ok(());
+        };
+        let Some(matches) = scan.advance(self.turn.wall_clock_ms) else {
+            self.groups.consumer.scans.insert(self.id.clone(), scan);
+            return Ok(());
+        };
+        let (subscriptions, digest) = (&self.group().subscriptions, matches.topics_digest);
+        if subscriptions.patterns.count(&scan.text) == 0 {
+            return Ok(());
+        }
+        if subscriptions.matches(&scan.text).is_none_or(|old| old.topics != matches.topics) {
+            match self.apply_with_epoch(vec![Change::Matches(scan.text.clone(), Some(matches))]) {
+                Err(ResponseError::MessageTooLarge) => tracing::warn!(
+                    "a pattern of the group {:?} matches more topics than one record can list",
+                    self.id
+                ),
+                outcome => return outcome,
+            }
+        }
+        if let Some(group) = self.groups.consumer.groups.get_mut(&self.id) {
+            group.scanned.insert(scan.text, digest);
+        }
+        Ok(())
+    }
+}
