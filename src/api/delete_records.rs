@@ -114,7 +114,8 @@ async fn delete(
     Ok((leader, offset))
 }
 
-/// As in Kafka, those outside the ISR count too, unless their broker is fenced.
+/// As in Kafka, every follower counts unless its broker is fenced. So does any that could be elected,
+/// since it would bring the records back.
 async fn await_followers(
     shard: &Shard,
     leader: &Replica,
@@ -123,8 +124,11 @@ async fn await_followers(
 ) -> Outcome {
     let low_watermark = || {
         let (image, partition) = (shard.image(), leader.partition());
+        let proposed = leader.proposed_isr().unwrap_or_default();
         leader.low_watermark(|node| {
             partition.isr.contains(&node)
+                || partition.eligible.contains(&node)
+                || proposed.iter().any(|&(member, _)| member == node)
                 || (image.broker(node).is_some_and(|broker| !broker.fenced)
                     && !partition.offline.contains(&node))
         })

@@ -54,6 +54,7 @@ struct Followed {
     replica: Rc<Replica>,
     /// What the session holds for it.
     asked: Option<(LeaderEpoch, Offset)>,
+    told_start: Offset,
     copying: Copying,
     wanted: bool,
     resume_at: Option<Instant>,
@@ -77,6 +78,7 @@ impl Fetcher {
             Followed {
                 replica,
                 asked,
+                told_start: Offset::NONE,
                 copying,
                 wanted: true,
                 resume_at: None,
@@ -186,6 +188,7 @@ impl Fetcher {
                     .with_partition_max_bytes(config.replica_fetch_max_bytes as i32);
                 topics.last_mut().expect("it was just added").partitions.push(partition);
                 followed.asked = Some((replica.epoch(), log.end_offset()));
+                followed.told_start = log.start_offset();
                 // The leader is to hear of the new start soon, for DeleteRecords waits for it.
                 let due_start = followed.copying.due_start(replica);
                 if let Some(start) = due_start {
@@ -280,6 +283,7 @@ impl Fetcher {
                 if !only_watermark
                     || replica.is_rewriting()
                     || followed.copying.due_start(replica).is_some()
+                    || followed.told_start != replica.log.start_offset()
                 {
                     self.changed.borrow_mut().insert(id);
                 }

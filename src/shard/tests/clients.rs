@@ -18,7 +18,7 @@ use super::site::{PARTITIONS, PORT, Site, below, eventually, sleep_ms};
 use crate::network::Client;
 use crate::runtime;
 
-fn batch(partition: usize, offset: i64) -> Batch {
+pub fn batch(partition: usize, offset: i64) -> Batch {
     let size = [50, 700, 3000, 10_000, 200][offset as usize % 5];
     let value = format!("{partition} {offset} {}", "x".repeat(size));
     Batch::new([harness::Record::new(value).at(1_000_000 + offset)]).producer(7, 0, offset as i32)
@@ -129,8 +129,12 @@ impl Site {
 
     /// Reads every record that has been acknowledged.
     pub async fn verify(&self, partitions: impl IntoIterator<Item = usize>) {
+        self.verify_from(0, partitions).await;
+    }
+
+    pub async fn verify_from(&self, start: i64, partitions: impl IntoIterator<Item = usize>) {
         for partition in partitions {
-            let mut offset = 0;
+            let mut offset = start;
             while offset < self.acknowledged[partition].get() {
                 let request = requests::fetch("orders", [(partition as i32, offset)]);
                 let records = eventually("a record that was acknowledged", async || {

@@ -6,6 +6,7 @@ mod clients;
 mod failures;
 mod impostors;
 mod moves;
+mod retention;
 mod scrub;
 mod site;
 mod starts;

@@ -20,6 +20,8 @@ mod start;
 mod state;
 mod swap;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod transfer;
 mod truncate;

@@ -26,6 +26,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::CreatePartitions, &["results"]),
     (ApiKey::CreateTopics, &["topics", "configs"]),
     (ApiKey::DeleteGroups, &["results"]),
+    (ApiKey::DeleteRecords, &["topics", "partitions"]),
     (ApiKey::DeleteTopics, &["responses"]),
     (ApiKey::DescribeConfigs, &["results", "configs"]),
     (ApiKey::DescribeGroups, &["groups", "members"]),
