@@ -6,5 +6,6 @@ mod dump_log;
 mod idempotence;
 mod producing;
 mod program;
+mod retention;
 mod text;
 mod whole_file;

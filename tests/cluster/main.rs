@@ -9,6 +9,7 @@ mod load;
 mod membership;
 mod moves;
 mod racks;
+mod retention;
 mod tools;
 mod topics;
 mod trying_out;

@@ -9,12 +9,16 @@ use kafka_protocol::messages::create_topics_request::CreatableReplicaAssignment;
 
 /// A partition for each list of replicas, with the smallest segments. Returns when all are in sync.
 pub fn create(cluster: &mut Cluster, topic: &str, replicas: &[&[i32]]) -> Result<()> {
+    create_with(cluster, topic, replicas, &[("segment.bytes", "1048576")])
+}
+
+pub fn create_with(cluster: &mut Cluster, topic: &str, replicas: &[&[i32]], settings: &[(&str, &str)]) -> Result<()> {
     let assignments = (0..).zip(replicas).map(|(index, ids)| {
         CreatableReplicaAssignment::default()
             .with_partition_index(index)
             .with_broker_ids(ids.iter().map(|&id| id.into()).collect())
     });
-    let wanted = creatable(topic, -1, &[("segment.bytes", "1048576")]);
+    let wanted = creatable(topic, -1, settings);
     cluster.any_client()?.create(wanted.with_assignments(assignments.collect()))?;
     cluster.await_in_sync(topic).map(drop)
 }

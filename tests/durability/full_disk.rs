@@ -21,7 +21,8 @@ struct Writer {
 impl Writer {
     fn new(broker: &Hotspool, topic: &'static str, value_bytes: usize) -> Result<Self> {
         let mut client = broker.client()?;
-        client.create_topic(topic, 1, &[("segment.bytes", "16777216")])?;
+        // The records are years old, and a full disk has retention checked at once.
+        client.create_topic(topic, 1, &[("segment.bytes", "16777216"), ("retention.ms", "-1")])?;
         Ok(Self { topic, producer_id: client.producer_id()?, value_bytes, acknowledged: 0 })
     }
 
@@ -131,4 +132,40 @@ fn another_program_takes_the_last_byte() -> Result<()> {
     writers.iter_mut().try_for_each(|writer| writer.write_once_there_is_room(&broker))?;
     broker.restart()?;
     writers.iter().try_for_each(|writer| writer.assert_readable(&broker))
+}
+
+fn retention_makes_room(file_system: &str) -> Result<()> {
+    let volume = Volume::new(file_system, VOLUME_BYTES as u64)?;
+    let mut broker = broker_in(&volume.path().join("data")).start()?;
+    let mut writer = Writer::new(&broker, "filler", 800_000)?;
+    for _ in 0..150 {
+        assert!(writer.write(&broker)?);
+    }
+    let mut ballast = std::fs::File::create(volume.path().join("ballast"))?;
+    let filled = std::io::copy(&mut std::io::repeat(0), &mut ballast);
+    assert_eq!(filled.unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    writer.write_until_refused(&broker)?;
+
+    // The next check is five minutes away, and this run has neither a journal nor a checkpoint.
+    broker.kill()?;
+    broker.restart_with(|same| same.set("log.retention.bytes", 20_000_000))?;
+    writer.write_once_there_is_room(&broker)?;
+    broker.kill()?;
+    broker.restart()?;
+    let last = writer.acknowledged - 1;
+    let batches = broker.client()?.consume("filler", 0, last as i64 - 20)?;
+    assert!(batches[20].records == writer.batch(last).records);
+    let behind = broker.client()?.consume("filler", 0, 0).unwrap_err();
+    assert_eq!(behind.downcast_ref(), Some(&ResponseError::OffsetOutOfRange));
+    Ok(())
+}
+
+#[test]
+fn retention_makes_room_on_ext4() -> Result<()> {
+    retention_makes_room("ext4")
+}
+
+#[test]
+fn retention_makes_room_on_xfs() -> Result<()> {
+    retention_makes_room("xfs")
 }
