@@ -36,7 +36,9 @@ fn a_topic_keeps_to_its_size_and_a_consumer_that_fell_behind_is_told() -> Result
     let limit = 2 * SEGMENT_BYTES;
     let alter = "kafka-configs @ --alter --topic orders --add-config";
     broker.tool(&format!("{alter} retention.bytes={limit}"))?;
-    wait_for("segments to go", || Ok((stored_bytes(&broker)? < limit + SEGMENT_BYTES).then_some(())))?;
+    wait_for("segments to go", || {
+        Ok((stored_bytes(&broker)? < limit + SEGMENT_BYTES).then_some(()))
+    })?;
     let kept = &lines[earliest(&broker)? * LINE_BYTES..];
     assert!(kept.len() as u64 > limit * 98 / 100, "{} bytes are left", kept.len());
     assert!(broker.consume("-t orders -o 5 -X auto.offset.reset=earliest")? == kept);
@@ -47,7 +49,8 @@ fn a_topic_keeps_to_its_size_and_a_consumer_that_fell_behind_is_told() -> Result
 
 #[test]
 fn a_quiet_topic_empties_with_age_and_its_offsets_go_on() -> Result<()> {
-    let mut broker = Broker::start(&[("log.retention.check.interval.ms", "50"), ("log.retention.ms", "300")])?;
+    let mut broker =
+        Broker::start(&[("log.retention.check.interval.ms", "50"), ("log.retention.ms", "300")])?;
     broker.create_topic("orders", 1, &[])?;
     broker.create_topic("archive", 1, &[("retention.ms", "-1")])?;
     broker.produce("-t archive", "stays\n")?;

@@ -12,7 +12,12 @@ pub fn create(cluster: &mut Cluster, topic: &str, replicas: &[&[i32]]) -> Result
     create_with(cluster, topic, replicas, &[("segment.bytes", "1048576")])
 }
 
-pub fn create_with(cluster: &mut Cluster, topic: &str, replicas: &[&[i32]], settings: &[(&str, &str)]) -> Result<()> {
+pub fn create_with(
+    cluster: &mut Cluster,
+    topic: &str,
+    replicas: &[&[i32]],
+    settings: &[(&str, &str)],
+) -> Result<()> {
     let assignments = (0..).zip(replicas).map(|(index, ids)| {
         CreatableReplicaAssignment::default()
             .with_partition_index(index)
