@@ -49,6 +49,8 @@ pub struct Setup<'a> {
     pub product: Product,
     /// Kafka has none.
     pub shards: usize,
+    /// What a row needs of either broker.
+    pub settings: &'a [(&'a str, &'a str)],
     pub options: &'a Options,
     pub cgroup: &'a Cgroup,
 }
@@ -103,6 +105,7 @@ fn directories(data: &ScratchDirectory, nodes: usize) -> Vec<PathBuf> {
 struct Launcher<'a> {
     product: Product,
     shards: usize,
+    settings: &'a [(&'a str, &'a str)],
     options: &'a Options,
     wrapper: Vec<String>,
     node_memory_bytes: u64,
@@ -111,15 +114,24 @@ struct Launcher<'a> {
 
 impl<'a> Launcher<'a> {
     fn of(
-        Setup { product, shards, options, cgroup }: Setup<'a>,
+        Setup { product, shards, settings, options, cgroup }: Setup<'a>,
         layout: Option<&'a Layout>,
     ) -> Self {
         let node_memory_bytes = cgroup.limit_bytes() / cgroup.nodes as u64;
-        Self { product, shards, options, wrapper: cgroup.launcher(), node_memory_bytes, layout }
+        Self {
+            product,
+            shards,
+            settings,
+            options,
+            wrapper: cgroup.launcher(),
+            node_memory_bytes,
+            layout,
+        }
     }
 
     fn spawn(&self, id: i32, data: &Path) -> Result<Process> {
-        let membership = self.layout.map(|layout| layout.settings(id)).unwrap_or_default();
+        let mut shared = self.layout.map(|layout| layout.settings(id)).unwrap_or_default();
+        shared.extend(self.settings.iter().map(|&(key, to)| (key.into(), to.into())));
         Ok(match self.product {
             Product::Hotspool => {
                 let builder = Hotspool::builder(&self.options.hotspool, data)
@@ -131,7 +143,7 @@ impl<'a> Launcher<'a> {
                 let budget =
                     budget.map(|bytes| ("hotspool.memory.bytes".into(), bytes.to_string()));
                 let settings =
-                    membership.into_iter().chain(budget).chain(self.options.overrides.clone());
+                    shared.into_iter().chain(budget).chain(self.options.overrides.clone());
                 let builder = settings.fold(builder, |builder, (key, to)| builder.set(&key, to));
                 Process::Hotspool(match self.layout {
                     None => builder.start()?,
@@ -149,7 +161,7 @@ impl<'a> Launcher<'a> {
                     .jvm_flags(KAFKA_JVM_FLAGS);
                 let settings =
                     KAFKA_SETTINGS.iter().map(|(key, to)| (key.to_string(), to.to_string()));
-                let settings = settings.chain(membership);
+                let settings = settings.chain(shared);
                 let builder = settings.fold(builder, |builder, (key, to)| builder.set(&key, to));
                 Process::Kafka(match self.layout {
                     None => builder.start()?,

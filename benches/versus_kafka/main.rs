@@ -2,6 +2,7 @@
 
 mod broker;
 mod cgroup;
+mod cleaning;
 mod commits;
 mod failover;
 mod lifecycle;
@@ -50,7 +51,7 @@ fn main() -> Result<()> {
         let cgroup = Cgroup::create(rows[0].nodes())?;
         options.brokers.iter().try_for_each(|&product| {
             measure(
-                Setup { product, shards: 1, options: &options, cgroup: &cgroup },
+                Setup { product, shards: 1, settings: &[], options: &options, cgroup: &cgroup },
                 rows,
                 &mut report,
             )
@@ -69,10 +70,13 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
     if setup.product == Product::Hotspool {
         measure_speed(Setup { shards: 2, ..setup }, &two_shards, report)?;
     }
+    let for_cleaning = Setup { settings: cleaning::SETTINGS, ..setup };
     for row in lifecycle {
         let facts = match row {
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
+            Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),
+            Row::Cleaning => for_cleaning.start()?.attend(cleaning::latency_while_cleaning),
             Row::Failover => setup.start()?.attend(failover::measure),
             Row::Steady => setup.start()?.attend(steady::measure),
             _ => lifecycle::start(setup),

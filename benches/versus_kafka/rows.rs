@@ -27,6 +27,8 @@ pub enum Row {
     Start,
     Crash,
     Idle,
+    Compaction,
+    Cleaning,
     Replicated,
     Failover,
     Steady,
@@ -76,7 +78,7 @@ const FAN_OUT: Shape = Shape {
     ..BULK
 };
 
-const LATENCY: Shape =
+pub const LATENCY: Shape =
     Shape { records_per_batch: 1, requests_per_second: Some(5000), consumers: 1, ..BULK };
 
 /// Each consumer has a group of its own, and commits every partition in each request.
@@ -90,16 +92,16 @@ impl Row {
     pub fn shape(self) -> Shape {
         match self {
             Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
-            Self::Default | Self::PerfTest => DEFAULT,
+            Self::Default | Self::PerfTest | Self::Compaction => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle => KEYED,
             Self::Chatty => CHATTY,
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
-            Self::Latency => LATENCY,
             Self::Commits => COMMITS,
             Self::Transactions => TRANSACTIONS,
             Self::TransactionsAlone => Shape { producers: 1, ..TRANSACTIONS },
+            Self::Latency | Self::Cleaning => LATENCY,
             Self::Replicated | Self::Failover | Self::Steady => Shape { partitions: 99, ..DEFAULT },
         }
     }
@@ -116,6 +118,7 @@ impl Row {
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
+            || matches!(self, Self::Compaction | Self::Cleaning)
     }
 
     /// How many brokers it runs on.

@@ -38,6 +38,10 @@ pub struct BrokerConfig {
     pub scrub_bytes_per_second: u64,
     pub scrub_rest: Duration,
     pub retention_check_interval: Duration,
+    pub cleaner_enabled: bool,
+    pub cleaner_backoff: Duration,
+    /// In bytes a second, for all shards together. `None` means no limit.
+    pub cleaner_rate: Option<u64>,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
@@ -150,6 +154,10 @@ impl BrokerConfig {
             scrub_bytes_per_second: layers.get("hotspool.scrub.bytes.per.second"),
             scrub_rest: milliseconds("hotspool.scrub.rest.ms"),
             retention_check_interval: milliseconds("log.retention.check.interval.ms"),
+            cleaner_enabled: layers.get("log.cleaner.enable"),
+            cleaner_backoff: milliseconds("log.cleaner.backoff.ms"),
+            cleaner_rate: Some(layers.get::<f64>("log.cleaner.io.max.bytes.per.second") as u64)
+                .filter(|&rate| rate < u64::MAX),
             auto_create_topics: layers.get("auto.create.topics.enable"),
             delete_topic_enable: layers.get("delete.topic.enable"),
             num_partitions: layers.get("num.partitions"),

@@ -51,9 +51,10 @@ impl ThrottledReplicas {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicConfig {
     pub segment_bytes: u64,
+    /// On a compacted topic, at most `max.compaction.lag.ms`.
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
     pub segment_index_bytes: u64,
@@ -71,6 +72,10 @@ pub struct TopicConfig {
     pub leader_throttled_replicas: ThrottledReplicas,
     pub follower_throttled_replicas: ThrottledReplicas,
     pub compacted: bool,
+    pub delete_retention_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
+    pub min_compaction_lag_ms: i64,
+    pub max_compaction_lag_ms: i64,
     pub compression: CompressionType,
     pub gzip_level: i32,
     pub zstd_level: i32,
@@ -119,9 +124,13 @@ impl TopicConfig {
         let values = Values { broker, overrides };
         let segment_bytes =
             values.text("internal.segment.bytes").or_else(|| values.text("segment.bytes"));
+        let compacted =
+            items(&values.get::<String>("cleanup.policy")).any(|item| item == "compact");
+        let max_compaction_lag_ms = values.get("max.compaction.lag.ms");
+        let longest_segment_ms = if compacted { max_compaction_lag_ms } else { i64::MAX };
         Self {
             segment_bytes: typed("segment.bytes", segment_bytes),
-            segment_ms: values.get("segment.ms"),
+            segment_ms: longest_segment_ms.min(values.get("segment.ms")),
             segment_jitter_ms: values.get("segment.jitter.ms"),
             segment_index_bytes: values.get("segment.index.bytes"),
             deletes: items(&values.get::<String>("cleanup.policy")).any(|item| item == "delete"),
@@ -140,7 +149,11 @@ impl TopicConfig {
             follower_throttled_replicas: ThrottledReplicas::parse(
                 &values.get::<String>("follower.replication.throttled.replicas"),
             ),
-            compacted: items(&values.get::<String>("cleanup.policy")).any(|item| item == "compact"),
+            compacted,
+            delete_retention_ms: values.get("delete.retention.ms"),
+            min_cleanable_dirty_ratio: values.get("min.cleanable.dirty.ratio"),
+            min_compaction_lag_ms: values.get("min.compaction.lag.ms"),
+            max_compaction_lag_ms,
             compression: match values.text("compression.type").as_deref() {
                 Some("uncompressed") => CompressionType::Uncompressed,
                 Some("gzip") => CompressionType::Gzip,

@@ -138,6 +138,7 @@ impl<'a> Reader<'a> {
     }
 }
 
+#[inline]
 pub fn write_unsigned_varint(mut value: u64, output: &mut Vec<u8>) {
     while value >= 0x80 {
         output.push(value as u8 | 0x80);

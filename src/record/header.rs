@@ -21,9 +21,12 @@ pub(super) const CRC_END: usize = 21;
 pub(super) const TRANSACTIONAL_FLAG: i16 = 1 << 4;
 pub(super) const CONTROL_FLAG: i16 = 1 << 5;
 pub(super) const LOG_APPEND_TIME_FLAG: i16 = 1 << 3;
+pub(super) const DELETE_HORIZON_FLAG: i16 = 1 << 6;
 
-/// The codec, the three flags above, and the flag of a delete horizon.
+/// The codec and the four flags above.
 pub(super) const KNOWN_ATTRIBUTES: i16 = 0x7f;
+
+pub(super) const NO_TIMESTAMP: i64 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BatchHeader {
@@ -129,6 +132,24 @@ impl BatchHeader {
 
     pub fn is_control(&self) -> bool {
         self.attributes & CONTROL_FLAG != 0
+    }
+
+    /// When the batch's tombstones, or its marker, may be removed. Compaction sets it.
+    pub fn delete_horizon_ms(&self) -> Option<i64> {
+        (self.attributes & DELETE_HORIZON_FLAG != 0).then_some(self.base_timestamp)
+    }
+
+    /// The batch without its records. It still says which offsets and sequences were used.
+    pub fn emptied(&self) -> Self {
+        let mut header = Self {
+            attributes: self.attributes
+                & (LOG_APPEND_TIME_FLAG | TRANSACTIONAL_FLAG | CONTROL_FLAG),
+            base_timestamp: NO_TIMESTAMP,
+            record_count: 0,
+            ..*self
+        };
+        header.seal(&[]);
+        header
     }
 
     /// Sets the length and the checksum to fit `body`, which is all that follows the header.

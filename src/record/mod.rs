@@ -1,6 +1,7 @@
 //! Record batches in Kafka's format 2, the only one that Kafka 4 accepts.
 
 mod codec;
+mod filter;
 mod header;
 mod marker;
 mod plain;
@@ -10,6 +11,7 @@ mod search;
 mod tests;
 mod validate;
 
+pub use self::filter::{Expander, OpenBatch, Rebuilder, StoredRecord, UnreadableBatch};
 pub use self::header::{BatchHeader, HEADER_BYTES, MAGIC, crc_is_valid};
 pub use self::marker::Marker;
 pub use self::plain::{

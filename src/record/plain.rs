@@ -1,7 +1,7 @@
 //! Uncompressed batches of keys and values, as the coordinators write and read them.
 
 use super::header::TRANSACTIONAL_FLAG;
-use super::records::{self, read_field, write_varlong};
+use super::records::{self, read_field, varlong_bytes, write_varlong};
 use super::{BatchHeader, HEADER_BYTES, ValidBatch};
 use crate::types::{LeaderEpoch, Offset, ProducerId};
 
@@ -75,11 +75,6 @@ impl PlainBatch {
 
 pub fn plain_header_bytes((name, value): (&[u8], &[u8])) -> usize {
     [name, value].map(|field| varlong_bytes(field.len() as i64) + field.len()).iter().sum()
-}
-
-fn varlong_bytes(value: i64) -> usize {
-    let zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    (zigzag | 1).ilog2() as usize / 7 + 1
 }
 
 pub struct PlainRecord<'a> {

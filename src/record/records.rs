@@ -7,11 +7,25 @@ pub(super) struct Record<'a> {
     /// As a consumer would see it.
     pub timestamp: i64,
     pub offset_delta: i32,
-    pub has_key: bool,
+    pub key: Option<&'a [u8]>,
+    pub has_value: bool,
     /// All but its length field.
     pub size: usize,
     /// Key, value and headers, as they were encoded.
     pub content: &'a [u8],
+}
+
+impl Record<'_> {
+    #[inline]
+    pub fn write(&self, base_timestamp: i64, output: &mut Vec<u8>) {
+        const UNUSED_ATTRIBUTES: u8 = 0;
+        let deltas = [self.timestamp.wrapping_sub(base_timestamp), self.offset_delta.into()];
+        let size = 1 + deltas.map(varlong_bytes).iter().sum::<usize>() + self.content.len();
+        write_varlong(size as i64, output);
+        output.push(UNUSED_ATTRIBUTES);
+        deltas.into_iter().for_each(|delta| write_varlong(delta, output));
+        output.extend_from_slice(self.content);
+    }
 }
 
 /// The bytes are not the records that the header counts.
@@ -38,14 +52,14 @@ pub(super) fn walk<'a>(
 }
 
 #[inline(always)]
-fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Option<Record<'a>> {
+pub(super) fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Option<Record<'a>> {
     let whole = read_field(bytes)??;
     let (_unused_attributes, mut rest) = whole.split_first()?;
     let timestamp_delta = read_varlong(&mut rest)?;
     let offset_delta = read_varint(&mut rest)?;
     let content = rest;
-    let has_key = read_field(&mut rest)?.is_some();
-    let _value = read_field(&mut rest)?;
+    let key = read_field(&mut rest)?;
+    let has_value = read_field(&mut rest)?.is_some();
     for _ in 0..u32::try_from(read_varint(&mut rest)?).ok()? {
         let _header_key = read_field(&mut rest)??;
         let _header_value = read_field(&mut rest)?;
@@ -58,7 +72,8 @@ fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Option<Record<
     rest.is_empty().then_some(Record {
         timestamp,
         offset_delta,
-        has_key,
+        key,
+        has_value,
         size: whole.len(),
         content,
     })
@@ -115,23 +130,26 @@ pub(super) fn renumber(
     output: &mut Vec<u8>,
 ) -> Result<i64, Malformed> {
     let mut base_timestamp = -1;
-    let mut start = Vec::new();
     walk(header, bytes, |index, record| {
         if index == 0 {
             base_timestamp = record.timestamp;
         }
-        let unused_attributes = 0;
-        start.clear();
-        start.push(unused_attributes);
-        write_varlong(record.timestamp.wrapping_sub(base_timestamp), &mut start);
-        write_varlong(index.into(), &mut start);
-        write_varlong((start.len() + record.content.len()) as i64, output);
-        output.extend_from_slice(&start);
-        output.extend_from_slice(record.content);
+        Record { offset_delta: index, ..record }.write(base_timestamp, output);
     })?;
     Ok(base_timestamp)
 }
 
+#[inline]
 pub(super) fn write_varlong(value: i64, output: &mut Vec<u8>) {
-    crate::protocol::write_unsigned_varint(((value << 1) ^ (value >> 63)) as u64, output);
+    crate::protocol::write_unsigned_varint(zigzag(value), output);
+}
+
+#[inline]
+pub(super) fn varlong_bytes(value: i64) -> usize {
+    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+}
+
+#[inline]
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
 }

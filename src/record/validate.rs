@@ -14,8 +14,8 @@ use kafka_protocol::ResponseError::{
 };
 
 use super::codec::{Codec, CodecError, Compressor, Decompressor};
-use super::header::TRANSACTIONAL_FLAG;
 use super::header::{CRC_END, KNOWN_ATTRIBUTES, LENGTH_END, LOG_APPEND_TIME_FLAG, MAGIC_POSITION};
+use super::header::{NO_TIMESTAMP, TRANSACTIONAL_FLAG};
 use super::records::{self, Record};
 use super::{BatchHeader, HEADER_BYTES, MAGIC};
 use crate::config::{TimestampType, TopicConfig};
@@ -25,7 +25,6 @@ use crate::types::Offset;
 use crate::types::limits::{MAX_EXPANDED_REQUEST_BYTES, MAX_RECORD_ERRORS};
 
 const FIRST_PRODUCE_WITH_ZSTD: i16 = 7;
-const NO_TIMESTAMP: i64 = -1;
 
 /// The length field of the smallest message that any format has had.
 const MIN_LENGTH_OF_ANY_FORMAT: i32 = 14;
@@ -119,7 +118,8 @@ impl Validator {
             header.base_timestamp =
                 records::renumber(header, plain, &mut renumbered).map_err(invalid)?;
             header.attributes = header.attributes & TRANSACTIONAL_FLAG | stored_codec as i16;
-            *body = self.compressor.compress(stored_codec, renumbered, topic)?.into();
+            let max_bytes = topic.max_message_bytes;
+            *body = self.compressor.compress(stored_codec, renumbered, topic, max_bytes)?.into();
             check_size(HEADER_BYTES + body.len(), topic)?;
         }
 
@@ -249,7 +249,7 @@ fn fault_of(
     topic: &TopicConfig,
     now_ms: i64,
 ) -> Option<Fault> {
-    if topic.compacted && !record.has_key {
+    if topic.compacted && record.key.is_none() {
         Some(Fault::NoKey)
     } else if topic.timestamp_type == TimestampType::CreateTime && record.timestamp != NO_TIMESTAMP
     {

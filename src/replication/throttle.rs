@@ -1,4 +1,4 @@
-//! Limits on how fast replicas that are out of sync may copy, shared by a broker's shards.
+//! Limits on how fast replicas are copied and compacted, shared by a broker's shards.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ pub struct Throttles {
     pub leader: Throttle,
     pub follower: Throttle,
     pub log_dir_moves: Throttle,
+    pub cleaner: Throttle,
 }
 
 /// Bytes may pass while there is no debt; what they cost is paid off afterwards.

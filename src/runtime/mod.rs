@@ -31,7 +31,7 @@ pub use chosen::host::{core_count, host_name, memory_limit_bytes, random_u64, wa
 pub use chosen::net::{Listener, Socket, resolve};
 pub use chosen::task::{spawn, spawn_beside_shards, spawn_shard};
 pub use chosen::time::{now, sleep_until};
-pub use linux::memory::{Chunk, ChunkPool, prefetch};
+pub use linux::memory::{Chunk, ChunkPool, Pages, prefetch};
 pub use signal::Signal;
 
 /// Direct I/O moves whole blocks of this size, between memory and positions aligned to it.

@@ -35,7 +35,7 @@ impl Budget {
         Ok(Self { shards, shard_bytes: total_bytes as usize / shards })
     }
 
-    /// Storage takes half for its cache, and an eighth for producers and journal frames.
+    /// Storage takes half for its cache, an eighth for compaction and a sixteenth for producers.
     pub fn storage(self, directories: usize) -> Tuning {
         Tuning::for_shard(self.shard_bytes, directories)
     }
@@ -51,6 +51,6 @@ impl Budget {
     }
 
     pub fn session_bytes(self) -> usize {
-        self.shard_bytes / 8
+        self.shard_bytes / 16
     }
 }

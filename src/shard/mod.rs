@@ -1,5 +1,6 @@
 //! What one core owns: some partitions, some connections and a view of the metadata.
 
+mod cleaner;
 mod directories;
 mod mailbox;
 mod markers;

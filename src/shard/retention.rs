@@ -26,7 +26,7 @@ impl Shard {
         });
     }
 
-    fn replicas_that(&self, is_wanted: impl Fn(&Replica) -> bool) -> Vec<Rc<Replica>> {
+    pub(super) fn replicas_that(&self, is_wanted: impl Fn(&Replica) -> bool) -> Vec<Rc<Replica>> {
         let owned = self.owned.borrow();
         owned.values().flatten().flatten().filter(|replica| is_wanted(replica)).cloned().collect()
     }

@@ -19,6 +19,7 @@ impl Shard {
     pub fn start_upkeep(self: &Rc<Self>) {
         self.start_scrub();
         self.start_retention();
+        self.start_cleaner();
         runtime::spawn(self.clone().carry_out_moves());
         let shard = self.clone();
         runtime::spawn(async move {

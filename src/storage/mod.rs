@@ -16,6 +16,7 @@
 
 mod cache;
 mod checkpoint;
+pub mod compaction;
 mod damaged_copy;
 mod direct;
 pub mod directory;

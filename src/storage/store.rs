@@ -15,7 +15,7 @@ use super::checkpoint::CheckpointWriter;
 use super::direct::DirectWrites;
 use super::journal::{Files, Journal, Name, Stream};
 use super::recovery::{EarlierRuns, Survey};
-use super::{Cache, Log, StorageError};
+use super::{Cache, Log, StorageError, Tuning};
 use crate::runtime::fs::Flush;
 use crate::runtime::{self, Signal};
 use crate::types::limits::PRODUCER_IDLE_MS_WHEN_CROWDED;
@@ -88,6 +88,10 @@ impl Store {
 
     pub fn directory(&self) -> &Path {
         &self.0.directory
+    }
+
+    pub fn tuning(&self) -> &Tuning {
+        &self.0.cache.tuning
     }
 
     pub fn has_failed(&self) -> bool {

@@ -22,6 +22,8 @@ pub struct Tuning {
     pub checkpoint_interval: Duration,
     /// The most pairs of producer and partition that are remembered.
     pub producers: usize,
+    /// For the keys of the log that is being compacted.
+    pub key_map_bytes: usize,
 }
 
 impl Tuning {
@@ -42,7 +44,8 @@ impl Tuning {
             journal_file_bytes,
             journal_files: (journal_bytes / journal_file_bytes).max(4) as usize,
             checkpoint_interval: Duration::from_secs(30),
-            producers: memory_bytes / 2048,
+            producers: memory_bytes / 4096,
+            key_map_bytes: memory_bytes / 8,
         }
     }
 }

@@ -25,13 +25,14 @@ fn dump(files: &[PathBuf], options: &[&str]) -> Result<Dump> {
 }
 
 /// The output of a dump that must find no fault.
-fn verified(files: &[PathBuf], options: &[&str]) -> Result<String> {
+fn verified(files: &[PathBuf], options: &[&str], has_gaps: bool) -> Result<String> {
     let Dump { output, complaints } = dump(files, options)?;
     // The tool takes every segment's first offset for a gap after -1, in Kafka's own files too.
-    let is_false_gap = |line: &&str| {
-        line.starts_with("Non-consecutive offsets in ") || line.starts_with("  -1 is followed by ")
+    let is_no_fault = |line: &&str| {
+        line.starts_with("Non-consecutive offsets in ")
+            || line.contains(if has_gaps { " is followed by " } else { "  -1 is followed by " })
     };
-    let complaints: Vec<_> = complaints.lines().filter(|line| !is_false_gap(line)).collect();
+    let complaints: Vec<_> = complaints.lines().filter(|line| !is_no_fault(line)).collect();
     assert_eq!(complaints, [""; 0], "{files:?} with {options:?}");
     assert!(!output.contains("invalid bytes") && !output.contains("isvalid: false"), "{files:?}");
     Ok(output)
@@ -60,7 +61,13 @@ fn closed(broker: &Broker, extension: &str) -> Result<Vec<PathBuf>> {
 }
 
 /// Returns the records' values.
-fn verify(segments: &[PathBuf], indexes: &[PathBuf], time_indexes: &[PathBuf]) -> Result<String> {
+pub fn verify(
+    segments: &[PathBuf],
+    indexes: &[PathBuf],
+    time_indexes: &[PathBuf],
+    has_gaps: bool,
+) -> Result<String> {
+    let verified = |files, options| verified(files, options, has_gaps);
     let both = [indexes, time_indexes].concat();
     let sanity = verified(&both, &["--index-sanity-check"])?;
     assert_eq!(sanity.matches("passed sanity check").count(), both.len(), "{sanity}");
@@ -79,14 +86,15 @@ fn segments_and_indexes_verify_while_the_broker_runs_and_after_it_stops() -> Res
     let mut broker = Broker::start(&[])?;
     let text = fill(&mut broker)?;
     let [segments, indexes, times] = ["log", "index", "timeindex"].map(|end| closed(&broker, end));
-    let values = verify(&segments?, &indexes?, &times?)?;
+    let values = verify(&segments?, &indexes?, &times?, false)?;
     assert!(values.len() > text.len() / 2);
     assert_same_text(&values, &text[..values.len()]);
 
     broker.process.stop()?;
     let segments = broker.files("text-0", "log")?;
     // The tool complains of an empty time index, Kafka's too, and the last one may be empty.
-    let values = verify(&segments, &closed(&broker, "index")?, &closed(&broker, "timeindex")?)?;
+    let values =
+        verify(&segments, &closed(&broker, "index")?, &closed(&broker, "timeindex")?, false)?;
     assert_same_text(&values, &text);
     Ok(())
 }

@@ -2,7 +2,9 @@
 
 mod administration;
 mod broker;
+mod compaction;
 mod dump_log;
+mod falling_behind;
 mod idempotence;
 mod producing;
 mod program;

@@ -81,7 +81,7 @@ pub fn templates(shape: &Shape, random: &mut Rng) -> Vec<Rc<Template>> {
         .collect()
 }
 
-fn json_like(bytes: usize, random: &mut Rng) -> String {
+pub fn json_like(bytes: usize, random: &mut Rng) -> String {
     const EVENTS: [&str; 5] = ["created", "authorized", "captured", "refunded", "declined"];
     const COUNTRIES: [&str; 6] = ["BR", "DE", "IN", "JP", "NG", "US"];
     let mut text = String::new();

@@ -21,6 +21,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::prctl::set_timerslack;
 use uuid::Uuid;
 
+pub use self::batches::{json_like, take_checked};
 pub use self::committers::Committers;
 use self::connection::Connection;
 use self::consumer::Consumer;

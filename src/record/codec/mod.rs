@@ -159,15 +159,16 @@ pub(super) struct Compressor {
 }
 
 impl Compressor {
-    /// The slow codecs stop as soon as the result is too large for `topic`.
+    /// The slow codecs stop as soon as the result exceeds `max_bytes`.
     pub fn compress(
         &mut self,
         codec: Codec,
         plain: Vec<u8>,
         topic: &TopicConfig,
+        max_bytes: usize,
     ) -> Result<Vec<u8>, CodecError> {
         // No codec adds this much to bytes that do not compress.
-        let max_bytes = topic.max_message_bytes.min(plain.len() + plain.len() / 4 + 128);
+        let max_bytes = max_bytes.min(plain.len() + plain.len() / 4 + 128);
         let mut compressed = match codec {
             Codec::None => plain,
             Codec::Gzip => self.gzip.compress(&plain, topic.gzip_level, max_bytes)?,

@@ -2,6 +2,7 @@
 //! The error codes are those that Kafka 4.4 gives for the same bytes.
 
 mod codecs;
+mod filtering;
 mod refusals;
 mod stored;
 

@@ -2,7 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::num::NonZeroUsize;
-use std::ops::{Deref, Range};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -38,12 +38,57 @@ fn prefetch_bytes(start: *const u8, length: usize) {
     }
 }
 
-/// Chunks of one size, from a region on huge pages whose memory is touched only as it is used.
+/// Zeros on huge pages, which take memory only once they are touched, and give it back when dropped.
+pub struct Pages {
+    start: Address,
+    length: usize,
+}
+
+impl Pages {
+    pub fn new(length: usize) -> std::io::Result<Self> {
+        let nonzero = NonZeroUsize::new(length).expect("a mapping is not empty");
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
+        // SAFETY: a new private mapping touches nothing that exists.
+        let start = unsafe { mmap_anonymous(None, nonzero, access, flags) }?;
+        // SAFETY: advice on our own mapping. A kernel without huge pages declines it.
+        let _ = unsafe { madvise(start, length, MmapAdvise::MADV_HUGEPAGE) };
+        Ok(Self { start: Address(start.cast()), length })
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the kernel initialises the mapping, and only `&mut self` changes it.
+        unsafe { std::slice::from_raw_parts(self.start.0.as_ptr(), self.length) }
+    }
+}
+
+impl DerefMut for Pages {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above, and nothing else borrows it.
+        unsafe { std::slice::from_raw_parts_mut(self.start.0.as_ptr(), self.length) }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows the mapping any more.
+        unsafe { munmap(self.start.0.cast(), self.length) }.expect("the mapping is ours");
+    }
+}
+
+/// Chunks of one size, from a region whose memory is touched only as it is used.
 #[derive(Clone)]
 pub struct ChunkPool(Arc<Region>);
 
+/// Every lease holds it. Its pages are reached only through the chunks' addresses.
 struct Region {
-    start: Address,
+    pages: Pages,
     chunk_bytes: usize,
     capacity: usize,
     free: Mutex<Free>,
@@ -68,21 +113,8 @@ unsafe impl Sync for Address {}
 impl ChunkPool {
     pub fn new(chunk_bytes: usize, capacity: usize) -> std::io::Result<Self> {
         assert!(chunk_bytes.is_multiple_of(BLOCK_BYTES));
-        let length = NonZeroUsize::new(chunk_bytes * capacity).expect("a pool holds a chunk");
-        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
-        // SAFETY: a new private mapping touches nothing that exists.
-        let start = unsafe { mmap_anonymous(None, length, access, flags) }?;
-        // SAFETY: advice on our own mapping. A kernel without huge pages declines it.
-        let _ = unsafe { madvise(start, length.get(), MmapAdvise::MADV_HUGEPAGE) };
-        let (free, in_use) = Default::default();
-        Ok(Self(Arc::new(Region {
-            start: Address(start.cast()),
-            chunk_bytes,
-            capacity,
-            free,
-            in_use,
-        })))
+        let (pages, (free, in_use)) = (Pages::new(chunk_bytes * capacity)?, Default::default());
+        Ok(Self(Arc::new(Region { pages, chunk_bytes, capacity, free, in_use })))
     }
 
     /// Never fails: past its capacity the pool borrows from the heap. The caller keeps to the budget.
@@ -100,7 +132,7 @@ impl ChunkPool {
             }
             free.ever_taken += 1;
             // SAFETY: the chunk lies inside the mapping.
-            Address(unsafe { region.start.0.add((free.ever_taken - 1) * region.chunk_bytes) })
+            Address(unsafe { region.pages.start.0.add((free.ever_taken - 1) * region.chunk_bytes) })
         });
         let lease = Arc::new(Lease { start, region: region.clone() });
         Chunk { start, filled: 0, capacity: region.chunk_bytes, lease }
@@ -119,17 +151,6 @@ impl Region {
     fn layout(&self) -> Layout {
         Layout::from_size_align(self.chunk_bytes, BLOCK_BYTES).expect("a chunk is small")
     }
-
-    fn bytes(&self) -> usize {
-        self.chunk_bytes * self.capacity
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: every lease holds the region, so none is left.
-        unsafe { munmap(self.start.0.cast(), self.bytes()) }.expect("the mapping is ours");
-    }
 }
 
 /// Returns a chunk's memory once the chunk and all its slices are gone.
@@ -142,8 +163,8 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let region = &self.region;
         region.in_use.fetch_sub(1, Ordering::Relaxed);
-        let distance = self.start.0.addr().get().wrapping_sub(region.start.0.addr().get());
-        if distance < region.bytes() {
+        let distance = self.start.0.addr().get().wrapping_sub(region.pages.start.0.addr().get());
+        if distance < region.pages.length {
             region.lock().returned.push(self.start);
         } else {
             // SAFETY: `take` allocated it with this layout.

@@ -50,7 +50,11 @@ impl Site {
 
     pub async fn create(&self, name: &str, partitions: usize) {
         let settings = [("internal.segment.bytes", "50000"), ("index.interval.bytes", "500")];
-        let topic = requests::creatable(name, partitions as i32, &settings);
+        self.create_with(name, partitions, &settings).await;
+    }
+
+    pub async fn create_with(&self, name: &str, partitions: usize, settings: &[(&str, &str)]) {
+        let topic = requests::creatable(name, partitions as i32, settings);
         let request =
             requests::create_topics([topic.with_replication_factor(self.machines.len() as i16)]);
         eventually("the topic", async || {

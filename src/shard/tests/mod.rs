@@ -3,6 +3,7 @@
 //! `HOTSPOOL_DISK_SEEDS` sets how many seeds each test runs.
 
 mod clients;
+mod compaction;
 mod failures;
 mod impostors;
 mod moves;

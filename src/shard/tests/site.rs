@@ -65,9 +65,14 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
 
 /// Runs the story for each seed, on running brokers that have the topic.
 pub fn on_sites(nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
+    on_many_sites(1, nodes, story);
+}
+
+/// As [`on_sites`], with `factor` times the seeds.
+pub fn on_many_sites(factor: u64, nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
     let seeds =
         std::env::var("HOTSPOOL_DISK_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..factor * seeds {
         println!("seed {seed}");
         let (file, log) = NamedTempFile::new().unwrap().into_parts();
         let writer = Arc::new(file).and(TestWriter::new());
@@ -127,6 +132,7 @@ impl Site {
             run_bytes: 16 << 10,
             frame_bytes: 20 << 10,
             journal_file_bytes: 64 << 10,
+            key_map_bytes: 1 << 10,
             ..Tuning::for_shard(64 << 20, 1)
         };
         let stop = Rc::new(Signal::default());
@@ -202,12 +208,17 @@ impl Site {
 
     /// Doing it again restores the byte.
     pub async fn flip(&self, node: usize, path: &Path, position: usize) {
-        let (byte, path) = (self.peek(node, path).unwrap()[position] ^ 0x10, path.to_owned());
-        let mut flipping = self.machines[node].start(async move || {
+        let byte = self.peek(node, path).unwrap()[position] ^ 0x10;
+        self.overwrite(node, path, position, vec![byte]).await;
+    }
+
+    pub async fn overwrite(&self, node: usize, path: &Path, position: usize, bytes: Vec<u8>) {
+        let path = path.to_owned();
+        let mut writing = self.machines[node].start(async move || {
             let file = File::open(&path, Mode::Write).await?;
-            file.write_at(position as u64, vec![vec![byte].into()], Flush::Yes).await
+            file.write_at(position as u64, vec![bytes.into()], Flush::Yes).await
         });
-        flipping.exit().await.unwrap().unwrap();
+        writing.exit().await.unwrap().unwrap();
     }
 
     pub async fn rename(&self, node: usize, from: &'static str, to: &'static str) {

@@ -27,9 +27,10 @@ pub struct ClosedSegment {
     pub size_bytes: u64,
     pub offset_index_bytes: u64,
     pub time_index_bytes: u64,
-    /// The largest of its first batch. Like the next, it is negative if there is none.
+    /// The largest of its first batch. It is negative if there is none.
     pub first_timestamp: i64,
-    pub max_timestamp: i64,
+    /// The largest timestamp or, without any, the time of the last append.
+    pub newest_ms: i64,
     history: u32,
     replacement: u64,
 }
@@ -55,23 +56,24 @@ impl Log {
             offset_index_bytes: segment.offsets.size(),
             time_index_bytes: segment.times.size(),
             first_timestamp: segment.summary.first_timestamp,
-            max_timestamp: segment.summary.max_timestamp,
+            newest_ms: segment.summary.newest_ms(),
             history: self.folder.history(),
             replacement: segment.summary.replacement,
         });
         described.collect()
     }
 
-    /// `None` while the active segment is empty.
-    pub fn active_first_timestamp(&self) -> Option<i64> {
+    /// The time of the active segment's first batch, but not before the segment began: a load of old
+    /// records would otherwise make each new one overdue at once. `None` while it is empty.
+    pub fn active_since_ms(&self) -> Option<i64> {
         let summary = &self.state.borrow().active.summary;
-        (summary.size > 0).then_some(summary.first_timestamp)
+        (summary.size > 0).then_some(summary.first_timestamp.max(summary.created_ms))
     }
 
     /// Closes the active segment, unless it is empty. It is listed once it has been written out.
     pub fn roll(self: &Rc<Self>) {
         let may_change = self.check_writable().is_ok() && !self.being_cut.get();
-        if may_change && self.active_first_timestamp().is_some() {
+        if may_change && self.active_since_ms().is_some() {
             self.state.borrow_mut().roll(runtime::wall_clock_ms());
             self.dirty.set(true);
             self.start_writer();
@@ -91,7 +93,10 @@ impl Log {
         self.state.borrow_mut().remember_cleaning(cleaning);
     }
 
-    pub(super) fn check_current(&self, segment: &ClosedSegment) -> Result<(), ResponseError> {
+    pub(in crate::storage) fn check_current(
+        &self,
+        segment: &ClosedSegment,
+    ) -> Result<(), ResponseError> {
         self.check_readable()?;
         let state = self.state.borrow();
         let found = state.segment_at(segment.offsets.start).0;

@@ -13,10 +13,7 @@ impl Log {
         let mut from = state.start_offset;
         for (place, segment) in state.segments().enumerate() {
             let summary = &segment.summary;
-            let newest_ms = match summary.max_timestamp {
-                ..0 => summary.last_append_ms,
-                timestamp => timestamp,
-            };
+            let newest_ms = summary.newest_ms();
             let is_too_old =
                 config.retention_ms.is_some_and(|limit| now_ms.saturating_sub(newest_ms) > limit);
             let is_surplus = size_bytes.as_mut().is_some_and(|(left, limit)| {

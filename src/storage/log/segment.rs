@@ -40,7 +40,7 @@ pub struct Summary {
     pub offset_of_max_timestamp: u32,
     /// The first batch's, from which `segment.ms` counts.
     pub first_timestamp: i64,
-    created_ms: i64,
+    pub created_ms: i64,
     /// By the broker's clock.
     pub last_append_ms: i64,
     pub last_indexed_position: u64,
@@ -66,6 +66,13 @@ pub struct Extent {
     pub offsets: u64,
     pub times: u64,
     pub aborted: u64,
+}
+
+impl Summary {
+    /// From when the segment's age counts, for retention and compaction.
+    pub fn newest_ms(&self) -> i64 {
+        if self.max_timestamp < 0 { self.last_append_ms } else { self.max_timestamp }
+    }
 }
 
 impl Segment {

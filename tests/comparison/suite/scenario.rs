@@ -17,6 +17,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("broker.rack", "north"),
     // The scenarios' records are years old, and must stay.
     ("log.retention.ms", "-1"),
+    ("log.cleaner.backoff.ms", "50"),
     ("controller.quorum.append.linger.ms", "0"),
     ("group.consumer.assignment.interval.ms", "0"),
     ("group.consumer.max.size", "4"),

@@ -8,11 +8,15 @@ use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
     CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
-    InitProducerIdRequest, ListOffsetsRequest, ProduceRequest, TopicName,
+    IncrementalAlterConfigsRequest, InitProducerIdRequest, ListOffsetsRequest, ProduceRequest,
+    TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -64,6 +68,19 @@ pub fn delete_records(
         .with_name(topic_name(topic))
         .with_partitions(partitions.collect());
     DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS)
+}
+
+/// Sets some of a topic's settings, and leaves the others.
+fn set_topic(name: &str, settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
+    const TOPIC: i8 = 2;
+    let settings = settings.iter().map(|(name, value)| {
+        AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)))
+    });
+    let topic = AlterConfigsResource::default()
+        .with_resource_type(TOPIC)
+        .with_resource_name(text(name))
+        .with_configs(settings.collect());
+    IncrementalAlterConfigsRequest::default().with_resources(vec![topic])
 }
 
 /// With `acks=all`, the given bytes for each partition.
@@ -134,6 +151,10 @@ impl Client {
         check(topic.error_code)
             .with_context(|| format!("{}: {:?}", topic.name.0, topic.error_message))?;
         Ok(topic.num_partitions)
+    }
+
+    pub fn set_topic(&mut self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
+        check(self.call(1, &set_topic(name, settings))?.responses[0].error_code)
     }
 
     /// Waits until the first `partitions` partitions of a topic answer requests.
