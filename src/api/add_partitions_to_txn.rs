@@ -50,9 +50,8 @@ async fn add(
     let all_exist = |topic: &AddPartitionsToTxnTopic| {
         topic.partitions.iter().all(|&index| exists(topic, index))
     };
-    let topics = || wanted.topics.iter().filter(|topic| !topic.partitions.is_empty());
-    let outcome = if topics().all(all_exist) {
-        for topic in topics() {
+    let outcome = if wanted.topics.iter().all(all_exist) {
+        for topic in wanted.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
             partitions.entry(topic.name.as_str().into()).or_default().extend(&topic.partitions);
         }
         let protocol = match version {
@@ -65,7 +64,7 @@ async fn add(
     } else {
         Err(ResponseError::OperationNotAttempted)
     };
-    let results = topics().map(|topic| {
+    let results = wanted.topics.iter().map(|topic| {
         let results = topic.partitions.iter().map(|&index| {
             let outcome = match outcome {
                 Err(ResponseError::OperationNotAttempted) if !exists(topic, index) => {

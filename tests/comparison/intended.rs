@@ -149,6 +149,30 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "The first FindCoordinator waits for its topic to be created, where Kafka has the \
+                 client ask again.",
+        patterns: &["FindCoordinator * (before its topic exists) .coordinators[0].*"],
+    },
+    Intended {
+        reason: "An internal topic cannot be given more partitions, which would part groups and \
+                 transactions from their state.",
+        patterns: &["CreatePartitions * (an internal topic) *.error_*"],
+    },
+    Intended {
+        reason: "A transactional request waits for the markers of its id's last transaction, \
+                 where Kafka answers CONCURRENT_TRANSACTIONS. So one InitProducerId aborts an \
+                 open transaction and gets its epoch.",
+        patterns: &["InitProducerId * (while a transaction is open) .*"],
+    },
+    Intended {
+        reason: "An InitProducerId that names a fenced epoch leaves the successor's open \
+                 transaction alone. Kafka aborts it, and refuses the request only when it is \
+                 repeated.",
+        patterns: &[
+            "InitProducerId * (the zombie renews in a transaction) .error_code: Kafka 51, Hotspool 90",
+        ],
+    },
+    Intended {
         reason: "DescribeProducers answers a repeated partition once, so that a small request \
                  cannot ask for a huge reply.",
         patterns: &[

@@ -1,6 +1,6 @@
 //! Deciding a transaction.
 
-use kafka_protocol::ResponseError::{InvalidTxnState, ProducerFenced};
+use kafka_protocol::ResponseError::InvalidTxnState;
 
 use super::state::LAST_EPOCH;
 use super::{Hold, Producer, Protocol, State, Transaction, Transactions};
@@ -24,14 +24,8 @@ impl Transactions {
             Protocol::EpochPerTransaction => known.ended_by() == Some(producer),
         };
         if is_repeat {
-            return match known.state.outcome() {
-                Some(outcome) if outcome == commit => Ok(known.next_producer()),
-                // It was aborted for its timeout or a successor, unless the client is confused.
-                Some(false) if protocol == Protocol::EpochPerTransaction => {
-                    Err(ProducerFenced.into())
-                }
-                _ => Err(InvalidTxnState.into()),
-            };
+            let agrees = known.state.outcome() == Some(commit);
+            return agrees.then(|| known.next_producer()).ok_or(InvalidTxnState.into());
         }
         if matches!(known.state, State::Prepared { .. }) {
             return Err(Hold::Markers);

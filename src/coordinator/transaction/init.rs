@@ -60,7 +60,7 @@ impl Transactions {
         let producer = Producer { id: self.take_producer_id()?, epoch: 0 };
         let transaction = Transaction {
             producer,
-            previous_producer_id: ProducerId::NONE,
+            previous_producer_id: producer.id,
             next_producer_id: ProducerId::NONE,
             renewed_by: None,
             timeout_ms,

@@ -87,7 +87,7 @@ impl State {
 pub struct Transaction {
     /// While it is prepared, the id and epoch of its markers.
     pub producer: Producer,
-    /// The id that ran out of epochs before this one.
+    /// The id that ran out of epochs before this one, or else this one.
     pub(super) previous_producer_id: ProducerId,
     /// The id that takes over when this one's last transaction is complete.
     pub(super) next_producer_id: ProducerId,

@@ -60,7 +60,8 @@ fn internal_topics(session: &mut Session) {
         session.ask("it exists", &create_topics([creatable(topic, 1, &[])]));
         session.append("a client's batch", topic, 0, &Batch::of(["value"]));
         let more = CreatePartitionsTopic::default().with_name(topic_name(topic)).with_count(9);
-        let request = CreatePartitionsRequest::default().with_validate_only(true);
+        let request =
+            CreatePartitionsRequest::default().with_validate_only(true).with_timeout_ms(60_000);
         session.ask("an internal topic", &request.with_topics(vec![more.with_assignments(None)]));
     }
     session.list_topics();

@@ -69,6 +69,11 @@ fn fencing_an_open_transaction(session: &mut Session) {
         session.ask("the zombie renews", &zombie.init());
     }
     session.read_back("orders", 0);
+
+    let [zombie, successor] = ["payments"; 2].map(|id| session.transactor(id));
+    session.ask_at(3, "beginning", &successor.add(&[("orders", &[0])]));
+    session.ask("the zombie renews in a transaction", &zombie.init());
+    session.await_markers(&successor);
 }
 
 fn timeouts(session: &mut Session) {
