@@ -16,16 +16,23 @@ pub struct Broker {
     directory: ScratchDirectory,
 }
 
+fn launch(data: &Path, settings: &[(&str, &str)]) -> Result<Hotspool> {
+    let builder = Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data).set("hotspool.shards", 2);
+    settings.iter().fold(builder, |builder, (name, value)| builder.set(name, value)).start()
+}
+
 impl Broker {
     /// On two shards, unless the settings say otherwise.
     pub fn start(settings: &[(&str, &str)]) -> Result<Self> {
         let directory = ScratchDirectory::new()?;
-        let mut builder = Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), directory.path())
-            .set("hotspool.shards", 2);
-        for (name, value) in settings {
-            builder = builder.set(name, value);
-        }
-        Ok(Self { process: builder.start()?, directory })
+        Ok(Self { process: launch(directory.path(), settings)?, directory })
+    }
+
+    /// These settings replace the earlier ones.
+    pub fn restart_with(&mut self, settings: &[(&str, &str)]) -> Result<()> {
+        self.process.stop()?;
+        self.process = launch(self.data(), settings)?;
+        Ok(())
     }
 
     pub fn address(&self) -> String {

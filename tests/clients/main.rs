@@ -10,4 +10,5 @@ mod producing;
 mod program;
 mod retention;
 mod text;
+mod transactional_ids;
 mod whole_file;

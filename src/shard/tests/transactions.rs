@@ -3,7 +3,8 @@
 use harness::requests::{self, text};
 use harness::{Batch, Record, Transactor};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FindCoordinatorRequest;
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::{DescribeProducersRequest, FindCoordinatorRequest};
 use kafka_protocol::protocol::Request;
 
 use super::site::{PARTITIONS, Site, below, eventually, on_sites, sleep_ms};
@@ -164,5 +165,33 @@ fn a_deleted_topic_holds_up_no_transaction_and_a_deleted_state_is_forgotten() {
         })
         .await;
         assert_ne!(site.start_producer().await.producer_id, producer.producer_id);
+    });
+}
+
+#[test]
+fn a_decision_that_the_followers_lack_is_told_to_nobody() {
+    on_sites(2, async |site| {
+        let producer = site.start_producer().await;
+        site.write_everywhere(&producer, None, "undecided").await;
+        let coordinator = eventually("a coordinator", async || site.coordinator().await).await;
+        // The quorum goes with it, so it stays in the ISR.
+        site.crash(1 - coordinator);
+        let unavailable = ResponseError::CoordinatorNotAvailable.code();
+        let ended = site.call(coordinator, 5, &producer.end(true)).await.unwrap();
+        assert_eq!(ended.error_code, unavailable);
+        let described = site.call(coordinator, 0, &producer.describe()).await.unwrap();
+        assert_eq!(described.transaction_states[0].error_code, unavailable);
+        let topic = TopicRequest::default().with_name(requests::topic_name("orders"));
+        let topics = vec![topic.with_partition_indexes(EVERY_PARTITION.into())];
+        let request = DescribeProducersRequest::default().with_topics(topics);
+        let partitions =
+            site.call(coordinator, 0, &request).await.unwrap().topics.remove(0).partitions;
+        for partition in partitions {
+            assert_eq!(partition.active_producers[0].current_txn_start_offset, 0);
+        }
+
+        site.start(1 - coordinator);
+        site.ask_coordinator(5, &producer.end(true), |it| it.error_code).await;
+        assert_eq!(site.outcomes(0).await, [("undecided".into(), true)]);
     });
 }
