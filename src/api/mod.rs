@@ -41,6 +41,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_checks;
 mod offset_commit;
@@ -153,6 +154,7 @@ impl Service for Context {
             ApiKey::AddPartitionsToTxn => self.run(request, add_partitions_to_txn::handle).await,
             ApiKey::AddOffsetsToTxn => self.run(request, add_offsets_to_txn::handle).await,
             ApiKey::EndTxn => self.run(request, end_txn::handle).await,
+            ApiKey::ListTransactions => self.run(request, list_transactions::handle).await,
             ApiKey::DescribeTransactions => self.run(request, describe_transactions::handle).await,
             ApiKey::ListOffsets if request.version == 0 => {
                 self.run(request, list_offsets::handle_oldest).await

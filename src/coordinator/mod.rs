@@ -13,6 +13,7 @@ pub mod group;
 mod load;
 mod machine;
 mod operations;
+mod pattern;
 mod peers;
 #[cfg(test)]
 mod rehearsal;
@@ -25,6 +26,7 @@ mod turn;
 pub use self::driver::Driver;
 pub use self::machine::{Machine, Origin, Parked, Record};
 pub use self::operations::{run, run_each, run_everywhere, run_parked};
+pub use self::pattern::{MATCHING_WORK_AT_ONCE, Pattern};
 #[cfg(test)]
 pub use self::rehearsal::Rehearsal;
 pub use self::seat::Seat;

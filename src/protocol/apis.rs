@@ -61,6 +61,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::DescribeProducers, 0..=0, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::UnregisterBroker, 0..=0, MAX_PLAIN_REQUEST_BYTES),
     Api::new(ApiKey::DescribeTransactions, 0..=0, MAX_LIST_REQUEST_BYTES),
+    Api::new(ApiKey::ListTransactions, 0..=2, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ConsumerGroupHeartbeat, 0..=1, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ConsumerGroupDescribe, 0..=1, MAX_LIST_REQUEST_BYTES),
     Api::new(ApiKey::ListConfigResources, 0..=1, MAX_PLAIN_REQUEST_BYTES),

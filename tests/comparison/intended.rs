@@ -173,9 +173,10 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "DescribeProducers answers a repeated partition once, so that a small request \
-                 cannot ask for a huge reply.",
+        reason: "DescribeProducers answers a repeated partition once, and DescribeTransactions a \
+                 repeated id, so that a small request cannot ask for a huge reply.",
         patterns: &[
+            "DescribeTransactions * (one id twice) .transaction_states[1]: *, Hotspool absent",
             "DescribeProducers * (one partition twice) *.partitions[1]: *, Hotspool absent",
         ],
     },

@@ -34,6 +34,7 @@ mod leave_group;
 mod list_config_resources;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod migration;
 mod offset_commit;
@@ -88,6 +89,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &list_config_resources::SCENARIOS,
         &list_offsets::SCENARIOS,
         &list_partition_reassignments::SCENARIOS,
+        &list_transactions::SCENARIOS,
         &metadata::SCENARIOS,
         &migration::SCENARIOS,
         &offset_commit::SCENARIOS,
