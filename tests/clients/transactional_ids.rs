@@ -79,9 +79,9 @@ fn an_idle_id_expires_and_kafka_s_tool_reads_its_records() -> Result<()> {
         harness::output_of(tool.args(["--transaction-log-decoder", "--files"]).arg(segment))?;
     let records: Vec<_> = dump.lines().filter(|line| line.contains(ID)).collect();
     for (record, wanted) in records[1..5].iter().zip([
-        r#""transactionStatus":1,"transactionPartitions":[{"topic":"orders","partitionIds":[0]}]"#,
-        r#""transactionStatus":2,"#,
-        r#""transactionStatus":4,"#,
+        r#""transactionStatus":"Ongoing","transactionPartitions":[{"topic":"orders","partitionIds":[0]}]"#,
+        r#""transactionStatus":"PrepareCommit","#,
+        r#""transactionStatus":"CompleteCommit","#,
         "<DELETE>",
     ]) {
         assert!(record.contains(wanted), "{wanted} is not in {record}");
