@@ -14,6 +14,8 @@ mod every_replica;
 mod fetcher;
 mod leadership;
 mod replica;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod transactions;
 

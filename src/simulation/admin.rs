@@ -190,5 +190,9 @@ pub async fn list(stage: &Stage, connection: &mut Connection) -> Result<Listing,
         let name = topic.name.expect("a listed topic has a name").to_string();
         (name, (TopicId(topic.topic_id), topic.partitions.len() as i32))
     });
-    Ok(topics.collect())
+    Ok(topics.filter(|(name, _)| !is_guest(name)).collect())
+}
+
+pub fn is_guest(topic: &str) -> bool {
+    !TOPICS.contains(&topic)
 }

@@ -12,6 +12,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::Request;
 
+use super::admin;
 use super::history::{Invariant, Violation};
 use super::plan::{PORT, between, up_to_ms};
 use super::stage::{Stage, Trouble};
@@ -115,6 +116,9 @@ impl Connection {
                     topic: TopicId(topic.topic_id),
                     index: partition.partition_index,
                 };
+                if let Some(name) = topic.name.as_ref().filter(|name| admin::is_guest(name)) {
+                    history.guests.entry(id).or_insert_with(|| name.to_string());
+                }
                 history.note_leader(
                     id,
                     LeaderEpoch(partition.leader_epoch),

@@ -39,6 +39,21 @@ states! {
     Eviction,
     RefusedForSpace,
     IoError,
+    /// A `read_committed` consumer dropped a batch.
+    AbortedBatchFetched,
+    /// It met a marker that compaction had given a time to go.
+    MarkerCompacted,
+    ZombieFenced,
+    OffsetsCommitted,
+}
+
+impl State {
+    pub const OF_TRANSACTIONS: [Self; 4] = [
+        Self::AbortedBatchFetched,
+        Self::MarkerCompacted,
+        Self::ZombieFenced,
+        Self::OffsetsCommitted,
+    ];
 }
 
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use bytes::Bytes;
 
+use super::plan::{one_in, pick};
 use crate::record::{BatchHeader, crc_is_valid};
 use crate::types::{LeaderEpoch, NodeId, PartitionId, TopicId};
 
@@ -23,6 +24,8 @@ pub enum Invariant {
     NoGaps,
     /// No two brokers lead a partition in the same epoch.
     OneLeaderPerEpoch,
+    /// The checkers of `harness::transactions` find nothing.
+    ExactlyOnce,
     /// A look-up by time finds the first record that is late enough.
     TimesFound,
     /// Topics and their partitions are as the replies said.
@@ -93,6 +96,9 @@ struct KnownLog {
 #[derive(Default)]
 pub struct History {
     pub topics: BTreeMap<TopicId, Topic>,
+    /// The partitions of the topics that are not the admin's, with their names. Their own clients
+    /// check what they hold.
+    pub guests: BTreeMap<PartitionId, String>,
     /// A bit has flipped on some disk, so a consumer may be sent a batch that fails its checksum.
     pub has_decayed: bool,
     sent: Vec<SentBatch>,
@@ -112,6 +118,13 @@ impl History {
             (0..*partitions).map(move |index| PartitionId { topic, index })
         })
         .collect()
+    }
+
+    /// Any that a fault may be aimed at, with the name of its topic.
+    pub fn pick_partition(&self) -> (PartitionId, String) {
+        let own = self.live_partitions().into_iter().map(|id| (id, self.topic(id).name.to_owned()));
+        let (own, guests) = (Vec::from_iter(own), Vec::from_iter(self.guests.clone()));
+        pick(if guests.is_empty() || one_in(2) { &own } else { &guests })
     }
 
     pub fn topic(&self, partition: PartitionId) -> &Topic {

@@ -20,3 +20,4 @@ mod producer;
 mod rounds;
 mod stage;
 mod tests;
+mod transactions;

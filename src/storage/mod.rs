@@ -34,6 +34,8 @@ mod tuning;
 pub use self::cache::Cache;
 pub use self::damaged_copy::DamagedCopy;
 pub use self::error::StorageError;
+#[cfg(test)]
+pub use self::log::open_test_log;
 pub use self::log::{AbortedTransaction, Verdict};
 pub use self::log::{Appended, EndedBy, FileRange, Log, Piece, ProducerSummary, Records, Watcher};
 pub use self::log::{Cleaning, ClosedSegment, Replacement, Setback, Transfer};

@@ -173,6 +173,11 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "A fetch lists only the aborted transactions that begin before its records end. \
+                 Kafka may add later ones, which clients ignore.",
+        patterns: &["Fetch * (held back, from 0) *.aborted_transactions[*]: *, Hotspool absent"],
+    },
+    Intended {
         reason: "DescribeProducers answers a repeated partition once, and DescribeTransactions a \
                  repeated id, so that a small request cannot ask for a huge reply.",
         patterns: &[

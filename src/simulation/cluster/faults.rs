@@ -59,7 +59,7 @@ impl Cluster {
     /// Leaders are hit more often than their share.
     pub(super) fn choose_victim(&self) -> usize {
         let history = self.stage.history.borrow();
-        let leader = history.leader(pick(&history.live_partitions())).filter(|_| one_in(2));
+        let leader = history.leader(history.pick_partition().0).filter(|_| one_in(2));
         leader.map_or_else(|| between(0..=self.machines.len() - 1), |(_, node)| node.0 as usize)
     }
 
@@ -141,7 +141,7 @@ impl Cluster {
 
     async fn chase(&mut self) {
         let stage = self.stage.clone();
-        let partition = pick(&stage.history.borrow().live_partitions());
+        let partition = stage.history.borrow().pick_partition().0;
         let leader = || stage.history.borrow().leader(partition).map(|(_, node)| node.0 as usize);
         let mut previous = None;
         for _ in 0..between(1..=4) {

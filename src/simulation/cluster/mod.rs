@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use self::faults::Fault;
+pub use self::operator::Assignment;
 pub use self::shape::Shape;
 use super::consumer::Consumer;
 use super::coverage::Coverage;
@@ -21,6 +22,7 @@ use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
 use super::rounds::Outcome;
 use super::stage::{Stage, Trouble, eventually};
+use super::transactions::Ledger;
 use super::{admin, folders};
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{sleep, spawn};
@@ -73,6 +75,7 @@ impl Cluster {
         }
         let mut consumers = vec![self.add_consumer(false)];
         consumers.extend(one_in(2).then(|| self.add_consumer(true)));
+        let ledger = Ledger::start(&stage, &self.coverage);
 
         for _ in 0..between(2..=8) {
             self.play_step().await;
@@ -92,6 +95,7 @@ impl Cluster {
         operator::await_health(&stage).await?;
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;
+        ledger.conclude(&operator::await_health(&stage).await?).await?;
         self.compare_replicas().await?;
         stage.history.borrow().review()?;
         let states = self.machines[0].with_disk(|disk| self.coverage.conclude(disk));
@@ -146,6 +150,7 @@ impl Cluster {
             }
         }
         try_join_all(self.nodes.iter_mut().flatten().map(Node::stop)).await?;
+        assignment.retain(|partition, _| !stage.history.borrow().guests.contains_key(partition));
         // The second pass holds the first brokers to what the last ones have.
         for (id, machine) in stage.brokers.iter().enumerate().cycle().take(2 * stage.brokers.len())
         {

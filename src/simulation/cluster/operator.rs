@@ -68,8 +68,7 @@ pub async fn elect_preferred(_: &Stage, connection: &mut Connection) -> Result<(
 
 /// Moves a partition, and at times cancels that soon after.
 pub async fn reassign(stage: &Stage, connection: &mut Connection) -> Result<(), Break> {
-    let partition = pick(&stage.history.borrow().live_partitions());
-    let name = stage.history.borrow().topic(partition).name;
+    let (partition, name) = &stage.history.borrow().pick_partition();
     let count = stage.plan.shape().draw_replica_count();
     let mut others = Vec::from_iter((0..stage.brokers.len() as i32).map(BrokerId));
     let replicas = (0..count).map(|_| others.swap_remove(between(0..=others.len() - 1)));
@@ -90,8 +89,8 @@ pub async fn reassign(stage: &Stage, connection: &mut Connection) -> Result<(), 
 
 /// Moves a replica to a log directory, if the broker has it.
 pub async fn move_replica(stage: &Stage, connection: &mut Connection) -> Result<(), Break> {
-    let partition = pick(&stage.history.borrow().live_partitions());
-    let (name, path) = (stage.history.borrow().topic(partition).name, pick(stage.plan.log_dirs));
+    let (partition, name) = &stage.history.borrow().pick_partition();
+    let path = pick(stage.plan.log_dirs);
     tracing::info!("{name}-{} is to move to {path} on {}", partition.index, connection.broker);
     let topic = AlterReplicaLogDirTopic::default().with_name(topic_name(name));
     let directory = AlterReplicaLogDir::default()

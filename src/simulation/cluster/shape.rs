@@ -34,6 +34,10 @@ impl Shape {
             ("replica.fetch.response.max.bytes", pick(&["10000", "10485760", "10485760"])),
             ("leader.imbalance.check.interval.seconds", pick(&["2", "300"])),
             ("controlled.shutdown.enable", pick(&["true", "true", "false"])),
+            ("transaction.state.log.num.partitions", "1"),
+            ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),
+            ("offsets.topic.num.partitions", "1"),
+            ("log.cleaner.backoff.ms", "700"),
             ("hotspool.scrub.rest.ms", if is_redundant { "2000" } else { "86400000" }),
         ];
         Self { nodes, brokers, controllers, is_redundant, settings }

@@ -22,6 +22,8 @@ mod swap;
 mod tail;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod transaction_tests;
 mod transactions;
 mod transfer;
 mod truncate;
@@ -45,6 +47,8 @@ pub use self::producers::{ProducerSummary, Verdict};
 pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::replacement::Replacement;
 pub use self::state::SavedLog;
+#[cfg(test)]
+pub use self::tests::open as open_test_log;
 pub use self::transfer::{Setback, Transfer};
 pub use self::watcher::Watcher;
 

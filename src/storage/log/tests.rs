@@ -22,8 +22,8 @@ const INDEX_INTERVAL_BYTES: u64 = 500;
 const SEEDS: u64 = 40;
 
 /// Recovers what the machine's disk holds.
-async fn open() -> (Store, Rc<Log>) {
-    let directory = Path::new("/data");
+pub async fn open(directory: &str) -> (Store, Rc<Log>) {
+    let directory = Path::new(directory);
     if fs::list_dir(directory).await.is_err() {
         fs::ensure_dir(directory).await.unwrap();
         format(directory).await.unwrap();
@@ -128,7 +128,7 @@ async fn in_one_life<T: 'static>(
     machine: Machine,
     step: impl AsyncFnOnce(&Rc<Log>) -> T + 'static,
 ) -> T {
-    let mut process = machine.start(async move || step(&open().await.1).await);
+    let mut process = machine.start(async move || step(&open("/data").await.1).await);
     let output = process.exit().await.unwrap();
     machine.cut_power();
     output
@@ -198,7 +198,7 @@ fn a_fetch_that_is_being_sent_keeps_its_file_for_a_while() {
     const PATIENCE: Duration = Duration::from_secs(60);
     for seed in 0..SEEDS {
         simulated::run(seed, async move || {
-            let (_store, log) = open().await;
+            let (_store, log) = open("/data").await;
             let bases: Vec<_> = (0..80).map(|batch| 2 * batch).collect();
             for bases in bases.chunks(4) {
                 copy(&log, bases).await;
@@ -240,7 +240,7 @@ fn a_fetch_that_is_being_sent_keeps_its_file_for_a_while() {
 fn a_stop_leaves_none_of_the_batches_that_were_cut() {
     for kept in 0..2 {
         simulated::run(0, async move || {
-            let (store, log) = open().await;
+            let (store, log) = open("/data").await;
             copy(&log, &[0, 2, 4]).await;
             log.truncate(Offset(2 * kept as i64)).await.unwrap();
             assert!(store.stop().await);

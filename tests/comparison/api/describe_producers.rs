@@ -8,7 +8,7 @@ use crate::suite::Session;
 
 crate::scenarios![active_producers, unknown_topics_and_partitions];
 
-fn request(topics: &[(&str, &[i32])]) -> DescribeProducersRequest {
+pub fn request(topics: &[(&str, &[i32])]) -> DescribeProducersRequest {
     let topics = topics.iter().map(|(name, partitions)| {
         TopicRequest::default()
             .with_name(topic_name(name))

@@ -43,13 +43,16 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod produce_malformed;
+mod produce_transactional;
 mod raft_voters;
+mod read_committed;
 mod static_members;
 mod sync_group;
 mod transaction_epochs;
 mod txn_offset_commit;
 mod unregister_broker;
 mod wire;
+mod write_txn_markers;
 
 use crate::suite::Scenario;
 
@@ -98,13 +101,16 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &offset_for_leader_epoch::SCENARIOS,
         &produce::SCENARIOS,
         &produce_malformed::SCENARIOS,
+        &produce_transactional::SCENARIOS,
         &raft_voters::SCENARIOS,
+        &read_committed::SCENARIOS,
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
         &transaction_epochs::SCENARIOS,
         &txn_offset_commit::SCENARIOS,
         &unregister_broker::SCENARIOS,
         &wire::SCENARIOS,
+        &write_txn_markers::SCENARIOS,
     ];
     files.into_iter().flatten()
 }

@@ -45,6 +45,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::OffsetFetch, &["topics", "partitions"]),
     (ApiKey::Produce, &["responses", "partition_responses"]),
     (ApiKey::TxnOffsetCommit, &["topics", "partitions"]),
+    (ApiKey::WriteTxnMarkers, &["markers", "topics", "partitions"]),
 ];
 
 const IDENTIFYING_FIELDS: &[&str] = &[

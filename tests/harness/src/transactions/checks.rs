@@ -96,7 +96,7 @@ fn late_end(digest: &Digest, lost: &BTreeMap<&str, &Pass>) -> Option<String> {
                 if has_own_fate.contains(&partition) {
                     return None;
                 }
-            } else if is_read || is_acknowledged {
+            } else if is_read || (own == Outcome::Abort && is_acknowledged) {
                 has_own_fate.insert(partition);
             }
         }

@@ -35,7 +35,7 @@ const COMMITTED: &str =
 #[test]
 fn sound_histories_pass() {
     for story in [
-        &format!("{COMMITTED}; read c 0 a; read c 1 b; seek c 1; read c 1 b; finish c 3"),
+        &format!("{COMMITTED}; read c 0 a; read c 1 b; finish c 3; seek c 1; read c 1 b"),
         // A commit that was never answered may have either outcome.
         "send a T; ack a 0; ask T commit; finish c 2",
         "send a T; ack a 0; ask T commit; read c 0 a; finish c 2",
