@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use futures::lock::Mutex;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, TopicName};
 
 use super::brokers::{Registration, Sender};
 use super::command::{Answer, Command, Wish};
 use super::named_partitions::{ByTopic, PartitionOutcomes};
+use super::producer_id_stock::ProducerIdStock;
 use super::submission::Submitter;
 use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
@@ -36,7 +36,7 @@ macro_rules! ask {
 pub struct Handle {
     pub(super) submitter: Submitter,
     registered: Arc<OnceLock<Sender>>,
-    unused_producer_ids: Arc<Mutex<Range<i64>>>,
+    producer_ids: Arc<ProducerIdStock>,
 }
 
 /// The controller's answer to a heartbeat.
@@ -47,7 +47,7 @@ pub(super) struct Heard {
 
 impl Handle {
     pub(super) fn new(submitter: Submitter) -> Self {
-        Self { submitter, registered: Arc::default(), unused_producer_ids: Arc::default() }
+        Self { submitter, registered: Arc::default(), producer_ids: Arc::default() }
     }
 
     /// Of this process's registration.
@@ -154,14 +154,16 @@ impl Handle {
 
     /// An id that no producer has had, or will have after a crash.
     pub async fn allocate_producer_id(&self) -> Result<ProducerId, ApiError> {
-        let mut unused = self.unused_producer_ids.lock().await;
-        loop {
-            if let Some(id) = unused.next() {
-                return Ok(ProducerId(id));
-            }
-            let command = Command::ReserveProducerIds;
-            *unused = ask!(self, command, Answer::ProducerIds { first, end } => first..end)?;
-        }
+        self.producer_ids.take(async || self.reserve_producer_ids().await).await
+    }
+
+    /// A failure is made up for by the next call, or by the producer that finds no id.
+    pub(super) async fn stock_producer_ids(&self) {
+        drop(self.producer_ids.top_up(async || self.reserve_producer_ids().await).await);
+    }
+
+    async fn reserve_producer_ids(&self) -> Result<Range<i64>, ApiError> {
+        ask!(self, Command::ReserveProducerIds, Answer::ProducerIds { first, end } => first..end)
     }
 
     async fn perform(&self, command: Command) -> Result<(), ApiError> {

@@ -100,6 +100,7 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
     /// serving until this returns.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<()> {
         let beating = self.beat(|| self.wish_to_serve(), |_| Ok(false));
+        let beating = runtime::first(beating, self.keep_producer_ids_in_stock());
         if let Either::Left((ended, _)) = select(pin!(beating), pin!(stop)).await {
             return ended;
         }
@@ -117,6 +118,13 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
         }
         self.insist(Wish::Stop).await;
         Ok(())
+    }
+
+    async fn keep_producer_ids_in_stock<T>(&self) -> T {
+        loop {
+            self.handle.stock_producer_ids().await;
+            runtime::sleep(self.config.broker_heartbeat_interval).await;
+        }
     }
 
     /// Whether it was granted within a session, after which waiting gains nothing over silence.

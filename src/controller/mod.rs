@@ -20,6 +20,7 @@ mod leadership;
 mod life_cycle;
 mod named_partitions;
 mod placement;
+mod producer_id_stock;
 mod producer_ids;
 mod reassignment;
 mod relay;

@@ -6,7 +6,7 @@ use super::Draft;
 use crate::metadata::Record;
 use crate::types::ProducerId;
 
-const BLOCK_IDS: i64 = 1000;
+pub const BLOCK_IDS: i64 = 1000;
 
 pub fn reserve_block(draft: &mut Draft) -> Range<i64> {
     let first = draft.image().next_producer_id().0;

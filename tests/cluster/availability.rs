@@ -68,7 +68,7 @@ fn partitions_serve_while_the_quorum_is_down() -> Result<()> {
     request.timeout_ms = 5000;
     assert_ne!(cluster.any_client()?.call(7, &request)?.topics[0].error_code, 0);
     load.await_progress(&mut cluster)?;
-    send(&cluster, "-t probe", "from a new client")?;
+    send(&cluster, "-t probe -X enable.idempotence=true", "from a new client")?;
     assert_eq!(read(&cluster, "probe")?, ["from a new client"]);
 
     cluster.start(&[4])?;
