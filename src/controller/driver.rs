@@ -46,7 +46,7 @@ pub async fn run<T>(
                 .await;
         }
     };
-    first(leading, relay::run(quorum.clone(), inbox)).await
+    first(leading, relay::run(quorum.clone(), inbox, config.broker_session_timeout)).await
 }
 
 /// A command that is dropped undecided is sent again, to whoever leads then.

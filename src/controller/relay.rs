@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
@@ -20,21 +21,29 @@ struct Relay {
     published: Cell<Option<u64>>,
 }
 
-pub async fn run<T>(quorum: Rc<Quorum>, mut inbox: Inbox) -> T {
+pub async fn run<T>(quorum: Rc<Quorum>, mut inbox: Inbox, session_timeout: Duration) -> T {
     let relay = Rc::new(Relay { quorum, published: Cell::new(None) });
     while let Some(submission) = inbox.0.next().await {
         let relay = relay.clone();
         match submission {
-            Submission::Call(call, mut caller) => runtime::spawn(async move {
-                let abandoned = async {
-                    caller.cancellation().await;
-                    None
-                };
-                if let Some(answer) = first(async { Some(relay.call(call).await) }, abandoned).await
-                {
-                    drop(caller.send(answer));
-                }
-            }),
+            // Its image stands still, so it would never learn of a partition that it is given.
+            Submission::Heartbeat(_, caller) if relay.quorum.raft.is_stuck_for(session_timeout) => {
+                let message = "This node cannot write its metadata log.";
+                drop(caller.send(Err(ApiError::new(ResponseError::RequestTimedOut, message))));
+            }
+            Submission::Call(call, mut caller) | Submission::Heartbeat(call, mut caller) => {
+                runtime::spawn(async move {
+                    let abandoned = async {
+                        caller.cancellation().await;
+                        None
+                    };
+                    if let Some(answer) =
+                        first(async { Some(relay.call(call).await) }, abandoned).await
+                    {
+                        drop(caller.send(answer));
+                    }
+                })
+            }
             Submission::CatchUp(caller) => runtime::spawn(async move {
                 relay.quorum.hear_from_controllers().await;
                 while relay.call(Call::Barrier).await.is_err() {}

@@ -15,8 +15,11 @@ use crate::quorum::{Call, Description, VoterKey};
 /// An image, and where to say that the shards have it.
 pub type Publication = (Arc<Image>, oneshot::Sender<()>);
 
+pub type Caller = oneshot::Sender<Result<Vec<u8>, ApiError>>;
+
 pub enum Submission {
-    Call(Call, oneshot::Sender<Result<Vec<u8>, ApiError>>),
+    Call(Call, Caller),
+    Heartbeat(Call, Caller),
     CatchUp(oneshot::Sender<Arc<Image>>),
     Follow(mpsc::UnboundedSender<Publication>),
 }
@@ -52,12 +55,22 @@ impl Submitter {
     pub async fn submit(&self, command: Command) -> Result<Answer, ApiError> {
         let call =
             Call::Command { command: encode(&command), is_idempotent: command.is_idempotent() };
-        decode(&self.call(call).await?)
+        let is_heartbeat = matches!(command, Command::Heartbeat { .. });
+        let kind = if is_heartbeat { Submission::Heartbeat } else { Submission::Call };
+        decode(&self.call_as(kind, call).await?)
     }
 
     async fn call(&self, call: Call) -> Result<Vec<u8>, ApiError> {
+        self.call_as(Submission::Call, call).await
+    }
+
+    async fn call_as(
+        &self,
+        kind: fn(Call, Caller) -> Submission,
+        call: Call,
+    ) -> Result<Vec<u8>, ApiError> {
         let (sender, receiver) = oneshot::channel();
-        self.send(Submission::Call(call, sender));
+        self.send(kind(call, sender));
         receiver.await.map_err(|_| {
             // Unlike NOT_CONTROLLER, this code does not claim that nothing was changed.
             ApiError::new(ResponseError::RequestTimedOut, "The broker is stopping.")

@@ -109,12 +109,15 @@ impl Quorum {
         }
     }
 
-    /// One controller of another cluster is a stranger. When most are, this node is.
+    /// One controller of another cluster is a stranger. When most are, this node is, unless it has
+    /// links to voters of its own: the only one that its settings name may have been wiped.
     fn check_is_at_home(&self, other_id: &str) {
         let other = Found::OtherCluster(other_id.to_owned());
         let dialed = self.dialed.borrow();
         let count = self.configured_addresses().filter(|it| dialed.get(it) == Some(&other)).count();
-        if 2 * count > self.config.controllers.len() {
+        let has_company =
+            self.raft.node().members().voters().any(|voter| self.links.to(voter.id).is_some());
+        if 2 * count > self.config.controllers.len() && !has_company {
             self.raft.fail(anyhow!(
                 "this node's data belongs to the cluster {:?}, but the controllers that its \
                  settings name belong to {other_id:?}. Name its own cluster's controllers, or give \

@@ -27,6 +27,8 @@ const FIRST_WRITTEN: u64 = 2;
 
 pub struct Files {
     directory: PathBuf,
+    /// The directory, kept open so that cutting the log needs no new descriptor.
+    names: File,
     number: u64,
     current: File,
     spare: File,
@@ -59,8 +61,19 @@ impl Files {
         let (spare, spare_bytes) = open(&spare).await?;
         let (current, current_bytes) = open(&current).await?;
         let capacity_bytes = spare_bytes.min(current_bytes);
-        let mut files =
-            Self { directory, number, current, spare, salt: 0, used_bytes: 0, capacity_bytes };
+        let names = File::open(&directory, Mode::Read)
+            .await
+            .with_context(|| format!("cannot open {directory:?}"))?;
+        let mut files = Self {
+            directory,
+            names,
+            number,
+            current,
+            spare,
+            salt: 0,
+            used_bytes: 0,
+            capacity_bytes,
+        };
         // A flush of what was read would not do: after a failed write, the page cache may hold
         // bytes that the disk lacks and that no flush writes again.
         if let Some(store) = &store {
@@ -96,7 +109,7 @@ impl Files {
         let replacing = async {
             self.used_bytes = write(&self.spare, self.salt, 0, whole_log).await?;
             fs::rename(&from, &to).await?;
-            fs::sync_dir(&self.directory).await
+            self.names.flush().await
         };
         replacing.await.with_context(|| format!("cannot write {from:?}"))?;
         mem::swap(&mut self.current, &mut self.spare);

@@ -18,7 +18,7 @@ mod tests;
 use std::cell::{Cell, Ref, RefCell};
 use std::convert::Infallible;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::channel::mpsc;
@@ -116,6 +116,7 @@ impl Log {
             files: Mutex::new(self.files),
             outgoing,
             has_work: Signal::default(),
+            writing_since: Cell::new(None),
             failure: RefCell::default(),
             changes: Changes::default(),
         };
@@ -130,6 +131,7 @@ pub struct Raft<S> {
     capacity_bytes: Cell<u64>,
     outgoing: mpsc::UnboundedSender<(RaftId, Message)>,
     has_work: Signal,
+    writing_since: Cell<Option<Instant>>,
     failure: RefCell<Option<anyhow::Error>>,
     /// Announced when the leader, the term or the applied position has changed.
     pub changes: Changes,
@@ -217,6 +219,11 @@ impl<S: State> Raft<S> {
         Ok(())
     }
 
+    /// Whether one write has waited this long, for room or for a disk that hangs.
+    pub fn is_stuck_for(&self, patience: Duration) -> bool {
+        self.writing_since.get().is_some_and(|since| runtime::now() > since + patience)
+    }
+
     /// Writes the log. After an error the node must stop.
     pub async fn run(&self) -> Result<Infallible> {
         loop {
@@ -226,7 +233,9 @@ impl<S: State> Raft<S> {
                 return Err(error);
             }
             if self.node().has_write_due() {
+                self.writing_since.set(Some(runtime::now()));
                 self.write(&mut files).await?;
+                self.writing_since.set(None);
                 self.update(Node::finish_write);
             }
         }

@@ -48,8 +48,10 @@ impl Stage {
     ) -> Result<(), String> {
         let ((handle, mut inbox), stage) = (channel(), self.clone());
         runtime::spawn(async move {
-            while let Some(Submission::Call(Call::Command { command, .. }, caller)) =
-                inbox.0.next().await
+            while let Some(
+                Submission::Call(Call::Command { command, .. }, caller)
+                | Submission::Heartbeat(Call::Command { command, .. }, caller),
+            ) = inbox.0.next().await
             {
                 let answer = stage.cluster.borrow_mut().ask(decode(&command).unwrap());
                 let delay = stage.reply_delay.get();

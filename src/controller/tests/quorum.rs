@@ -353,6 +353,48 @@ fn voters_are_added_and_removed_while_running() {
 }
 
 #[test]
+fn a_wiped_seed_that_founds_a_cluster_of_its_own_does_not_stop_the_others() {
+    for_seeds(2, async || {
+        let mut cluster = Cluster::new(3);
+        cluster.use_bootstrap_servers(0..1);
+        for id in 0..3 {
+            cluster.start(id, BOTH);
+            cluster.until_ready().await;
+            if id > 0 {
+                cluster.any().handle.add_voter(cluster.key(id).await).await.unwrap();
+            }
+        }
+        cluster.remove(0, "/data").await;
+        sleep(5 * SECOND).await;
+        (1..3).for_each(|id| cluster.machines[id].pause(SECOND));
+        cluster.start(0, BOTH);
+        sleep(10 * SECOND).await;
+        assert_eq!(cluster.cluster_ids().len(), 2);
+        let _stranger = cluster.running.remove(&0);
+        assert!(cluster.create("t", 1).await);
+    });
+}
+
+#[test]
+fn a_broker_that_cannot_write_its_metadata_is_fenced_until_it_can() {
+    for_seeds(2, async || {
+        let mut cluster = Cluster::formed(3).await;
+        cluster.start(3, "broker");
+        cluster.until_ready().await;
+        let (disk, other) = (cluster.machines[3], &cluster.running[&0].0);
+        disk.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes())));
+        for name in ["large", "larger", "largest"] {
+            let request = creating([topic(name, 10_000).with_replication_factor(3)]);
+            assert_eq!(errors(other.handle.create_topics(request).await), [None]);
+        }
+        let is_fenced = || other.image().broker(NodeId(3)).unwrap().fenced;
+        eventually("it is fenced", async || is_fenced()).await;
+        disk.with_disk(|disk| disk.set_capacity_bytes(None));
+        eventually("it serves again", async || !is_fenced()).await;
+    });
+}
+
+#[test]
 fn the_learner_of_an_unregistered_broker_is_dropped() {
     for_seeds(2, async || {
         let mut cluster = Cluster::formed(3).await;
