@@ -147,6 +147,11 @@ impl Image {
         self.next_producer_id
     }
 
+    /// Whether a topic that is neither here nor remembered may have been deleted all the same.
+    pub fn may_have_forgotten_deletions(&self) -> bool {
+        self.deleted.len() == REMEMBERED_TOPIC_DELETIONS
+    }
+
     /// The topics that were created, altered or deleted since `older`.
     pub fn changed_topics(&self, older: &Image) -> Vec<TopicId> {
         let changes = older.topics.diff(&self.topics).map(|change| match change {

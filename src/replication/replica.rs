@@ -169,6 +169,7 @@ impl Replica {
         let state = &mut *self.state.borrow_mut();
         let successor = Self::new(log, self.node, state.partition.clone(), state.config.clone());
         successor.state.borrow_mut().leadership = state.leadership.take();
+        successor.last_refusal.set(self.last_refusal.get());
         successor.take_up_role();
         successor
     }

@@ -86,7 +86,7 @@ pub async fn read_file(path: &Path) -> io::Result<Bytes> {
 }
 
 /// Gives a file new contents, durably. A crash leaves the old contents or the new, and perhaps a
-/// file whose name has `.tmp` added.
+/// file whose name has `.tmp` added. After a lack of room or of descriptors the old ones stand.
 pub async fn replace_file(path: &Path, contents: Bytes) -> io::Result<()> {
     let temporary = path.with_added_extension("tmp");
     let file = File::open(&temporary, Mode::Write).await?;
@@ -95,6 +95,8 @@ pub async fn replace_file(path: &Path, contents: Bytes) -> io::Result<()> {
     }
     file.write_at(0, vec![contents], Flush::No).await?;
     file.flush().await?;
+    let names = File::open(parent(path), Mode::Read).await?;
     rename(&temporary, path).await?;
-    sync_dir(parent(path)).await
+    // Either contents may survive now, so no error counts as one that passes.
+    names.flush().await.map_err(io::Error::other)
 }

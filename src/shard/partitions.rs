@@ -49,6 +49,8 @@ impl Shard {
             .iter()
             .flat_map(|store| update.deleted.iter().flat_map(|&topic| store.logs_of(topic)));
         let logs: Vec<_> = logs.collect();
+        // All at once, so that a move never takes a log that waits for its turn to be alive.
+        logs.iter().for_each(|log| log.detach());
         stream::iter(logs).for_each_concurrent(REMOVALS_AT_ONCE, Log::remove).await;
 
         if self.id.0 == 0 {

@@ -122,6 +122,8 @@ impl Plan {
                 Some(_) if from.belongs_elsewhere(id, store) => {}
                 Some(owner) => sorted.push(owner, item, count),
                 None if self.image.was_deleted(id.topic) => {}
+                // Its folder is set aside.
+                None if self.image.may_have_forgotten_deletions() => {}
                 None => bail!(
                     "{:?} holds partition {} of the topic {}, which the metadata log does not know. \
                      Restore the metadata log that goes with it",

@@ -1,4 +1,6 @@
-use harness::requests::topic_name;
+use futures::future::join_all;
+use harness::Batch;
+use harness::requests::{delete_topics, produce, topic_name};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::DeleteTopicsRequest;
 
@@ -145,5 +147,33 @@ fn a_topic_that_is_deleted_during_a_move_leaves_nothing_to_its_successor() {
         assert!((0..PARTITIONS).all(|partition| site.homes(0, partition).len() == 1));
         site.restart(0);
         site.verify(0..PARTITIONS).await;
+    });
+}
+
+#[test]
+fn a_topic_of_many_partitions_is_deleted_while_they_switch_directories() {
+    const MANY: usize = 100;
+    on_sites(1, async |site| {
+        for _ in 0..4 {
+            site.create("wide", MANY).await;
+            let batches = (0..MANY).map(|index| (index as i32, Batch::of(["x"]).encode()));
+            site.call(0, 9, &produce("wide", batches)).await.unwrap();
+            join_all((0..MANY).map(|index| site.ask_to_move(0, "wide", index, "/b"))).await;
+            let is_arriving = || {
+                let has_both = |index| {
+                    DIRECTORIES
+                        .iter()
+                        .all(|it| !site.list(0, format!("{it}/wide-{index}")).is_empty())
+                };
+                (0..MANY).any(has_both)
+            };
+            while !is_arriving() {
+                sleep_ms(1).await;
+            }
+            sleep_ms(below(30)).await;
+            let deleted = site.call(0, 5, &delete_topics(["wide"])).await.unwrap();
+            assert_eq!(deleted.responses[0].error_code, 0);
+            assert_nothing_is_left_over(site, 0).await;
+        }
     });
 }

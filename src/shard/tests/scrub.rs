@@ -126,3 +126,21 @@ fn with_every_replica_damaged_somewhere_nothing_is_deleted() {
         }
     });
 }
+
+#[test]
+fn damage_that_a_fetch_finds_is_remembered_at_the_next_start() {
+    on_sites(1, async |site| {
+        const LENGTH_POSITION: usize = 8;
+        site.fill().await;
+        site.set("hotspool.scrub.bytes.per.second", 0);
+        site.stop(0).await;
+        site.flip(0, &site.files(0, 0, "log")[0], LENGTH_POSITION).await;
+        site.start(0);
+        site.await_in_sync().await;
+        site.call(0, 12, &harness::requests::fetch("orders", [(0, 0)])).await;
+        site.await_offline(0, &[0]).await;
+        sleep_ms(500).await;
+        site.restart(0);
+        site.await_offline(0, &[0]).await;
+    });
+}

@@ -119,11 +119,7 @@ impl Log {
         let base_offset = segment.offsets.start;
         let reader = SegmentReader::new(self, self.state.borrow().segment_at(base_offset).0);
         let result = self.read_whole_batches(segment, position).await;
-        let judged = self.judge(&reader, result);
-        if judged.is_err() {
-            self.mark_if_damaged(&reader, base_offset).await;
-        }
-        judged
+        self.judge(&reader, result)
     }
 
     async fn read_whole_batches(

@@ -108,6 +108,7 @@ impl Log {
         result.map_err(|error| {
             if !error.is_shortage() {
                 self.take_offline(&error);
+                self.mark_as_damaged(reader.base_offset);
             }
             ResponseError::KafkaStorageError
         })

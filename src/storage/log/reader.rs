@@ -28,7 +28,7 @@ pub enum Goal {
 pub struct SegmentReader<'a> {
     history: u32,
     log: &'a Log,
-    base_offset: Offset,
+    pub base_offset: Offset,
     file: Option<File>,
     /// Dropped after the file.
     files: Arc<SegmentFiles>,

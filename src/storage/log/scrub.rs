@@ -13,6 +13,7 @@ use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::reader::SegmentReader;
 use super::{Condition, Log};
 use crate::record::{BatchHeader, HEADER_BYTES};
+use crate::runtime;
 use crate::runtime::fs::{self, DirEntry, File, Mode};
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::FileKind;
@@ -61,7 +62,7 @@ impl Log {
                 continue;
             }
             if self.judge(&reader, result).is_err() {
-                return self.mark_if_damaged(&reader, segment.start).await;
+                return;
             }
             from = segment.end;
         }
@@ -71,20 +72,25 @@ impl Log {
         self.folder.file(base_offset, FileKind::Log).with_added_extension(MARK_EXTENSION)
     }
 
-    pub(super) async fn mark_if_damaged(&self, reader: &SegmentReader<'_>, base_offset: Offset) {
-        let _files = self.files.lock().await;
-        if self.condition.get() == Condition::Damaged && !reader.is_outdated() {
-            let path = self.mark_path(base_offset);
+    /// In a task of its own, since whoever found the damage may hold the files.
+    pub(super) fn mark_as_damaged(&self, base_offset: Offset) {
+        let Some(log) = self.store.logs.borrow().get(&self.id).cloned() else { return };
+        let (history, path) = (self.folder.history(), self.mark_path(base_offset));
+        runtime::spawn(async move {
+            let _files = log.files.lock().await;
             let marking = async {
                 File::open(&path, Mode::Write).await?;
-                fs::sync_dir(&self.folder.path).await
+                fs::sync_dir(&log.folder.path).await
             };
-            if let Err(error) = marking.await {
+            if log.condition.get() == Condition::Damaged
+                && log.folder.history() == history
+                && let Err(error) = marking.await
+            {
                 tracing::warn!(
                     "cannot make {path:?}, so a restart will forget the damage: {error}"
                 );
             }
-        }
+        });
     }
 
     /// Takes the log offline again, unless the segments that were damaged have been restored.
