@@ -10,7 +10,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures::future::{LocalBoxFuture, pending};
+use futures::future::LocalBoxFuture;
 use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
@@ -81,12 +81,14 @@ pub struct Connections {
     /// Weak, since a pending reply holds the shard that holds this: a socket must close with its task.
     open: RefCell<Slab<Weak<Connection>>>,
     stopping: Cell<bool>,
+    sweeping: Cell<bool>,
     one_closed: Signal,
 }
 
 struct Connection {
     socket: Socket,
-    activity: Cell<u64>,
+    /// How many sweeps in a row have found that nothing happened.
+    quiet_sweeps: Cell<u32>,
     stop: Signal,
     /// Produce requests whose replies have not left: first `appending`, then `unsent`.
     in_flight: Cell<usize>,
@@ -105,8 +107,17 @@ impl Connections {
         max_request_bytes: usize,
         max_idle: Option<Duration>,
     ) -> Self {
-        let (open, stopping, one_closed) = Default::default();
-        Self { admission, replies, max_request_bytes, max_idle, open, stopping, one_closed }
+        let (open, stopping, sweeping, one_closed) = Default::default();
+        Self {
+            admission,
+            replies,
+            max_request_bytes,
+            max_idle,
+            open,
+            stopping,
+            sweeping,
+            one_closed,
+        }
     }
 
     /// `received` has been read from the socket already.
@@ -119,12 +130,18 @@ impl Connections {
         let connection = Rc::new(Connection::new(socket));
         let key = self.open.borrow_mut().insert(Rc::downgrade(&connection));
 
+        if let Some(max_idle) = self.max_idle
+            && !self.sweeping.replace(true)
+        {
+            runtime::spawn(self.clone().close_idle(max_idle));
+        }
+
+        let interruption = async {
+            connection.stop.wait().await;
+            if self.stopping.get() { Closing::Stopping } else { Closing::Idle }
+        };
         let reading = async {
-            let closing = first(
-                self.read(&connection, received, &service),
-                connection.interruption(self.max_idle),
-            )
-            .await;
+            let closing = first(self.read(&connection, received, &service), interruption).await;
             runtime::timeout(FAREWELL, connection.at_most_in_flight(0)).await;
             closing
         };
@@ -152,13 +169,28 @@ impl Connections {
         }
     }
 
+    /// Runs while any is open. It looks a few times in each period, which spares every request a timer.
+    async fn close_idle(self: Rc<Self>, max_idle: Duration) {
+        const SWEEPS: u32 = 8;
+        while !self.open.borrow().is_empty() {
+            runtime::sleep(max_idle / SWEEPS).await;
+            for connection in self.open.borrow().iter().filter_map(|(_, it)| it.upgrade()) {
+                connection.quiet_sweeps.update(|count| count + 1);
+                if connection.quiet_sweeps.get() > SWEEPS {
+                    connection.stop.raise();
+                }
+            }
+        }
+        self.sweeping.set(false);
+    }
+
     async fn read(
         &self,
         connection: &Connection,
         received: BytesMut,
         service: &impl Service,
     ) -> Closing {
-        let mut frames = Frames::new(&connection.socket, &connection.activity, received);
+        let mut frames = Frames::new(&connection.socket, &connection.quiet_sweeps, received);
         let mut step = async || {
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
             if frames.begin(self.max_request_bytes).await? == ApiKey::Produce as i16 {
@@ -178,7 +210,7 @@ impl Connections {
                 // Half a reply may be out. The requests that have arrived are still applied.
                 connection.socket.shut_down();
             }
-            connection.activity.update(|count| count + 1);
+            connection.quiet_sweeps.set(0);
             Ok(())
         };
         loop {
@@ -191,11 +223,11 @@ impl Connections {
 
 impl Connection {
     fn new(socket: Socket) -> Self {
-        let (activity, stop, in_flight, appending, unsent, has_appending, has_unsent, has_room) =
+        let (quiet_sweeps, stop, in_flight, appending, unsent, has_appending, has_unsent, has_room) =
             Default::default();
         Self {
             socket,
-            activity,
+            quiet_sweeps,
             stop,
             in_flight,
             appending,
@@ -248,26 +280,5 @@ impl Connection {
             }
             self.note_answered(weight);
         }
-    }
-
-    async fn interruption(&self, max_idle: Option<Duration>) -> Closing {
-        let stopping = async {
-            self.stop.wait().await;
-            Closing::Stopping
-        };
-        first(stopping, self.idleness(max_idle)).await
-    }
-
-    /// Looks a few times in each period, which spares every request a timer.
-    async fn idleness(&self, max_idle: Option<Duration>) -> Closing {
-        const LOOKS: u32 = 8;
-        let Some(max_idle) = max_idle else { return pending().await };
-        let mut quiet_looks = 0;
-        while quiet_looks < LOOKS {
-            let before = self.activity.get();
-            runtime::sleep(max_idle / LOOKS).await;
-            quiet_looks = if self.activity.get() == before { quiet_looks + 1 } else { 0 };
-        }
-        Closing::Idle
     }
 }

@@ -25,14 +25,14 @@ const LEAST_BYTES_PER_WAKE: usize = 64 << 10;
 
 pub struct Frames<'a> {
     socket: &'a Socket,
-    /// Counts receives, so that the connection can tell whether it is idle.
-    activity: &'a Cell<u64>,
+    /// Each receive sets it to zero, which tells that the connection is not idle.
+    quiet_sweeps: &'a Cell<u32>,
     buffer: BytesMut,
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: &'a Socket, activity: &'a Cell<u64>, received: BytesMut) -> Self {
-        Self { socket, activity, buffer: received }
+    pub fn new(socket: &'a Socket, quiet_sweeps: &'a Cell<u32>, received: BytesMut) -> Self {
+        Self { socket, quiet_sweeps, buffer: received }
     }
 
     /// Waits for the start of the next frame, and returns its API key.
@@ -110,7 +110,7 @@ impl<'a> Frames<'a> {
         let closing = if self.buffer.is_empty() { Closing::HungUp } else { Closing::CutFrame };
         self.buffer =
             self.socket.receive(std::mem::take(&mut self.buffer)).await.map_err(|_| closing)?;
-        self.activity.update(|count| count + 1);
+        self.quiet_sweeps.set(0);
         Ok(())
     }
 }

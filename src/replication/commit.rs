@@ -23,6 +23,12 @@ impl Commit {
         Self { tenure: replica.tenure(), replica, end_offset: appended.end_offset }
     }
 
+    /// Cheaper than a wait that ends at once.
+    #[inline]
+    pub fn is_done(&self, acks: Acks) -> bool {
+        self.replica.is_committed(self.end_offset, acks, self.tenure) == Ok(true)
+    }
+
     #[inline]
     pub async fn wait(&self, acks: Acks, deadline: Option<Instant>) -> Result<(), ResponseError> {
         let is_committed = || self.replica.is_committed(self.end_offset, acks, self.tenure);

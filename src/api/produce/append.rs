@@ -1,5 +1,6 @@
 //! Appending a request's batches, on the shard that owns their partitions.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use kafka_protocol::ResponseError;
@@ -14,8 +15,8 @@ use crate::shard::Shard;
 use crate::storage::Appended;
 use crate::types::{Offset, PartitionId};
 
-/// How many batches ahead of an append its memory is prefetched.
-const WARMING_DISTANCE: usize = 4;
+/// How many batches have their memory prefetched together, so that their cache misses overlap.
+const WARMED_AT_ONCE: usize = 12;
 
 /// `append_one` is also told the place of the batch among `writes`.
 pub fn append(
@@ -31,11 +32,8 @@ pub fn append(
     let replicas: Vec<_> = writes.iter().map(|write| shard.replica(write.partition)).collect();
     // The batches are dropped together, since each drop waits for the copies before it to land.
     for (turn, &Write { place, partition, ref batch }) in writes.iter().enumerate() {
-        if let Some(Ok(replica)) = replicas.get(turn + 2 * WARMING_DISTANCE) {
-            replica.log.warm();
-        }
-        if let Some(Ok(replica)) = replicas.get(turn + WARMING_DISTANCE) {
-            replica.log.warm_for(&writes[turn + WARMING_DISTANCE].batch.header);
+        if turn % WARMED_AT_ONCE == 0 && writes.len() > 1 {
+            warm(&replicas[turn..], &writes[turn..]);
         }
         let appending = replicas[turn]
             .clone()
@@ -68,6 +66,18 @@ pub fn append(
     Appending { responses, commits, acks, deadline }
 }
 
+/// Warms what the next group of batches touches, and the logs of the group after it.
+fn warm(replicas: &[Result<Rc<Replica>, ResponseError>], writes: &[Write]) {
+    for (replica, write) in replicas.iter().zip(writes).take(WARMED_AT_ONCE) {
+        replica.iter().for_each(|replica| replica.log.warm_producer(&write.batch.header));
+    }
+    for (replica, write) in replicas.iter().zip(writes).take(WARMED_AT_ONCE) {
+        replica.iter().for_each(|replica| replica.log.warm_tail(&write.batch.header));
+    }
+    let later = replicas.iter().skip(WARMED_AT_ONCE).take(WARMED_AT_ONCE);
+    later.flatten().for_each(|replica| replica.log.warm());
+}
+
 pub struct Appending {
     responses: Responses,
     /// Each with the place of its response.
@@ -80,7 +90,9 @@ impl Appending {
     pub async fn committed(mut self) -> Responses {
         // The last batch tends to be the last on disk, so this is usually one wait.
         while let Some((place, commit)) = self.commits.pop() {
-            if let Err(error) = commit.wait(self.acks, self.deadline).await {
+            if !commit.is_done(self.acks)
+                && let Err(error) = commit.wait(self.acks, self.deadline).await
+            {
                 self.responses[place].1 = PartitionResponse::rejected(error);
             }
         }

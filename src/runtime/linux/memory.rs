@@ -17,7 +17,7 @@ const CACHE_LINE_BYTES: usize = 64;
 /// Past this much, the processor's own prefetcher has seen the pattern.
 const PREFETCHED_BYTES: usize = 1024;
 
-/// Starts loading a value into the CPU's cache, without waiting for it.
+/// Starts loading a value that is about to be changed into the CPU's cache, without waiting for it.
 #[inline]
 pub fn prefetch<T>(value: &T) {
     prefetch_bytes(std::ptr::from_ref(value).cast(), size_of::<T>());
@@ -28,10 +28,11 @@ fn prefetch_bytes(start: *const u8, length: usize) {
     let skew = start.addr() % CACHE_LINE_BYTES;
     for line in (0..skew + length.min(PREFETCHED_BYTES)).step_by(CACHE_LINE_BYTES) {
         let address = start.wrapping_sub(skew).wrapping_add(line);
+        // The intrinsic compiles to a prefetch for reading, unless the build is for a chosen CPU.
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults, whatever its address.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = address;

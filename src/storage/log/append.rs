@@ -44,12 +44,16 @@ impl Log {
         runtime::prefetch(self);
     }
 
-    /// Follows [`Self::warm`], for the memory that appending this batch will touch.
+    /// Follows [`Self::warm`].
     #[inline]
-    pub fn warm_for(&self, header: &BatchHeader) {
-        let state = self.state.borrow();
-        state.active.tail.warm(header.size());
-        state.producers.warm(header);
+    pub fn warm_producer(&self, header: &BatchHeader) {
+        self.state.borrow().producers.warm(header);
+    }
+
+    /// Follows [`Self::warm`].
+    #[inline]
+    pub fn warm_tail(&self, header: &BatchHeader) {
+        self.state.borrow().active.tail.warm(header.size());
     }
 
     /// Whether a producer's batch may be appended, or is a retry.
