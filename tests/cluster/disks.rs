@@ -1,13 +1,21 @@
 //! A broker's disk fails or is damaged, and the other replicas make up for it.
 
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use harness::{Cluster, Orders, Volume};
 
 use crate::load::{LARGE, Load, SMALL, TOPIC};
 use crate::tools::{assert_says, tool};
-use crate::{BINARY, THREE_COMBINED, topics};
+use crate::{BINARY, THREE_COMBINED, started, topics};
+
+fn await_closed_segment(cluster: &mut Cluster, broker: i32) -> Result<PathBuf> {
+    cluster.wait_for("a closed segment", |cluster| {
+        let segments = topics::segments(cluster, broker, TOPIC, 0)?;
+        Ok((segments.len() > 2).then(|| segments[0].clone()))
+    })
+}
 
 #[test]
 fn a_flipped_byte_in_a_closed_segment_is_repaired() -> Result<()> {
@@ -19,10 +27,7 @@ fn a_flipped_byte_in_a_closed_segment_is_repaired() -> Result<()> {
 
     // In a follower's copy, and then in the leader's.
     for broker in [2, 1] {
-        let segment = cluster.wait_for("a closed segment", |cluster| {
-            let segments = topics::segments(cluster, broker, TOPIC, 0)?;
-            Ok((segments.len() > 2).then(|| segments[0].clone()))
-        })?;
+        let segment = await_closed_segment(&mut cluster, broker)?;
         let intact = std::fs::read(&segment)?;
         let position = intact.len() / 2;
         let file = std::fs::File::options().write(true).open(&segment)?;
@@ -69,6 +74,41 @@ fn a_failed_log_directory_takes_only_its_own_replicas_offline() -> Result<()> {
 
     cluster.stop(&[1])?;
     volume.restore_power()?;
+    cluster.start(&[1])?;
+    load.finish(&mut cluster)
+}
+
+#[test]
+fn a_replica_that_a_start_finds_cut_short_is_rebuilt() -> Result<()> {
+    let mut cluster = started(THREE_COMBINED)?;
+    let mut load = Load::start_with(&mut cluster, &[&[1, 2, 3]], &[SMALL, LARGE])?;
+    let segment = await_closed_segment(&mut cluster, 1)?;
+    cluster.kill(&[1])?;
+    std::fs::File::options().write(true).open(&segment)?.set_len(100)?;
+    load.await_progress(&mut cluster)?;
+    cluster.start(&[1])?;
+    cluster.await_in_sync(TOPIC)?;
+    assert_says(cluster.stderr(1), &[&segment.display().to_string()]);
+    load.finish(&mut cluster)
+}
+
+#[test]
+fn a_lost_log_directory_is_given_up_and_its_replicas_are_copied_again() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, THREE_COMBINED)?;
+    let (kept, lost) = (cluster.log_dirs(1).remove(0), cluster.directory().join("lost"));
+    cluster.set_on(1, "log.dirs", format!("{},{}", kept.display(), lost.display()));
+    cluster.start_all()?;
+    let mut load = Load::start(&mut cluster)?;
+    cluster.stop(&[1])?;
+    std::fs::remove_dir_all(lost)?;
+    cluster.start(&[1])?;
+    let log = cluster.stderr(1);
+    let advice = log.rsplit_once("hotspool.abandoned.log.dirs=").context("no advice")?.1;
+    load.await_progress(&mut cluster)?;
+
+    cluster.stop(&[1])?;
+    cluster.set_on(1, "log.dirs", kept.display());
+    cluster.set_on(1, "hotspool.abandoned.log.dirs", advice.lines().next().unwrap_or_default());
     cluster.start(&[1])?;
     load.finish(&mut cluster)
 }

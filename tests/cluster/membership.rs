@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::Role::{Broker, Combined};
 use harness::requests::creatable;
 use harness::{Cluster, Hotspool};
-use kafka_protocol::messages::MetadataRequest;
+use kafka_protocol::messages::{DescribeClusterRequest, MetadataRequest};
 
 use crate::tools::{assert_says, read, send, tool};
 use crate::{BINARY, THREE_AND_A_CONTROLLER, THREE_COMBINED, started, topics};
@@ -32,6 +32,24 @@ fn any_broker_takes_an_admin_request_and_shows_its_effect_at_once() -> Result<()
         cluster.kill(&[controller])?;
         cluster.start(&[controller])?;
     }
+    Ok(())
+}
+
+#[test]
+fn tools_change_the_cluster_through_a_controller_listener() -> Result<()> {
+    let mut cluster = started(THREE_AND_A_CONTROLLER)?;
+    topics::create(&mut cluster, "orders", &[&[1, 2, 3]])?;
+    let direct = format!("--bootstrap-controller {}", cluster.layout().controller_address(4));
+    let change = "--alter --topic orders --add-config max.message.bytes=4321";
+    tool(&cluster, &format!("kafka-configs {direct} {change}"))?;
+    cluster.stop(&[3])?;
+    tool(&cluster, &format!("kafka-cluster unregister {direct} --id 3"))?;
+    let listing = tool(&cluster, &format!("kafka-reassign-partitions {direct} --list"))?;
+    assert_says(listing, &["No partition reassignments found"]);
+    let settings = tool(&cluster, "kafka-configs @ --describe --topic orders")?;
+    assert_says(settings, &["max.message.bytes=4321"]);
+    let request = DescribeClusterRequest::default().with_include_fenced_brokers(true);
+    assert_eq!(cluster.client(1)?.call(2, &request)?.brokers.len(), 2);
     Ok(())
 }
 

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use harness::requests::creatable;
+use harness::requests::placed;
 use harness::{Batch, Cluster};
-use kafka_protocol::messages::create_topics_request::CreatableReplicaAssignment;
 
 /// A partition for each list of replicas, with the smallest segments. Returns when all are in sync.
 pub fn create(cluster: &mut Cluster, topic: &str, replicas: &[&[i32]]) -> Result<()> {
@@ -18,13 +17,7 @@ pub fn create_with(
     replicas: &[&[i32]],
     settings: &[(&str, &str)],
 ) -> Result<()> {
-    let assignments = (0..).zip(replicas).map(|(index, ids)| {
-        CreatableReplicaAssignment::default()
-            .with_partition_index(index)
-            .with_broker_ids(ids.iter().map(|&id| id.into()).collect())
-    });
-    let wanted = creatable(topic, -1, settings);
-    cluster.any_client()?.create(wanted.with_assignments(assignments.collect()))?;
+    cluster.any_client()?.create(placed(topic, replicas, settings))?;
     cluster.await_in_sync(topic).map(drop)
 }
 

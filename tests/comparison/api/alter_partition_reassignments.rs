@@ -8,7 +8,11 @@ use crate::suite::Session;
 
 crate::scenarios![every_version];
 
-fn moving(name: &str, indexes: &[i32], to: Option<&[i32]>) -> AlterPartitionReassignmentsRequest {
+pub fn moving(
+    name: &str,
+    indexes: &[i32],
+    to: Option<&[i32]>,
+) -> AlterPartitionReassignmentsRequest {
     let replicas = to.map(|ids| Vec::from_iter(ids.iter().map(|&id| id.into())));
     let partitions = indexes.iter().map(|&index| {
         ReassignablePartition::default().with_partition_index(index).with_replicas(replicas.clone())

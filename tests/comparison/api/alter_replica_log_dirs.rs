@@ -8,7 +8,7 @@ use crate::suite::Session;
 
 crate::scenarios![one_directory];
 
-fn request(directories: &[(&str, &str, &[i32])]) -> AlterReplicaLogDirsRequest {
+pub fn request(directories: &[(&str, &str, &[i32])]) -> AlterReplicaLogDirsRequest {
     let directories = directories.iter().map(|(path, topic, partitions)| {
         let topic = AlterReplicaLogDirTopic::default()
             .with_name(topic_name(topic))

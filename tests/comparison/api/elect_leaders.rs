@@ -6,7 +6,7 @@ use crate::suite::Session;
 
 crate::scenarios![every_version];
 
-fn named(topics: &[(&str, &[i32])]) -> ElectLeadersRequest {
+pub fn named(topics: &[(&str, &[i32])]) -> ElectLeadersRequest {
     let topics = topics.iter().map(|(name, indexes)| {
         TopicPartitions::default().with_topic(topic_name(name)).with_partitions(indexes.to_vec())
     });

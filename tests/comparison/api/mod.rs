@@ -5,6 +5,7 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod cluster;
 mod compaction;
 mod consumer_group_heartbeat;
 mod consumer_groups;
@@ -63,6 +64,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &alter_partition_reassignments::SCENARIOS,
         &alter_replica_log_dirs::SCENARIOS,
         &api_versions::SCENARIOS,
+        &cluster::SCENARIOS,
         &compaction::SCENARIOS,
         &consumer_group_heartbeat::SCENARIOS,
         &consumer_groups::SCENARIOS,

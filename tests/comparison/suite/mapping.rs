@@ -33,7 +33,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub fn new(ports: Ports, cluster_id: &str, data: &Path) -> Self {
+    pub fn new(cluster_id: &str, data: &Path) -> Self {
         let disk = nix::sys::statvfs::statvfs(data).unwrap();
         let mut mapping = Self {
             meanings: HashMap::new(),
@@ -43,15 +43,19 @@ impl Mapping {
             disk_bytes: (disk.blocks() * disk.fragment_size()) as i64,
             fetched: Default::default(),
         };
-        mapping.learn("port", ports.clients, "its port");
-        mapping.learn("port", ports.controller, "its controller's port");
         mapping.learn("cluster_id", cluster_id, "its cluster id");
         mapping.learn("log_dir", data, "its log directory");
         mapping.learn("value", data, "its log directory");
-        for (name, value) in ports.settings().iter().filter(|(_, value)| value.contains(':')) {
-            mapping.learn("value", value, &format!("its {name}"));
-        }
         mapping
+    }
+
+    pub fn with_ports(mut self, ports: Ports) -> Self {
+        self.learn("port", ports.clients, "its port");
+        self.learn("port", ports.controller, "its controller's port");
+        for (name, value) in ports.settings().iter().filter(|(_, value)| value.contains(':')) {
+            self.learn("value", value, &format!("its {name}"));
+        }
+        self
     }
 
     pub fn learn_topic(&mut self, name: &str, id: Uuid) {
@@ -119,7 +123,7 @@ impl Mapping {
     }
 
     /// The first meaning stays, so a value that should be new and is not shows as a difference.
-    fn learn(&mut self, field: &str, value: impl Debug, meaning: &str) {
+    pub(super) fn learn(&mut self, field: &str, value: impl Debug, meaning: &str) {
         self.meanings.entry((field.into(), format!("{value:?}"))).or_insert_with(|| meaning.into());
     }
 

@@ -4,6 +4,7 @@ mod consumers;
 mod difference;
 mod groups;
 mod mapping;
+mod nodes;
 mod reply;
 mod scenario;
 mod session;
@@ -11,6 +12,7 @@ mod shortcuts;
 mod transactions;
 
 pub use consumers::{Consumer, describe_consumer_groups};
+pub use nodes::Nodes;
 pub use scenario::{Scenario, advertised_by_hotspool};
 pub use session::Session;
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};

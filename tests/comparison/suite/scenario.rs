@@ -8,8 +8,9 @@ use harness::{Hotspool, Kafka, Ports, ScratchDirectory, tools_directory};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 
 use super::difference::differences;
+use super::mapping::Mapping;
 use super::session::Step;
-use super::{Session, api_versions};
+use super::{Nodes, Session, api_versions};
 use crate::intended::is_intended;
 
 /// Given to both brokers.
@@ -89,13 +90,27 @@ pub struct Outcome {
 pub struct Scenario {
     module: &'static str,
     pub name: &'static str,
-    script: fn(&mut Session),
+    script: Script,
     outcome: OnceLock<Outcome>,
+}
+
+enum Script {
+    OneBroker(fn(&mut Session)),
+    /// It has clusters of its own.
+    ThreeBrokers(fn(&mut Session, &mut Nodes)),
 }
 
 impl Scenario {
     pub const fn new(module: &'static str, name: &'static str, script: fn(&mut Session)) -> Self {
-        Self { module, name, script, outcome: OnceLock::new() }
+        Self { module, name, script: Script::OneBroker(script), outcome: OnceLock::new() }
+    }
+
+    pub const fn on_three_brokers(
+        module: &'static str,
+        name: &'static str,
+        script: fn(&mut Session, &mut Nodes),
+    ) -> Self {
+        Self { module, name, script: Script::ThreeBrokers(script), outcome: OnceLock::new() }
     }
 
     /// Fails on any difference that is not an intended one.
@@ -125,8 +140,20 @@ impl Scenario {
 
     /// Leaves a transcript in `target/comparison`, for whoever has to explain a difference.
     fn run(&self, broker: &str, ports: Ports, data: &Path) -> Vec<Step> {
-        let mut session = Session::open(ports, data, broker == "kafka");
-        (self.script)(&mut session);
+        let session = match self.script {
+            Script::OneBroker(script) => {
+                let address = ([127, 0, 0, 1], ports.clients).into();
+                let map = |cluster_id: &str| Mapping::new(cluster_id, data).with_ports(ports);
+                let mut session = Session::open(address, broker == "kafka", map);
+                script(&mut session);
+                session
+            }
+            Script::ThreeBrokers(script) => {
+                let (mut nodes, mut session) = Nodes::start_all(broker == "kafka");
+                script(&mut session, &mut nodes);
+                session
+            }
+        };
         let directory = tools_directory().with_file_name("comparison").join(broker);
         let api = self.module.rsplit(':').next().unwrap_or_default();
         let lines = session.steps.iter().map(|step| format!("{} {}\n", step.heading(), step.reply));

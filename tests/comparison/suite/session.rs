@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
-use std::path::Path;
 
-use harness::requests::{creatable, create_topics, delete_topics, topic_name};
-use harness::{Client, Ports, decode_response, frame, wait_for};
+use harness::requests::{create_topics, delete_topics, placed, topic_name};
+use harness::{Client, decode_response, frame, wait_for};
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsResponse, DescribeLogDirsRequest, MetadataRequest, MetadataResponse,
 };
@@ -62,8 +61,11 @@ pub struct Session {
 
 impl Session {
     /// Deletes the topics that earlier scenarios left.
-    pub(super) fn open(ports: Ports, data: &Path, is_kafka: bool) -> Self {
-        let address = SocketAddr::from(([127, 0, 0, 1], ports.clients));
+    pub(super) fn open(
+        address: SocketAddr,
+        is_kafka: bool,
+        map_cluster: impl FnOnce(&str) -> Mapping,
+    ) -> Self {
         let mut side = Client::connect(address).unwrap();
         let metadata = all_topics(&mut side);
         let mut session = Self {
@@ -75,7 +77,7 @@ impl Session {
             side,
             is_kafka,
             topic_ids: BTreeMap::new(),
-            mapping: Mapping::new(ports, &metadata.cluster_id.unwrap(), data),
+            mapping: map_cluster(&metadata.cluster_id.unwrap()),
             steps: vec![],
         };
         let names = metadata.topics.iter().flat_map(|topic| &topic.name).map(|name| name.as_str());
@@ -173,6 +175,12 @@ impl Session {
         self
     }
 
+    /// Goes on with another broker. The side connection stays where it is.
+    pub fn turn_to(&mut self, address: SocketAddr) {
+        self.address = address;
+        self.reconnect();
+    }
+
     /// The connection that is not compared.
     pub fn side(&mut self) -> &mut Client {
         &mut self.side
@@ -183,7 +191,7 @@ impl Session {
         // Kafka's broker applies a change some time after its controller has confirmed it, but in
         // order. So once a topic has come to the disk and gone again, all before it is complete.
         if self.is_kafka {
-            self.side.call(7, &create_topics([creatable("marker", 1, &[])])).unwrap();
+            self.side.call(7, &create_topics([placed("marker", &[&[1]], &[])])).unwrap();
             self.await_marker(true);
             self.side.call(5, &delete_topics(["marker"])).unwrap();
             self.await_marker(false);
@@ -199,7 +207,8 @@ impl Session {
         let marker = topic_name("marker");
         wait_for("the marker topic", || {
             let reply = self.side.call(4, &DescribeLogDirsRequest::default().with_topics(None))?;
-            let found = reply.results[0].topics.iter().any(|topic| topic.name == marker);
+            let mut topics = reply.results.iter().flat_map(|directory| &directory.topics);
+            let found = topics.any(|topic| topic.name == marker);
             Ok((found == listed).then_some(()))
         })
         .unwrap();

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kafka_protocol::error::ParseResponseErrorCode;
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::create_topics_request::{
+    CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
+};
 use kafka_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
@@ -44,6 +46,16 @@ pub fn creatable(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Crea
         .with_num_partitions(partitions)
         .with_replication_factor(-1)
         .with_configs(settings.collect())
+}
+
+/// A topic with a partition for each list of replicas.
+pub fn placed(name: &str, replicas: &[&[i32]], settings: &[(&str, &str)]) -> CreatableTopic {
+    let assignments = (0..).zip(replicas).map(|(index, ids)| {
+        CreatableReplicaAssignment::default()
+            .with_partition_index(index)
+            .with_broker_ids(ids.iter().map(|&id| id.into()).collect())
+    });
+    creatable(name, -1, settings).with_assignments(assignments.collect())
 }
 
 pub fn create_topics(topics: impl IntoIterator<Item = CreatableTopic>) -> CreateTopicsRequest {
