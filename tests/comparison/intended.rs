@@ -28,6 +28,23 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "A follower that is asked for an offset that it lacks answers \
+                 NOT_LEADER_OR_FOLLOWER and names the leader, so that no consumer resets its \
+                 position on the word of a replica that lags.",
+        patterns: &["Fetch * (past a follower's end) *"],
+    },
+    Intended {
+        reason: "Only a replica that can still be elected is listed as eligible: none that has \
+                 been reassigned or unregistered. No last known ones are listed, and a \
+                 partition without a leader gives no epoch as a hint.",
+        patterns: &[
+            "DescribeTopicPartitions *.last_known_elr[0]: *, Hotspool absent",
+            "DescribeTopicPartitions * (one back) .topics[1].partitions[0].eligible_leader_replicas[0]: Kafka 1, Hotspool absent",
+            "DescribeTopicPartitions * (one unregistered) *.eligible_leader_replicas[0]: *, Hotspool absent",
+            "Produce * (no leader) *.current_leader.leader_epoch: Kafka 1, Hotspool -1",
+        ],
+    },
+    Intended {
         reason: "UnregisterController succeeds for any node that is no voter, because a controller \
                  that has lost its seat is forgotten as soon as it stops.",
         patterns: &[

@@ -7,8 +7,8 @@ use kafka_protocol::messages::ApiKey;
 use super::reply::Value;
 use super::session::Step;
 
-/// Kafka fills these lists from hash tables, so their order means nothing, and their items are
-/// paired by [`IDENTIFYING_FIELDS`]. Every other list must be in the same order.
+/// Kafka fills these lists from hash tables or as members join, so their order means nothing. Their
+/// items are paired by [`IDENTIFYING_FIELDS`]. Every other list must be in the same order.
 const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (
         ApiKey::AddPartitionsToTxn,
@@ -32,6 +32,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::DescribeConfigs, &["results", "configs"]),
     (ApiKey::DescribeGroups, &["groups", "members"]),
     (ApiKey::DescribeLogDirs, &["results", "topics", "partitions"]),
+    (ApiKey::DescribeTopicPartitions, &["isr_nodes"]),
     (ApiKey::DescribeProducers, &["active_producers"]),
     (ApiKey::DescribeTransactions, &["topics", "partitions"]),
     (ApiKey::IncrementalAlterConfigs, &["responses"]),
@@ -40,7 +41,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::ListGroups, &["groups"]),
     (ApiKey::ListOffsets, &["topics", "partitions"]),
     (ApiKey::ListTransactions, &["transaction_states"]),
-    (ApiKey::Metadata, &["brokers", "topics", "partitions"]),
+    (ApiKey::Metadata, &["brokers", "topics", "partitions", "isr_nodes"]),
     (ApiKey::OffsetCommit, &["topics", "partitions"]),
     (ApiKey::OffsetDelete, &["topics", "partitions"]),
     (ApiKey::OffsetFetch, &["topics", "partitions"]),
