@@ -29,6 +29,7 @@ pub enum Row {
     Idle,
     Compaction,
     Cleaning,
+    Settling,
     Replicated,
     Failover,
     Steady,
@@ -93,7 +94,7 @@ impl Row {
         match self {
             Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
             Self::Default | Self::PerfTest | Self::Compaction => DEFAULT,
-            Self::Keyed | Self::KeyedTwoShards | Self::Idle => KEYED,
+            Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty => CHATTY,
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
@@ -118,7 +119,7 @@ impl Row {
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
-            || matches!(self, Self::Compaction | Self::Cleaning)
+            || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling)
     }
 
     /// How many brokers it runs on.
