@@ -79,7 +79,9 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
             Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),
             Row::Cleaning => for_cleaning.start()?.attend(cleaning::latency_while_cleaning),
             Row::Failover => setup.start()?.attend(failover::measure),
-            Row::Settling => Setup { settings: settling::SETTINGS, ..setup }.start()?.attend(settling::measure),
+            Row::Settling => {
+                Setup { settings: settling::SETTINGS, ..setup }.start()?.attend(settling::measure)
+            }
             Row::Steady => setup.start()?.attend(steady::measure),
             _ => lifecycle::start(setup),
         };

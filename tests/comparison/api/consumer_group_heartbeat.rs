@@ -52,9 +52,10 @@ fn refusals(session: &mut Session) {
     session.describe_consumers("not created by those", "readers");
     for id in ["m", "n", "o", "p", "one too many", "m"] {
         session.enter(id, Consumer::of("readers", id).topics(&[]));
-    }
-    for epoch in [1, -1] {
-        session.ask_at_each("no member", &Consumer::of("readers", "x").in_epoch(epoch).next);
+        for epoch in [1, -1] {
+            let stranger = Consumer::of("readers", "x").in_epoch(epoch);
+            session.ask_at_each(&format!("no member, after {id}"), &stranger.next);
+        }
     }
 }
 
@@ -129,7 +130,7 @@ fn changes_of_topics(session: &mut Session) {
     session.reconcile("another topic", &mut [&mut member]);
     let more = CreatePartitionsTopic::default().with_name(topic_name("orders")).with_count(3);
     let more = CreatePartitionsRequest::default().with_topics(vec![more.with_assignments(None)]);
-    session.ask("one more partition", &more);
+    session.ask("one more partition", &more.with_timeout_ms(60_000));
     session.reconcile("grown", &mut [&mut member]);
     session.ask_at(5, "deleting it", &delete_topics(["orders"]));
     session.describe_consumers("before it has heard", "readers");

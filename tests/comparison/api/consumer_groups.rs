@@ -94,6 +94,10 @@ fn compare_records(session: &mut Session, label: &str) {
         let batches = session.side().consume("__consumer_offsets", partition, 0).unwrap();
         for record in batches.into_iter().flat_map(|batch| batch.records) {
             let key = record.key.unwrap();
+            // Kafka still deletes a kind of record that it no longer writes.
+            if key[1] == 4 && record.value.is_none() {
+                continue;
+            }
             let value = record.value.map(|value| {
                 // These end in a hash or a time, whose bytes are each broker's own.
                 let own_bytes = match key[1] {

@@ -9,9 +9,16 @@ use kafka_protocol::messages::{DeleteGroupsRequest, TxnOffsetCommitRequest};
 use super::add_to_txn::impostors;
 use super::offset_commit::commit;
 use super::offset_fetch::fetch_at_each;
-use crate::suite::Session;
+use crate::suite::{Consumer, Session};
 
-crate::scenarios![pending_until_the_end, producers, members, partitions, overtaken];
+crate::scenarios![
+    pending_until_the_end,
+    producers,
+    members,
+    consumer_members,
+    partitions,
+    overtaken
+];
 
 const FIRST_VERSION_WITH_MEMBERS: i16 = 3;
 /// From here on, as in EndTxn, the protocol is KIP-890's.
@@ -119,6 +126,19 @@ fn members(session: &mut Session) {
     try_all(session, "completing", &member);
     session.ask("its own assignment", &member.sync(&[]));
     try_all(session, "stable", &member);
+}
+
+fn consumer_members(session: &mut Session) {
+    let (producer, client) = start(session);
+    session.ask("the group", &producer.add_offsets("readers"));
+    let mut first = session.enter("the first", Consumer::of("readers", "m"));
+    let mut second = session.enter("the second", Consumer::of("readers", "n"));
+    session.reconcile("two members", &mut [&mut first, &mut second]);
+    for (id, epoch) in [("m", 3), ("m", 2), ("m", 1), ("m", 4), ("n", 2), ("x", 3), ("", -1)] {
+        let member = client.with_id(id).in_generation(epoch);
+        let offsets = request(session, &producer, &member, &[("orders", &[(0, 1)])]);
+        session.ask_from(FIRST_VERSION_WITH_MEMBERS, &format!("{id:?} in epoch {epoch}"), &offsets);
+    }
 }
 
 fn partitions(session: &mut Session) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Matches, Tally};
 use crate::coordinator::group::Id;
-use crate::metadata::Image;
+use crate::metadata::{Image, Topic};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subscription {
@@ -60,9 +60,14 @@ impl Subscriptions {
         member.names.iter().chain(matched)
     }
 
+    /// The wanted topics that exist.
+    pub fn existing<'a>(&self, image: &'a Image) -> impl Iterator<Item = &'a Arc<Topic>> {
+        self.topics.iter().filter_map(|(name, _)| image.topic(name))
+    }
+
     /// Changes when a wanted topic is created, grown or deleted.
     pub fn metadata_hash(&self, image: &Image) -> i64 {
-        let topics = self.topics.iter().filter_map(|(name, _)| image.topic(name));
+        let topics = self.existing(image);
         let terms = topics.map(|it| (it.id.digest() | 1).wrapping_mul(it.partitions.len() as i64));
         terms.fold(0, i64::wrapping_add)
     }

@@ -66,7 +66,7 @@ impl Step<'_, '_> {
         let preferred = request.protocols.first().ok_or(InconsistentGroupProtocol)?;
         let subscription = EmbeddedSubscription::read(&preferred.metadata, self.turn.image);
         let EmbeddedSubscription { topics, owned, rack_id } =
-            subscription.map_err(|_| UnknownServerError)?;
+            subscription.map_err(|_| InconsistentGroupProtocol)?;
         let old =
             self.group().members.get(predecessor.as_ref().unwrap_or(&id)).map(|it| &it.profile);
         let takes_over = predecessor.is_some() && old.is_some_and(|old| old.classic.is_none());

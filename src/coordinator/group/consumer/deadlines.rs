@@ -27,6 +27,11 @@ impl Groups {
         let Some((id, deadline)) = self.consumer.timers.take_due(turn.now) else { return };
         let mut step = Step::new(self, turn, &id);
         let outcome = match &deadline {
+            Deadline::Session(member) | Deadline::Rebalance(member)
+                if step.group().member(member).is_err() =>
+            {
+                Ok(())
+            }
             Deadline::Session(member) | Deadline::Rebalance(member) => {
                 let timeout =
                     if matches!(deadline, Deadline::Session(_)) { "session" } else { "rebalance" };

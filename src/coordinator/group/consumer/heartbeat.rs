@@ -229,6 +229,9 @@ impl Step<'_, '_> {
             let id = own.map_or_else(|| self.new_member_id(), Id::from);
             (id, self.predecessor(request.instance_id.as_deref())?)
         } else {
+            if !self.group().members.contains_key(request.member_id.as_str()) {
+                self.check_size()?;
+            }
             let (id, member) = self.sender(request)?;
             heartbeat.check_epoch(&member.holding)?;
             (id.clone(), None)

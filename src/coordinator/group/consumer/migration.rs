@@ -40,11 +40,19 @@ impl Step<'_, '_> {
         {
             return Err(refuse("it would exceed group.consumer.max.size"));
         }
+        let was_stable = classic.listing().state == "Stable";
         let changes = conversion(classic, stored, self.turn.image)
             .map_err(|why| refuse(&format!("a subscription or assignment is unfit, as {why}")))?;
         self.turn.write(GroupRecord::Classic(self.id.clone(), None));
         self.apply(changes)?;
         self.watch_members();
+        // The hash of 0 calls for a new target, unless the leader's is complete and in force.
+        let (group, image) = (self.group(), self.turn.image);
+        let wanted = group.subscriptions.existing(image).map(|topic| topic.partitions.len());
+        if was_stable && wanted.sum::<usize>() == group.held.iter().len() {
+            let hash = group.subscriptions.metadata_hash(image);
+            self.apply([Change::Epoch(Some((group.epoch, hash)))])?;
+        }
         tracing::info!("the group {:?} has moved to the consumer protocol", self.id);
         Ok(())
     }

@@ -168,9 +168,9 @@ fn write_profile(value: &mut Writer, profile: &Profile) {
     value.string(Some(&profile.subscription.pattern));
     value.i32(profile.rebalance_timeout_ms);
     value.string(profile.assignor.as_deref());
-    write_tagged(value, profile.classic.as_ref(), |value, classic| {
-        const NOT_NULL: i8 = 1;
-        value.i8(NOT_NULL);
+    write_tagged(value, Some(&profile.classic), |value, classic| {
+        value.i8(classic.is_some().into());
+        let Some(classic) = classic else { return };
         value.i32(classic.session_timeout_ms);
         value.array(&classic.protocols, |value, (name, metadata)| {
             value.string(Some(name));

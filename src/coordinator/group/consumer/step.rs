@@ -116,13 +116,18 @@ impl<'a, 'turn> Step<'a, 'turn> {
         Ok(resubscribed)
     }
 
-    fn check_room(&self, id: &str, old: Option<&Profile>, new: &Profile) -> Result<(), ApiError> {
-        let (group, max_size) = (self.group(), self.turn.config.consumer_groups.max_size);
-        let full =
-            |message: String| Err(ApiError::new(ResponseError::GroupMaxSizeReached, message));
-        if old.is_none() && group.members.len() >= max_size {
-            return full(format!("The group has reached its limit of {max_size} members."));
+    pub fn check_size(&self) -> Result<(), ApiError> {
+        match self.turn.config.consumer_groups.max_size {
+            max_size if self.group().members.len() < max_size => Ok(()),
+            max_size => full(format!("The group has reached its limit of {max_size} members.")),
         }
+    }
+
+    fn check_room(&self, id: &str, old: Option<&Profile>, new: &Profile) -> Result<(), ApiError> {
+        if old.is_none() {
+            self.check_size()?;
+        }
+        let group = self.group();
         let (patterns, pattern) = (&group.subscriptions.patterns, &new.subscription.pattern);
         let is_new = !pattern.is_empty() && patterns.count(pattern) == 0;
         if is_new && patterns.iter().len() >= MAX_PATTERNS_PER_GROUP {
@@ -200,4 +205,8 @@ impl<'a, 'turn> Step<'a, 'turn> {
             false => self.cancel_deadline(deadline),
         }
     }
+}
+
+fn full(message: String) -> Result<(), ApiError> {
+    Err(ApiError::new(ResponseError::GroupMaxSizeReached, message))
 }
