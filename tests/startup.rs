@@ -8,7 +8,10 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use harness::requests::{self, LAST_VERSION_WITH_NAMES};
 use harness::{Batch, Hotspool, HotspoolBuilder, Kafka, MemoryCgroup, ScratchDirectory, output_of};
-use kafka_protocol::messages::{FetchRequest, MetadataRequest};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, FetchRequest, MetadataRequest,
+};
 use nix::sched::{CloneFlags, unshare};
 
 fn broker_in(data: impl AsRef<Path>) -> HotspoolBuilder {
@@ -276,5 +279,18 @@ fn two_thousand_partitions_need_few_open_files() -> Result<()> {
         let batches = Batch::parse_all(fetched.records.as_deref().unwrap_or_default())?;
         assert_eq!(batches[0].records, batch(fetched.partition_index).records);
     }
+    Ok(())
+}
+
+#[test]
+fn the_consumer_protocol_can_be_turned_off() -> Result<()> {
+    let data = ScratchDirectory::new()?;
+    let broker = broker_in(data.path()).set("group.coordinator.rebalance.protocols", "classic");
+    let broker = broker.start()?;
+    let (mut client, refused) = (broker.client()?, ResponseError::UnsupportedVersion.code());
+    assert_eq!(client.call(1, &ConsumerGroupHeartbeatRequest::default())?.error_code, refused);
+    let ids = vec![requests::text("readers").into()];
+    let described = client.call(1, &ConsumerGroupDescribeRequest::default().with_group_ids(ids))?;
+    assert_eq!(described.groups[0].error_code, refused);
     Ok(())
 }

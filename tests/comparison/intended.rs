@@ -66,11 +66,21 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["* (the version of an offset) : Kafka 4, Hotspool 3"],
     },
     Intended {
-        reason: "DescribeGroups and OffsetFetch answer a repeated group or partition once, so that \
-                 a small request cannot ask for a huge reply.",
+        reason: "DescribeGroups, ConsumerGroupDescribe and OffsetFetch answer a repeated group or \
+                 partition once, so that a small request cannot ask for a huge reply.",
         patterns: &[
             "DescribeGroups * (one group twice) .groups[left again]: *, Hotspool absent",
+            "ConsumerGroupDescribe * (one group twice) .groups[readers again]: *, Hotspool absent",
             "OffsetFetch * (repeats) *: Kafka *, Hotspool absent",
+        ],
+    },
+    Intended {
+        reason: "A subscription's regular expression is matched before the first reply, unless there \
+                 are many topics. A literal `{` in it must be escaped.",
+        patterns: &[
+            "ConsumerGroupHeartbeat * (a first reply) .member_epoch: Kafka 1, Hotspool 2",
+            "ConsumerGroupHeartbeat * (a first reply) .assignment.topic_partitions[*]: Kafka absent, *",
+            "ConsumerGroupHeartbeat * (a literal brace) *",
         ],
     },
     Intended {

@@ -140,11 +140,15 @@ fn changes_of_topics(session: &mut Session) {
     session.reconcile("resubscribed", &mut [&mut member.topics(&["refunds"])]);
 }
 
-/// Kafka matches in the background, so only the outcome is compared.
+/// Kafka matches in the background, so the loop compares only the outcome.
 fn patterns(session: &mut Session) {
     prepare(session);
     session.create("orders.eu", 1, &[]);
     session.create("old-orders", 1, &[]);
+    for (label, pattern) in [("a first reply", "orders"), ("a literal brace", "a{")] {
+        let join = Consumer::of(label, "m").topics(&[]).next;
+        session.ask(label, &join.with_subscribed_topic_regex(Some(text(pattern))));
+    }
     for pattern in ["orders", "orders.*", r"(?i)\QORDERS.\E\w+", ".*-.*|__c.*"] {
         let mut member = Consumer::of(pattern, "m").topics(&[]);
         member.next.subscribed_topic_regex = Some(text(pattern));

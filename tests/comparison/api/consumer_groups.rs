@@ -26,6 +26,7 @@ fn descriptions(session: &mut Session) {
     let request = describe_consumer_groups(&["readers", "missing", "", "classic"]);
     session.ask_at_each("all sorts", &request);
     session.ask_at_each("with operations", &request.with_include_authorized_operations(true));
+    session.ask("one group twice", &describe_consumer_groups(&["readers", "readers"]));
     session.ask_at_each("none", &describe_consumer_groups(&[]));
     session.ask_at_each("by the classic API", &describe_groups(&["readers"]));
     session.ask_at_each("both kinds", &ListGroupsRequest::default());
