@@ -5,6 +5,7 @@ mod broker;
 mod compaction;
 mod dump_log;
 mod falling_behind;
+mod groups;
 mod idempotence;
 mod producing;
 mod program;

@@ -4,6 +4,7 @@ mod availability;
 mod disks;
 mod elections;
 mod faults;
+mod groups;
 mod ledger;
 mod load;
 mod membership;

@@ -42,8 +42,9 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
             "cooperative-sticky", CooperativeStickyAssignor.class);
 
     private final String subscription;
-    private final KafkaConsumer<String, String> consumer;
+    private final Map<String, Object> settings;
     private final Map<TopicPartition, OffsetAndMetadata> positions = new HashMap<>();
+    private KafkaConsumer<String, String> consumer;
     private boolean hasUncommitted;
     private volatile boolean isLeaving;
 
@@ -87,12 +88,13 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
     private Members(String name, String subscription, Map<String, Object> settings) {
         super(name);
         this.subscription = subscription;
-        consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
+        this.settings = settings;
     }
 
     @Override
     public void run() {
-        try (consumer) {
+        try (var opened = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+            consumer = opened;
             if (subscription.startsWith("^")) {
                 consumer.subscribe(new SubscriptionPattern(subscription), this);
             } else {

@@ -3,6 +3,7 @@
 members.py confluent-kafka|kafka-python ADDRESS
 """
 
+import logging
 import os
 import sys
 import threading
@@ -15,6 +16,7 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 POLL_MS = 100
+LINGER_MS = 10
 
 
 class Member(threading.Thread):
@@ -33,13 +35,11 @@ class Member(threading.Thread):
         has_uncommitted = False
         try:
             while not self.is_leaving:
-                records = self.poll(0 if has_uncommitted else POLL_MS)
+                records = self.poll(LINGER_MS if has_uncommitted else POLL_MS)
                 for partition, offset, value in records:
                     self.report("read", *partition, offset, value.decode())
                     self.positions[partition] = offset + 1
-                if has_uncommitted and not records:
-                    self.commit()
-                has_uncommitted = bool(records)
+                has_uncommitted = bool(records) or (has_uncommitted and not self.commit())
             self.consumer.close()
         except (confluent_kafka.KafkaException, kafka.errors.KafkaError) as failure:
             self.report("failed", repr(failure))
@@ -47,10 +47,13 @@ class Member(threading.Thread):
             self.report("left")
 
     def commit(self):
+        """Returns whether all was acknowledged."""
         for partition, offset in self.positions.items():
             self.report("committing", *partition, offset)
-        for partition in self.send_commit() if self.positions else []:
+        acknowledged = self.send_commit() if self.positions else []
+        for partition in acknowledged:
             self.report("committed", *partition)
+        return len(acknowledged) == len(self.positions)
 
     def on_partitions_assigned(self, partitions):
         for it in partitions:
@@ -149,6 +152,7 @@ class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
 
 def main(library, address):
     kind = {"confluent-kafka": ConfluentMember, "kafka-python": KafkaPythonMember}[library]
+    logging.basicConfig(format="%(threadName)s: %(message)s")
     members = {}
     for verb, name, *words in map(str.split, sys.stdin):
         if verb == "join":

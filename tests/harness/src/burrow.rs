@@ -1,12 +1,17 @@
 //! Debian's Burrow, and the ZooKeeper without which it does not start.
 
+use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::process::Process;
 use crate::{Ports, ScratchDirectory};
+
+/// ZooKeeper may never answer a question that comes while it starts.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Watches one cluster, which it calls `local`. Killed on drop.
 pub struct Burrow {
@@ -33,10 +38,8 @@ impl Burrow {
         std::fs::write(&file, settings)?;
         let mut java = Command::new("java");
         java.args(["-XX:TieredStopAtLevel=1", "-cp", "/usr/share/java/zookeeper.jar"]);
-        let _zookeeper = listening(
-            java.arg("org.apache.zookeeper.server.ZooKeeperServerMain").arg(file),
-            zookeeper,
-        )?;
+        java.arg("org.apache.zookeeper.server.ZooKeeperServerMain").arg(file);
+        let _zookeeper = serving(&java, zookeeper, "srvr", "Mode: standalone")?;
 
         let settings = format!(
             r#"
@@ -62,14 +65,15 @@ impl Burrow {
             "#
         );
         std::fs::write(directory.path().join("burrow.toml"), settings)?;
-        let process =
-            listening(Command::new("Burrow").arg("-config-dir").arg(directory.path()), address)?;
+        let mut burrow = Command::new("Burrow");
+        burrow.arg("-config-dir").arg(directory.path());
+        let process = serving(&burrow, address, &get("/burrow/admin"), "GOOD")?;
         Ok(Self { process, address, _zookeeper, _directory: directory })
     }
 
-    /// Of its HTTP server.
-    pub fn address(&self) -> SocketAddr {
-        self.address
+    /// The HTTP reply, whose body is JSON.
+    pub fn lag_report(&self, group: &str) -> Result<String> {
+        ask(self.address, &get(&format!("/v3/kafka/local/consumer/{group}/lag")))
     }
 
     pub fn log(&self) -> String {
@@ -77,8 +81,25 @@ impl Burrow {
     }
 }
 
-fn listening(command: &Command, address: SocketAddr) -> Result<Process> {
+fn get(path: &str) -> String {
+    format!("GET {path} HTTP/1.0\r\n\r\n")
+}
+
+fn ask(address: SocketAddr, question: &str) -> Result<String> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+    stream.write_all(question.as_bytes())?;
+    Ok(std::io::read_to_string(stream)?)
+}
+
+/// ZooKeeper listens before it serves.
+fn serving(
+    command: &Command,
+    address: SocketAddr,
+    question: &str,
+    answer: &str,
+) -> Result<Process> {
     let mut process = Process::spawn(&[], command)?;
-    process.wait_until("it listens", |_| TcpStream::connect(address).ok())?;
+    process.wait_until(answer, |_| ask(address, question).ok().filter(|it| it.contains(answer)))?;
     Ok(process)
 }

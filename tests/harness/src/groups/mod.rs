@@ -6,4 +6,4 @@ mod view;
 
 pub use history::{Breach, Event, GroupHistory, Partition};
 pub use members::{GroupLibrary, Host, Member, Members};
-pub use view::{GroupView, offset_commit, offset_fetch, offsets_in};
+pub use view::{GroupView, offset_fetch, offsets_in};

@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::{
-    ConsumerGroupDescribeRequest, DescribeGroupsRequest, FindCoordinatorRequest, GroupId,
-    OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse,
+    ConsumerGroupDescribeRequest, FindCoordinatorRequest, GroupId, OffsetFetchRequest,
+    OffsetFetchResponse,
 };
 use kafka_protocol::protocol::StrBytes;
 
 use super::Partition;
 use crate::Client;
-use crate::requests::{text, topic_name};
+use crate::classic::describe_groups;
+use crate::requests::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupView {
@@ -30,15 +28,6 @@ pub struct GroupView {
 pub fn offset_fetch(group: &str) -> OffsetFetchRequest {
     let group = OffsetFetchRequestGroup::default().with_group_id(GroupId(text(group)));
     OffsetFetchRequest::default().with_groups(vec![group.with_topics(None)])
-}
-
-/// For versions up to 9, from outside the group.
-pub fn offset_commit(group: &str, (topic, index): &Partition, offset: i64) -> OffsetCommitRequest {
-    let partition = OffsetCommitRequestPartition::default().with_partition_index(*index);
-    let topic = OffsetCommitRequestTopic::default()
-        .with_name(topic_name(topic))
-        .with_partitions(vec![partition.with_committed_offset(offset)]);
-    OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(vec![topic])
 }
 
 /// The offsets in the reply to [`offset_fetch`], or its error code.
@@ -70,14 +59,13 @@ impl Client {
 
     /// `None` unless this broker coordinates the group, and it exists.
     pub fn group(&mut self, group: &str) -> Result<Option<GroupView>> {
-        let ids = vec![GroupId(text(group))];
-        let request = DescribeGroupsRequest::default().with_groups(ids.clone());
-        let found = self.call(6, &request)?.groups.remove(0);
+        let found = self.call(6, &describe_groups(&[group]))?.groups.remove(0);
         if found.error_code == 0 {
             let members = found.members.iter().map(|member| &member.member_id);
             return Ok(Some(view("classic", &found.group_state, &found.protocol_data, members)));
         }
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(ids);
+        let request =
+            ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(group).into()]);
         let found = self.call(1, &request)?.groups.remove(0);
         let members = found.members.iter().map(|member| &member.member_id);
         let view = view("consumer", &found.group_state, &found.assignor_name, members);

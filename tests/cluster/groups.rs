@@ -1,0 +1,154 @@
+//! Through member churn and coordinator failover, no partition has two owners and no acknowledged
+//! commit is lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use harness::groups::GroupLibrary::{ConfluentKafka, Java};
+use harness::groups::{Host, Members, Partition};
+use harness::{Cluster, Orders, Payments};
+
+use crate::faults::{Fault, IMPATIENT_NODES};
+use crate::load::{ON_THREE_BROKERS, SMALL, TOPIC};
+use crate::{BINARY, THREE_COMBINED, topics};
+
+const ROUNDS_VARIABLE: &str = "HOTSPOOL_GROUP_ROUNDS";
+const DEFAULT_ROUNDS: usize = 4;
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// One partition of offsets, so that each fault strikes the coordinator of every group.
+const SETTINGS: [(&str, u32); 8] = [
+    ("offsets.topic.num.partitions", 1),
+    ("group.initial.rebalance.delay.ms", 0),
+    ("group.min.session.timeout.ms", 3000),
+    ("group.consumer.assignment.interval.ms", 0),
+    ("group.consumer.heartbeat.interval.ms", 500),
+    ("group.consumer.min.heartbeat.interval.ms", 500),
+    ("group.consumer.session.timeout.ms", 4000),
+    ("group.consumer.min.session.timeout.ms", 4000),
+];
+
+const EAGER: &str = "group.protocol=classic assignor=range session.timeout.ms=4000";
+const CONSUMER: &str = "group.protocol=consumer assignor=uniform";
+/// The kinds of member in each group.
+const GROUPS: [(&str, &[&str]); 3] =
+    [("classic", &[EAGER]), ("consumer", &[CONSUMER]), ("mixed", &[EAGER, CONSUMER])];
+/// So that clients soon give up a silent broker.
+const IMPATIENT_JAVA: &str = "request.timeout.ms=2000 \
+    socket.connection.setup.timeout.ms=1000 socket.connection.setup.timeout.max.ms=1000";
+const IMPATIENT_LIBRDKAFKA: &str = "socket.timeout.ms=2000 socket.connection.setup.timeout.ms=1000 \
+    reconnect.backoff.max.ms=500 topic.metadata.refresh.interval.ms=1000";
+
+struct Trial {
+    cluster: Cluster,
+    members: Members,
+    java: Host,
+    /// It is killed in every round.
+    python: Host,
+    partitions: Vec<Partition>,
+    joins: usize,
+}
+
+#[test]
+fn members_churn_while_their_coordinator_fails_over() -> Result<()> {
+    let rounds =
+        std::env::var(ROUNDS_VARIABLE).map_or(Ok(DEFAULT_ROUNDS), |count| count.parse())?;
+    let mut cluster = Cluster::new(BINARY, THREE_COMBINED)?;
+    IMPATIENT_NODES.into_iter().chain(SETTINGS).for_each(|(name, value)| cluster.set(name, value));
+    cluster.start_all()?;
+    topics::create(&mut cluster, TOPIC, ON_THREE_BROKERS)?;
+    let orders = Orders { records_per_second: 12, value_bytes: 16, ..SMALL };
+    let producer = Payments::send(&cluster.bootstrap(), TOPIC, ON_THREE_BROKERS.len(), orders)?;
+
+    let mut members = Members::new(cluster.bootstrap())?;
+    let (java, python) = (members.start(Java)?, members.start(ConfluentKafka)?);
+    let partitions = (0..ON_THREE_BROKERS.len() as i32).map(|it| (TOPIC.into(), it)).collect();
+    let mut trial = Trial { cluster, members, java, python, partitions, joins: 0 };
+    trial.join(java)?;
+    trial.join(python)?;
+    trial.await_commits()?;
+    for (number, fault) in (1..=rounds).zip(Fault::ALL.into_iter().cycle()) {
+        let name = format!("round {number}: {fault:?}");
+        eprintln!("Beginning {name}");
+        trial.round(fault).context(name)?;
+    }
+    trial.finish(producer.finish()?.len())
+}
+
+impl Trial {
+    /// One more member for each group.
+    fn join(&mut self, host: Host) -> Result<()> {
+        let patience = if host == self.java { IMPATIENT_JAVA } else { IMPATIENT_LIBRDKAFKA };
+        self.joins += 1;
+        GROUPS.into_iter().try_for_each(|(group, kinds)| {
+            let kind = kinds[self.joins / 2 % kinds.len()];
+            self.members.join(host, group, &format!("{TOPIC} {kind} {patience}")).map(drop)
+        })
+    }
+
+    /// The fault strikes while members join, leave and commit.
+    fn round(&mut self, fault: Fault) -> Result<()> {
+        let offsets = self.cluster.await_in_sync(OFFSETS_TOPIC)?;
+        let coordinator = offsets[0].leader.expect("it is in sync");
+        let eldest = GROUPS.map(|(group, _)| self.members.living(group).remove(0));
+        self.members.kill(self.python)?;
+        self.python = self.members.start(ConfluentKafka)?;
+        self.join(self.java)?;
+        self.join(self.python)?;
+        eldest.iter().try_for_each(|name| self.members.ask_to_leave(name))?;
+
+        fault.inflict(&mut self.cluster, coordinator)?;
+        self.audit()?;
+        self.await_commits()?;
+        fault.mend(&mut self.cluster, coordinator)?;
+        self.members.wait_for("the eldest to leave", |members| {
+            Ok(eldest.iter().all(|name| members.member(name).has_ended).then_some(()))
+        })
+    }
+
+    /// Asks as soon as there is a coordinator, before new commits can cover up a lost one.
+    fn audit(&mut self) -> Result<()> {
+        for (group, _) in GROUPS {
+            let (cluster, partitions) = (&self.cluster, &self.partitions);
+            self.members.wait_for("a healthy coordinator", |members| {
+                Ok(members.audit(group, partitions, || offsets(cluster, group))?.then_some(()))
+            })?;
+        }
+        self.members.check()
+    }
+
+    /// Waits until every group has had a new commit of every partition acknowledged.
+    fn await_commits(&mut self) -> Result<()> {
+        let starts = GROUPS.map(|(group, _)| (group, self.members.history(group).now()));
+        starts.into_iter().try_for_each(|(group, start)| {
+            self.members.wait_for(&format!("commits in {group}"), |members| {
+                let has_commit = |it| members.history(group).committed(it, start).is_some();
+                Ok(self.partitions.iter().all(has_commit).then_some(()))
+            })
+        })
+    }
+
+    /// Every group must come to the end, having read every record.
+    fn finish(mut self, records: usize) -> Result<()> {
+        for (group, _) in GROUPS {
+            self.members.wait_for(&format!("{group} to commit {records} records"), |_| {
+                let committed = offsets(&self.cluster, group)?.unwrap_or_default();
+                Ok((committed.values().sum::<i64>() == records as i64).then_some(()))
+            })?;
+        }
+        self.audit()?;
+        for (group, _) in GROUPS {
+            let read = self.members.of(group).flat_map(|(_, member)| &member.read);
+            let read = BTreeSet::from_iter(read).len();
+            ensure!(read == records, "{group} has read {read} of {records} records");
+        }
+        Ok(())
+    }
+}
+
+fn offsets(cluster: &Cluster, group: &str) -> Result<Option<BTreeMap<Partition, i64>>> {
+    match cluster.any_client()?.coordinator(group)? {
+        Some(id) if cluster.healthy_brokers().contains(&id) => cluster.client(id)?.offsets(group),
+        _ => Ok(None),
+    }
+}
