@@ -30,11 +30,14 @@ fn each_assignor_shares_partitions_in_its_own_way() -> Result<()> {
             let story = format!("{group}: {before:?} became {after:?}");
             let indexes = BTreeSet::from_iter(after.0.iter().map(|partition| partition.1));
             assert!(!is_range || indexes.len() == 1, "equal indexes belong together in {story}");
-            let is_sticky = ![RANGE, ROUND_ROBIN].contains(&style);
+            let is_sticky = [STICKY, COOPERATIVE, BROKERS_UNIFORM].contains(&style);
             assert!(!is_sticky || after.0.is_subset(&before.0), "{story}");
             // Under an eager assignor, members give up even what they are about to get back.
-            let is_eager = [RANGE, ROUND_ROBIN, STICKY].contains(&style);
-            assert_eq!(after.1 > before.1, is_eager, "{story}");
+            let given = after.1 - before.1;
+            match [RANGE, ROUND_ROBIN, STICKY].contains(&style) {
+                true => assert!(given >= after.0.len(), "{story}"),
+                false => assert_eq!(given, after.0.difference(&before.0).count(), "{story}"),
+            }
         }
         scene.leave_all(&group)?;
     }

@@ -17,10 +17,13 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 
 POLL_MS = 100
 LINGER_MS = 10
+PATIENCE_MS = 180_000
 
 
 class Member(threading.Thread):
     """A subclass supplies subscribe, poll and send_commit. A partition is a topic and an index."""
+
+    poll_ms = POLL_MS
 
     def __init__(self, address, name, subscription, *settings):
         super().__init__(name=name, daemon=True)
@@ -35,7 +38,7 @@ class Member(threading.Thread):
         has_uncommitted = False
         try:
             while not self.is_leaving:
-                records = self.poll(LINGER_MS if has_uncommitted else POLL_MS)
+                records = self.poll(LINGER_MS if has_uncommitted else self.poll_ms)
                 for partition, offset, value in records:
                     self.report("read", *partition, offset, value.decode())
                     self.positions[partition] = offset + 1
@@ -108,6 +111,13 @@ class ConfluentMember(Member):
 
 
 class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
+    """A join that ends between two polls is made again, and a leader's second join is a rebalance.
+
+    So polls are long, and a static member's first lasts until it has records.
+    """
+
+    poll_ms = 1000
+
     def subscribe(self, address, topics, settings):
         assignors = [
             RangePartitionAssignor,
@@ -129,13 +139,15 @@ class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
             fetch_max_wait_ms=POLL_MS,
         )
         self.consumer.subscribe(topics, listener=self)
+        self.first_poll_ms = PATIENCE_MS if "group.instance.id" in settings else None
 
     def on_partitions_revoked(self, partitions):
         """It runs on the library's event loop, where a commit cannot wait for its reply."""
         self.on_partitions_lost(partitions)
 
     def poll(self, timeout_ms):
-        batches = self.consumer.poll(timeout_ms).values()
+        batches = self.consumer.poll(self.first_poll_ms or timeout_ms).values()
+        self.first_poll_ms = None
         return [((it.topic, it.partition), it.offset, it.value) for all in batches for it in all]
 
     def send_commit(self):
@@ -152,7 +164,7 @@ class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
 
 def main(library, address):
     kind = {"confluent-kafka": ConfluentMember, "kafka-python": KafkaPythonMember}[library]
-    logging.basicConfig(format="%(threadName)s: %(message)s")
+    logging.basicConfig(format="%(threadName)s: %(message)s", level=logging.ERROR)
     members = {}
     for verb, name, *words in map(str.split, sys.stdin):
         if verb == "join":
