@@ -26,6 +26,10 @@ pub enum Invariant {
     OneLeaderPerEpoch,
     /// The checkers of `harness::transactions` find nothing.
     ExactlyOnce,
+    /// No two members of a group own a partition at once.
+    OneOwner,
+    /// A look-up finds the last commit that was acknowledged, or one that may have followed it.
+    CommitsKept,
     /// A look-up by time finds the first record that is late enough.
     TimesFound,
     /// Topics and their partitions are as the replies said.

@@ -13,6 +13,7 @@ mod connection;
 mod consumer;
 mod coverage;
 mod folders;
+mod groups;
 mod history;
 mod node;
 mod plan;

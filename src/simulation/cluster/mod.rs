@@ -16,6 +16,7 @@ pub use self::operator::Assignment;
 pub use self::shape::Shape;
 use super::consumer::Consumer;
 use super::coverage::Coverage;
+use super::groups::Group;
 use super::history::{Violation, require};
 use super::node::Node;
 use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
@@ -77,6 +78,8 @@ impl Cluster {
         consumers.extend(one_in(2).then(|| self.add_consumer(true)));
         let ledger = Ledger::start(&stage, &self.coverage);
 
+        let group = Group::start(&stage);
+
         for _ in 0..between(2..=8) {
             self.play_step().await;
         }
@@ -93,6 +96,7 @@ impl Cluster {
             eventually("the repair of a flipped bit", is_repaired).await?;
         }
         operator::await_health(&stage).await?;
+        group.finish().await?;
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;
         ledger.conclude(&operator::await_health(&stage).await?).await?;

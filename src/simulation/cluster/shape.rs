@@ -1,6 +1,7 @@
 //! The nodes of a cluster and their settings.
 
 use crate::runtime::simulated::Machine;
+use crate::simulation::groups;
 use crate::simulation::plan::{PORT, between, one_in, pick};
 
 const CONTROLLER_PORT: u16 = 9093;
@@ -36,7 +37,6 @@ impl Shape {
             ("controlled.shutdown.enable", pick(&["true", "true", "false"])),
             ("transaction.state.log.num.partitions", "1"),
             ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),
-            ("offsets.topic.num.partitions", "1"),
             ("log.cleaner.backoff.ms", "700"),
             ("hotspool.scrub.rest.ms", if is_redundant { "2000" } else { "86400000" }),
         ];
@@ -65,6 +65,7 @@ impl Shape {
             ("controller.listener.names", "CONTROLLER".into()),
             ("controller.quorum.voters", voters.join(",")),
         ];
-        self.settings.iter().map(|&(name, value)| (name, value.into())).chain(own).collect()
+        let shared = self.settings.iter().chain(&groups::SETTINGS);
+        shared.map(|&(name, value)| (name, value.into())).chain(own).collect()
     }
 }
