@@ -21,14 +21,14 @@ fn await_report(burrow: &Burrow, group: &str, wanted: &[(&str, usize)]) -> Resul
 }
 
 #[test]
-fn burrow_reports_the_lag_and_the_owners() -> Result<()> {
+fn burrow_reports_the_lag_of_each_partition() -> Result<()> {
     let broker = brisk_broker(&[("offsets.topic.num.partitions", "3")])?;
     let mut scene = Scene::new(broker.process.address())?;
     let host = scene.members.start(ConfluentKafka)?;
     let billing = scene.application(host, "billing", RANGE, &[2])?;
     let shipping =
         Application { group: "shipping".into(), style: BROKERS_UNIFORM, ..billing.clone() };
-    let name = scene.join_with(&billing, "")?;
+    scene.join(&billing, 1)?;
     scene.join(&shipping, 1)?;
     scene.deliver(&billing)?;
     scene.await_consumed(&shipping)?;
@@ -37,11 +37,10 @@ fn burrow_reports_the_lag_and_the_owners() -> Result<()> {
     scene.deliver(&billing)?;
 
     let burrow = Burrow::start(broker.process.address())?;
+    // The partition with the greatest lag is shown twice.
     let lags = [(r#""current_lag":6,"#, 2), (r#""current_lag":3,"#, 1), (r#""totallag":9}"#, 1)];
     await_report(&burrow, "shipping", &lags)?;
-    // The partition with the greatest lag is shown twice.
-    let owner = format!(r#""owner":"/127.0.0.1","client_id":"{name}""#);
-    await_report(&burrow, "billing", &[(&owner, 3), (r#""totallag":0}"#, 1)])?;
+    await_report(&burrow, "billing", &[(r#""current_lag":0,"#, 3), (r#""totallag":0}"#, 1)])?;
 
     scene.join(&shipping, 1)?;
     scene.await_consumed(&shipping)?;

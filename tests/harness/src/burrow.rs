@@ -57,6 +57,10 @@ impl Burrow {
             cluster = "local"
             servers = ["{broker}"]
             client-profile = "new"
+            [storage.default]
+            class-name = "inmemory"
+            # With more, a commit may overtake the news of its topic, and be dropped.
+            workers = 1
             [evaluator.default]
             class-name = "caching"
             expire-cache = 1
