@@ -103,7 +103,7 @@ impl Copying {
             let shared_end =
                 shared.map_or(end, |(_, end)| end).min(Offset(data.diverging_epoch.end_offset));
             // Only an unclean election takes back records for whose sake others have been removed.
-            return Ok(Some(match shared_end < start.max(log.cleaning().first_dirty_offset) {
+            return Ok(Some(match log.was_cleaned_past(shared_end) {
                 true => {
                     (Cut::Restart(leader_start), "it was cleaned past where the leader differs")
                 }

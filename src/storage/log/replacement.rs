@@ -226,7 +226,8 @@ impl Replacement {
         self.carry_over_aborts().await?;
         self.draft.judge(self.write_indexes().await)?;
         let segment = self.segment.save_complete();
-        let swap = Swap { segment, end_offset: self.end_offset(), cleaning };
+        let (end_offset, high_watermark) = (self.end_offset(), log.high_watermark());
+        let swap = Swap { segment, end_offset, high_watermark, cleaning };
         self.draft.judge(swap.prepare(&log.folder).await)?;
         self.draft.is_committed = true;
         log.carry_out(swap).await

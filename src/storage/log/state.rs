@@ -27,6 +27,8 @@ pub struct State {
     pub cleaning: Cleaning,
     /// Whether it has been compacted, or copied from a log that had.
     pub may_have_gaps: bool,
+    /// Compaction has removed nothing for the sake of a record from this offset on.
+    pub superseding_end: Offset,
     pub epochs: Epochs,
     pub producers: Producers,
     /// `None` until the log has had one.
@@ -48,6 +50,7 @@ pub struct SavedLog {
     last_replacement: u64,
     cleaning: Cleaning,
     may_have_gaps: bool,
+    superseding_end: Offset,
     epochs: Epochs,
     producers: Vec<(ProducerId, Producer)>,
     transactions: Option<Box<Transactions>>,
@@ -71,6 +74,7 @@ impl State {
             last_replacement: 0,
             cleaning: Cleaning::default(),
             may_have_gaps: false,
+            superseding_end: Offset(0),
             epochs: Epochs::default(),
             producers: Producers::default(),
             transactions: None,
@@ -199,6 +203,7 @@ impl State {
             last_replacement: self.last_replacement,
             cleaning: self.cleaning,
             may_have_gaps: self.may_have_gaps,
+            superseding_end: self.superseding_end,
             epochs: self.epochs.clone(),
             producers: self.producers.save(),
             transactions: self.transactions.clone(),
@@ -218,6 +223,7 @@ impl From<SavedLog> for State {
             last_replacement: saved.last_replacement,
             cleaning: saved.cleaning,
             may_have_gaps: saved.may_have_gaps,
+            superseding_end: saved.superseding_end,
             epochs: saved.epochs,
             producers: Producers::restore(saved.producers),
             transactions: saved.transactions,

@@ -28,6 +28,7 @@ pub struct Swap {
     pub segment: SavedSegment,
     /// Where the run ends.
     pub end_offset: Offset,
+    pub high_watermark: Offset,
     pub cleaning: Cleaning,
 }
 
@@ -60,7 +61,7 @@ impl Swap {
 impl State {
     /// Returns the segments that have been replaced, or `None` if the log has no such run.
     pub fn swap(&mut self, swap: Swap, now_ms: i64) -> Option<Vec<Segment>> {
-        let Swap { segment, end_offset, cleaning } = swap;
+        let Swap { segment, end_offset, high_watermark, cleaning } = swap;
         // The journal learns of a roll only with the next batch.
         if end_offset == self.next_offset && end_offset > self.active.summary.base_offset {
             self.roll(now_ms);
@@ -71,6 +72,7 @@ impl State {
         };
         let run = boundary(segment.summary.base_offset)?..boundary(end_offset)?;
         (self.last_replacement, self.may_have_gaps) = (segment.summary.replacement, true);
+        self.superseding_end = self.superseding_end.max(high_watermark).min(self.next_offset);
         self.remember_cleaning(cleaning);
         // At a start, some may be complete on disk without the checkpoint knowing it.
         if self.sealed >= run.start {

@@ -39,6 +39,11 @@ impl Log {
         Cut(self)
     }
 
+    /// Whether records before `offset` may be missing that a log which ends there would have.
+    pub fn was_cleaned_past(&self, offset: Offset) -> bool {
+        offset < self.start_offset().max(self.state.borrow().superseding_end)
+    }
+
     /// Removes the batches that reach `offset`. The log then ends with its last batch. If none is
     /// left, it is empty at its start or at `offset`, whichever is earlier.
     pub async fn truncate(self: &Rc<Self>, offset: Offset) -> Result<(), ResponseError> {
@@ -74,6 +79,7 @@ impl Log {
             state.closed.iter_mut().for_each(|closed| closed.evict(closed.summary.size));
             state.cleaning.first_dirty_offset = state.cleaning.first_dirty_offset.min(end);
             state.cleaning.purged_offset = state.cleaning.purged_offset.min(end);
+            state.superseding_end = state.superseding_end.min(end);
             state.epochs.truncate(end);
             state.producers.truncate(end);
             state.truncate_transactions(end, open, runtime::wall_clock_ms());

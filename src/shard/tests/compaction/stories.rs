@@ -8,7 +8,7 @@ use super::table::{Table, hasten, put, tombstone};
 use crate::record::{BatchHeader, HEADER_BYTES};
 use crate::runtime::{self, wall_clock_ms};
 
-const COMPACT: Policy = Policy {
+pub const COMPACT: Policy = Policy {
     compacts: true,
     delete_retention_ms: 5000,
     min_lag_ms: 0,
@@ -17,7 +17,7 @@ const COMPACT: Policy = Policy {
 };
 
 /// With these, each batch of [`large`] records is a segment, and is cleaned once it is closed.
-const EAGER: [(&str, &str); 2] =
+pub const EAGER: [(&str, &str); 2] =
     [("internal.segment.bytes", "1500"), ("min.cleanable.dirty.ratio", "0")];
 
 /// Many backoffs, in which a pass that is due would have been made.
@@ -27,7 +27,7 @@ fn large(key: &str) -> [harness::Record; 1] {
     [put(key.to_owned(), vec![7; 1000])]
 }
 
-async fn write_each(table: &mut Table<'_>, keys: &str) {
+pub async fn write_each(table: &mut Table<'_>, keys: &str) {
     for key in keys.split(' ') {
         table.write(large(key)).await;
     }
@@ -38,7 +38,7 @@ async fn await_offsets(table: &Table<'_>, node: usize, offsets: &[i64]) {
 }
 
 /// Makes a pass due, and gives it time.
-async fn cause_a_pass(table: &mut Table<'_>) {
+pub async fn cause_a_pass(table: &mut Table<'_>) {
     write_each(table, "filler filler").await;
     sleep_ms(500).await;
 }
