@@ -39,6 +39,9 @@ states! {
     Eviction,
     RefusedForSpace,
     IoError,
+    SegmentExpired,
+    StartInsideBatch,
+    TombstoneRemoved,
     /// A `read_committed` consumer dropped a batch.
     AbortedBatchFetched,
     /// It met a marker that compaction had given a time to go.
@@ -48,6 +51,8 @@ states! {
 }
 
 impl State {
+    pub const OF_RETENTION: [Self; 3] =
+        [Self::SegmentExpired, Self::StartInsideBatch, Self::TombstoneRemoved];
     pub const OF_TRANSACTIONS: [Self; 4] = [
         Self::AbortedBatchFetched,
         Self::MarkerCompacted,

@@ -22,6 +22,10 @@ pub enum Invariant {
     /// One producer's batches are stored in the order in which it sent them.
     InOrder,
     NoGaps,
+    /// Retention, DeleteRecords and compaction remove nothing that they should not.
+    OnlyDueRecordsGo,
+    /// What DeleteRecords confirmed, and a key that has had a tombstone, come back on no replica.
+    DeletedStaysDeleted,
     /// No two brokers lead a partition in the same epoch.
     OneLeaderPerEpoch,
     /// The checkers of `harness::transactions` find nothing.

@@ -18,6 +18,7 @@ mod history;
 mod node;
 mod plan;
 mod producer;
+mod retention;
 mod rounds;
 mod stage;
 mod tests;

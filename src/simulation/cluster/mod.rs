@@ -21,6 +21,7 @@ use super::history::{Violation, require};
 use super::node::Node;
 use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
+use super::retention::Dwindling;
 use super::rounds::Outcome;
 use super::stage::{Stage, Trouble, eventually};
 use super::transactions::Ledger;
@@ -74,6 +75,7 @@ impl Cluster {
                 spawn(producer::run(stage.clone(), style));
             }
         }
+        let dwindling = one_in(2).then(|| Dwindling::start(&stage, &self.coverage));
         let mut consumers = vec![self.add_consumer(false)];
         consumers.extend(one_in(2).then(|| self.add_consumer(true)));
         let ledger = Ledger::start(&stage, &self.coverage);
@@ -100,6 +102,9 @@ impl Cluster {
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;
         ledger.conclude(&operator::await_health(&stage).await?).await?;
+        if let Some(dwindling) = dwindling {
+            dwindling.finish().await?;
+        }
         self.compare_replicas().await?;
         stage.history.borrow().review()?;
         let states = self.machines[0].with_disk(|disk| self.coverage.conclude(disk));

@@ -30,6 +30,7 @@ impl Shape {
             ("broker.session.timeout.ms", pick(&["1000", "1500"])),
             ("broker.heartbeat.interval.ms", "300"),
             ("replica.lag.time.max.ms", pick(&["600", "600", "1500", "30000"])),
+            ("log.retention.check.interval.ms", "500"),
             ("replica.fetch.wait.max.ms", "300"),
             ("replica.fetch.max.bytes", pick(&["1", "5000", "1048576", "1048576"])),
             ("replica.fetch.response.max.bytes", pick(&["10000", "10485760", "10485760"])),

@@ -125,9 +125,12 @@ impl Ledger {
             }
     }
 
-    /// A consumer that asked for `from` has been given this batch next.
-    pub fn check_read(&self, from: i64, batch: &Batch) -> Result<(), Violation> {
-        let read = batch.records.iter().map(|it| (batch.base_offset + i64::from(it.offset_delta), it));
+    /// A consumer that asked for `from` has been given this batch next. Returns whether it has
+    /// missed a key's last tombstone.
+    pub fn check_read(&self, from: i64, batch: &Batch) -> Result<bool, Violation> {
+        let mut lacks_tombstone = false;
+        let read =
+            batch.records.iter().map(|it| (batch.base_offset + i64::from(it.offset_delta), it));
         let mut read = read.filter(|&(offset, _)| offset >= from).peekable();
         for (offset, sent) in self.records_from(from).take_while(|it| it.0 < batch.next_offset()) {
             if let Some((_, found)) = read.next_if(|&(found, _)| found == offset) {
@@ -137,11 +140,12 @@ impl Ledger {
             let is_replaced = self.records_from(offset + 1).any(|(_, later)| later.key == sent.key);
             let may_go = self.policy.compacts() && (is_replaced || sent.value.is_none());
             require!(OnlyDueRecordsGo, may_go, "offset {offset} is missing, with {:?}", sent.key);
+            lacks_tombstone |= !is_replaced;
         }
         let may_repeat = self.batches.last_key_value().is_some_and(|(_, sent)| sent.is_expired);
         let invented = read.next().map(|(offset, _)| offset);
         require!(NothingInvented, invented.is_none() || may_repeat, "a record at {invented:?}");
-        Ok(())
+        Ok(lacks_tombstone)
     }
 
     pub fn table_from(&self, start: i64) -> Table {

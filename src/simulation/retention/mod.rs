@@ -16,6 +16,7 @@ use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use self::ledger::{Ledger, Policy, RETENTION_MS, SEGMENT_BYTES, Sent, Table, apply};
 use super::connection::{Break, Connection};
 use super::consumer::fails_checksum;
+use super::coverage::{Coverage, State};
 use super::history::{Invariant, Violation, require};
 use super::plan::{between, one_in, pick, up_to_ms};
 use super::stage::{PATIENCE, Stage, Trouble, eventually};
@@ -31,19 +32,21 @@ const DEBUGGING_REPLICA: i32 = -2;
 
 pub struct Dwindling {
     stage: Rc<Stage>,
+    coverage: Coverage,
     ledger: RefCell<Ledger>,
     is_finishing: Cell<bool>,
     has_finished: Cell<bool>,
 }
 
 impl Dwindling {
-    pub fn start(stage: &Rc<Stage>) -> Rc<Self> {
+    pub fn start(stage: &Rc<Stage>, coverage: &Coverage) -> Rc<Self> {
         use Policy::*;
         let by_size = BySize(pick(&[1, SEGMENT_BYTES]));
         let policy = pick(&[OnRequest, ByAge, by_size, Compact, Compact, CompactAndOnRequest]);
         tracing::info!("{TOPIC} goes by {policy:?}");
         let this = Rc::new(Self {
             stage: stage.clone(),
+            coverage: coverage.clone(),
             ledger: RefCell::new(Ledger::new(policy)),
             is_finishing: Cell::new(false),
             has_finished: Cell::new(false),
@@ -64,7 +67,8 @@ impl Dwindling {
             _ => "delete",
         };
         let retention_bytes = if let Policy::BySize(limit) = policy { limit as i64 } else { -1 };
-        let numbers = [SEGMENT_BYTES as i64, RETENTION_MS, retention_bytes].map(|it| it.to_string());
+        let numbers =
+            [SEGMENT_BYTES as i64, RETENTION_MS, retention_bytes].map(|it| it.to_string());
         let settings = [
             ("cleanup.policy", cleanup),
             ("internal.segment.bytes", &numbers[0]),
@@ -76,7 +80,8 @@ impl Dwindling {
             ("min.cleanable.dirty.ratio", "0.01"),
         ];
         let replicas = self.stage.plan.shape().draw_replica_count() as i16;
-        let request = create_topics([creatable(TOPIC, 1, &settings).with_replication_factor(replicas)]);
+        let request =
+            create_topics([creatable(TOPIC, 1, &settings).with_replication_factor(replicas)]);
         Connection::keep_using(&self.stage, async |connection| {
             let error_code = connection.call(7, &request).await?.topics[0].error_code;
             match ResponseError::try_from_code(error_code) {
@@ -102,8 +107,8 @@ impl Dwindling {
     }
 
     fn next_batch(&self, sequence: i32, expired_until: i32) -> Sent {
-        let is_expired = self.ledger.borrow().policy == Policy::ByAge
-            && (sequence < expired_until || one_in(2));
+        let is_expired =
+            self.ledger.borrow().policy == Policy::ByAge && (sequence < expired_until || one_in(2));
         let timestamp = wall_clock_ms() - if is_expired { 2 * RETENTION_MS } else { 0 };
         let records = (0..between(1..=3)).map(|_| {
             let key = (sequence as usize / 3 + between(0..=5)).to_string();
@@ -131,6 +136,10 @@ impl Dwindling {
                 let request = requests::produce(TOPIC, [(0, batch.clone())]);
                 let reply = connection.call(12, &request).await?;
                 let answer = &reply.responses[0].partition_responses[0];
+                // From a deposed leader. If a batch has been lost, the producer never finishes.
+                if answer.error_code == ResponseError::OutOfOrderSequenceNumber.code() {
+                    return Err(Break::Reconnect);
+                }
                 connection.check(answer.error_code, Trouble::Full, "producing")?;
                 self.ledger.borrow_mut().note_acknowledged(answer.base_offset)?;
                 unanswered = None;
@@ -151,7 +160,8 @@ impl Dwindling {
                 let mut connection = self.reach_leader().await?;
                 let offset = {
                     let ledger = &mut *self.ledger.borrow_mut();
-                    let (least, end) = (ledger.asked_start as usize, ledger.acknowledged_end as usize);
+                    let (least, end) =
+                        (ledger.asked_start as usize, ledger.acknowledged_end as usize);
                     ledger.asked_start = pick(&[least, between(least..=end), end]) as i64;
                     ledger.asked_start
                 };
@@ -202,6 +212,7 @@ impl Dwindling {
         let mut connection = Connection::open(&self.stage, Some(replica)).await?;
         let (start, _) = look_up(&mut connection, EARLIEST, DEBUGGING_REPLICA).await?;
         self.ledger.borrow().check_start(start)?;
+        self.coverage.note(State::SegmentExpired, start > self.ledger.borrow().asked_start);
         let (mut offset, mut table) = (start, Table::new());
         loop {
             let mut reply = connection.call(12, &requests::fetch(TOPIC, [(0, offset)])).await?;
@@ -220,7 +231,9 @@ impl Dwindling {
                 return Ok((start, offset, table));
             }
             for batch in batches {
-                self.ledger.borrow().check_read(offset, &batch)?;
+                let lacks_tombstone = self.ledger.borrow().check_read(offset, &batch)?;
+                self.coverage.note(State::TombstoneRemoved, lacks_tombstone);
+                self.coverage.note(State::StartInsideBatch, batch.base_offset < start);
                 for record in &batch.records {
                     let at = batch.base_offset + i64::from(record.offset_delta);
                     if at >= offset {
@@ -287,7 +300,8 @@ async fn look_up(
     timestamp: i64,
     replica_id: i32,
 ) -> Result<(i64, i32), Break> {
-    let request = requests::list_offsets(TOPIC, [(0, timestamp)]).with_replica_id(replica_id.into());
+    let request =
+        requests::list_offsets(TOPIC, [(0, timestamp)]).with_replica_id(replica_id.into());
     let found = connection.call(7, &request).await?.topics[0].partitions[0].clone();
     connection.check(found.error_code, Trouble::Full, "a look-up")?;
     Ok((found.offset, found.leader_epoch))

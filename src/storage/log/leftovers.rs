@@ -61,7 +61,8 @@ impl Log {
         for (&number, &base) in new_swaps {
             let path = folder.staged_file(base, FileKind::Log, number, Stage::Swap);
             let swap = Swap::read(&path).await?;
-            self.high_watermark.update(|offset| offset.max(swap.high_watermark).min(self.end_offset()));
+            self.high_watermark
+                .update(|offset| offset.max(swap.high_watermark).min(self.end_offset()));
             let is_deleted = swap.end_offset <= marked_start.max(self.start_offset());
             if !is_deleted && self.state.borrow_mut().swap(swap, now_ms).is_none() {
                 return Err(StorageError::damaged(&path, 0, "the log has no such segments"));

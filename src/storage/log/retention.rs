@@ -21,7 +21,7 @@ impl Log {
                 left >= limit
             });
             let end = state.end_of(place);
-            if end > self.high_watermark() || !(is_too_old || is_surplus || summary.size == 0) {
+            if end > self.high_watermark() || !(is_too_old || is_surplus) {
                 break;
             }
             from = from.max(end);
