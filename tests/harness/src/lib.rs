@@ -31,7 +31,7 @@ pub use hotspool::{Hotspool, HotspoolBuilder};
 pub use kafka::{Kafka, KafkaBuilder, Ports, kafka_tool, tools_directory};
 pub use layout::{Layout, Role};
 pub use payments::{Library, Orders, Payments, Receipt};
-pub use process::{ScratchDirectory, output_of, wait_for};
+pub use process::{Process, ScratchDirectory, output_of, wait_for};
 pub use transactor::Transactor;
 pub use view::{PartitionView, QuorumView};
 pub use volume::Volume;

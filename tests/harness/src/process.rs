@@ -88,7 +88,7 @@ impl ScratchDirectory {
 }
 
 /// A server in a process group of its own, with its output kept. Killed on drop.
-pub(crate) struct Process {
+pub struct Process {
     child: Child,
     pid: u32,
     /// Present until the child is reaped; after that its id may be another process's.
