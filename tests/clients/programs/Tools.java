@@ -28,7 +28,9 @@ public final class Tools {
             System.setOut(new PrintStream(printed, true, StandardCharsets.UTF_8));
             System.setErr(System.out);
             int status = run(line.split(" "));
-            answers.print(printed.toString(StandardCharsets.UTF_8) + "\nexit " + status + "\0");
+            // The frames of a stack trace change as the JVM warms up.
+            String text = printed.toString(StandardCharsets.UTF_8).replaceAll("(?m)^\tat .*\n", "");
+            answers.print(text + "\nexit " + status + "\0");
             answers.flush();
         }
     }

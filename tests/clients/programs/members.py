@@ -138,12 +138,22 @@ class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
             heartbeat_interval_ms=POLL_MS,
             fetch_max_wait_ms=POLL_MS,
         )
+        self.held = set()
         self.consumer.subscribe(topics, listener=self)
         self.first_poll_ms = PATIENCE_MS if "group.instance.id" in settings else None
 
     def on_partitions_revoked(self, partitions):
         """It runs on the library's event loop, where a commit cannot wait for its reply."""
-        self.on_partitions_lost(partitions)
+        # Closing during a rebalance revokes the same partitions again.
+        self.on_partitions_lost(self.held.intersection(partitions))
+
+    def on_partitions_assigned(self, partitions):
+        self.held.update(partitions)
+        super().on_partitions_assigned(partitions)
+
+    def on_partitions_lost(self, partitions):
+        self.held.difference_update(partitions)
+        super().on_partitions_lost(partitions)
 
     def poll(self, timeout_ms):
         batches = self.consumer.poll(self.first_poll_ms or timeout_ms).values()
