@@ -14,7 +14,10 @@ use kafka_protocol::ResponseError::{
 };
 
 use super::codec::{Codec, CodecError, Compressor, Decompressor};
-use super::header::{CRC_END, KNOWN_ATTRIBUTES, LENGTH_END, LOG_APPEND_TIME_FLAG, MAGIC_POSITION};
+use super::header::{
+    CRC_END, DELETE_HORIZON_FLAG, KNOWN_ATTRIBUTES, LENGTH_END, LOG_APPEND_TIME_FLAG,
+    MAGIC_POSITION,
+};
 use super::header::{NO_TIMESTAMP, TRANSACTIONAL_FLAG};
 use super::records::{self, Record};
 use super::{BatchHeader, HEADER_BYTES, MAGIC};
@@ -22,9 +25,14 @@ use crate::config::{TimestampType, TopicConfig};
 use crate::protocol::ApiError;
 use crate::protocol::produce::{RecordError, Rejection};
 use crate::types::Offset;
-use crate::types::limits::{MAX_EXPANDED_REQUEST_BYTES, MAX_RECORD_ERRORS};
+use crate::types::limits::{
+    MAX_EXPANDED_BATCH_BYTES, MAX_EXPANDED_REQUEST_BYTES, MAX_RECORD_ERRORS,
+};
 
 const FIRST_PRODUCE_WITH_ZSTD: i16 = 7;
+
+/// Compaction counts timestamps from another base, which can lengthen the delta and the length.
+const MAX_RECORD_GROWTH_BYTES: usize = 10;
 
 /// The length field of the smallest message that any format has had.
 const MIN_LENGTH_OF_ANY_FORMAT: i32 = 14;
@@ -109,6 +117,11 @@ impl Validator {
         }
 
         let stored_codec = sent_codec.stored_under(topic.compression);
+        let most_growth_bytes = header.record_count as usize * MAX_RECORD_GROWTH_BYTES;
+        if stored_codec != Codec::None && plain.len() + most_growth_bytes > MAX_EXPANDED_BATCH_BYTES
+        {
+            return Err(refuse(MessageTooLarge, "once compacted, it could expand to too much"));
+        }
         if !summary.in_order && stored_codec == sent_codec && sent_codec != Codec::None {
             return Err(refuse(UnknownServerError, "its records' offsets are out of order"));
         }
@@ -127,10 +140,12 @@ impl Validator {
             TimestampType::CreateTime => (0, summary.max_timestamp),
             TimestampType::LogAppendTime => (LOG_APPEND_TIME_FLAG, now_ms),
         };
-        let sent_time = (header.attributes & LOG_APPEND_TIME_FLAG, header.max_timestamp);
+        // A producer's own delete horizon would cut short the life of its tombstones.
+        let brokers_flags =
+            LOG_APPEND_TIME_FLAG | if topic.compacted { DELETE_HORIZON_FLAG } else { 0 };
+        let sent_time = (header.attributes & brokers_flags, header.max_timestamp);
         if rewritten || sent_time != (time_flag, max_timestamp) {
-            header.attributes =
-                header.attributes & KNOWN_ATTRIBUTES & !LOG_APPEND_TIME_FLAG | time_flag;
+            header.attributes = header.attributes & KNOWN_ATTRIBUTES & !brokers_flags | time_flag;
             header.max_timestamp = max_timestamp;
             header.seal(body);
         }

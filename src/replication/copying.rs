@@ -26,6 +26,7 @@ pub struct Copying {
     leader_start: Offset,
     /// Whether this log is known to lack no tombstone or marker that the leader has removed.
     is_vetted: bool,
+    has_answered: bool,
 }
 
 impl Copying {
@@ -49,6 +50,7 @@ impl Copying {
             return Ok(());
         }
         self.is_vetted |= bounds.is_some();
+        self.has_answered = true;
         self.leader_start = Offset(data.log_start_offset);
         let mut records = data.records.unwrap_or_default();
         while let Some((header, body)) = take_batch(replica, &mut records)? {
@@ -102,6 +104,13 @@ impl Copying {
                 log.end_of_epoch(LeaderEpoch(data.diverging_epoch.epoch), LeaderEpoch(i32::MAX));
             let shared_end =
                 shared.map_or(end, |(_, end)| end).min(Offset(data.diverging_epoch.end_offset));
+            // The leader knows no epochs before its start, and an empty log has no batch to cut.
+            if shared_end <= leader_start && leader_start > Offset(0) || start == end {
+                return Ok(Some((
+                    Cut::Restart(leader_start),
+                    "it shares no batch with the leader",
+                )));
+            }
             // Only an unclean election takes back records for whose sake others have been removed.
             return Ok(Some(match log.was_cleaned_past(shared_end) {
                 true => {
@@ -109,6 +118,11 @@ impl Copying {
                 }
                 false => (Cut::Truncate(shared_end), "the leader differs from there on"),
             }));
+        }
+        // What it has before the leader's start may differ unnoticed, and lack a marker.
+        let has_open_transaction = || log.producers().iter().any(|it| it.first_offset.is_some());
+        if !self.has_answered && end == leader_start && has_open_transaction() {
+            return Ok(Some((Cut::Restart(leader_start), "the leader may have deleted a marker")));
         }
         // No tombstone goes while an assigned replica lacks it. But this one may have been
         // unassigned or wiped since, and have copied the deleted key from another leader.

@@ -188,3 +188,13 @@ fn a_reused_compressor_writes_every_batch_whole() {
         }
     }
 }
+
+#[test]
+fn a_batch_that_compaction_could_grow_past_the_limit_is_refused() {
+    let filler = Record::new(vec![0; MAX_EXPANDED_BATCH_BYTES - 9000]);
+    let records = (0..1000).map(|_| Record::new("")).chain([filler]);
+    let rejection =
+        validate(Batch::new(records).codec(Codec::Zstd).encode(), &topic(&[])).unwrap_err();
+    assert_eq!(rejection.error.code, MessageTooLarge);
+    assert!(rejection.error.message.unwrap().contains("once compacted"));
+}

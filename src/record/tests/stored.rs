@@ -132,3 +132,11 @@ fn sequences_wrap_inside_a_batch() {
         assert_eq!(header.unwrap().last_sequence(), last_sequence);
     }
 }
+
+#[test]
+fn a_compacted_topic_takes_no_delete_horizon_from_a_producer() {
+    let sent =
+        Batch { flags: Batch::DELETE_HORIZON, ..Batch::new([Record::new("one").key("key")]) };
+    let found = stored(&sent, &topic(&[("cleanup.policy", "compact")]));
+    assert_eq!((found.flags, found.records), (0, sent.records));
+}

@@ -119,7 +119,7 @@ async fn finish(
     let clean_end = run[run.len() - 1].offsets.end.min(mapped_end);
     let cleaning = Cleaning {
         first_dirty_offset: clean_end.max(pass.log.cleaning().first_dirty_offset),
-        purged_offset: purged_offset.unwrap_or_default(),
+        purged_offset: purged_offset.unwrap_or_default().max(pass.log.cleaning().purged_offset),
     };
     let bytes_before = run.iter().map(|segment| segment.size_bytes).sum();
     let bytes_after = replacement.as_ref().map_or(bytes_before, Replacement::size_bytes);

@@ -6,7 +6,7 @@ use super::pass::{Group, Pass, read_group};
 use super::{Compactor, PassError, Supervisor};
 use crate::record::BatchHeader;
 use crate::runtime;
-use crate::types::{Offset, ProducerId};
+use crate::types::{LeaderEpoch, Offset, ProducerId};
 
 pub enum Fate {
     Kept,
@@ -49,7 +49,8 @@ impl<'a> Sieve<'a> {
     }
 
     /// The last batch of a pass stays, so that a consumer gets to the offset after it. So does a
-    /// producer's last, for the sequence and the epoch that a new replica learns from it.
+    /// producer's last, for the sequence and the epoch that a new replica learns from it, and
+    /// the first of a leader epoch, by which that replica later tells others where they differ.
     pub async fn judge(
         &mut self,
         pass: &mut Pass<'_, impl Supervisor>,
@@ -64,7 +65,12 @@ impl<'a> Sieve<'a> {
             true => self.judge_marker(pass, header, body)?,
             false => self.judge_records(pass, header, body).await?,
         };
-        let stays = || is_last_of_pass || pass.log.is_last_batch_of_live_producer(header);
+        let begins_epoch = || {
+            header.leader_epoch > LeaderEpoch(0)
+                && pass.log.epoch_at(header.base_offset + -1) != Some(header.leader_epoch)
+        };
+        let stays =
+            || is_last_of_pass || pass.log.is_last_batch_of_live_producer(header) || begins_epoch();
         Ok(match fate {
             Fate::Removed if stays() => match header.record_count {
                 0 => Fate::Kept,

@@ -95,7 +95,7 @@ fn uniform_moves_the_fewest_partitions_among_equal_subscriptions() {
         loads.sort_by(|left, right| right.cmp(left));
         let quota = |rank| total / loads.len() + usize::from(rank < total % loads.len());
         let excess = loads.iter().enumerate().map(|(rank, load)| load.saturating_sub(quota(rank)));
-        assert_eq!(moves(before, after), excess.sum());
+        assert_eq!(moves(before, after), excess.sum::<usize>());
     });
 }
 

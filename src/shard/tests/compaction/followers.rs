@@ -100,6 +100,50 @@ fn a_replica_regains_the_values_whose_successors_an_unclean_election_took_back()
 }
 
 #[test]
+fn the_batch_that_begins_a_leader_epoch_keeps_its_header() {
+    on_sites(1, async |site| {
+        hasten(site);
+        let mut table = Table::create(site, "table", COMPACT, &EAGER).await;
+        write_each(&mut table, "a").await;
+        site.restart(0);
+        write_each(&mut table, "a a a b").await;
+        table.read_until(0, "a pass", |it| it.offsets() == [3, 4]).await;
+        let reading = table.read(0).await;
+        assert_eq!(Vec::from_iter(reading.batches.iter().map(|it| it.base_offset)), [1, 3, 4]);
+    });
+}
+
+#[test]
+fn a_replica_that_differs_before_the_leaders_start_begins_again() {
+    on_sites(3, async |site| {
+        let settings = [("unclean.leader.election.enable", "true"), ("min.insync.replicas", "1")];
+        let request = requests::create_topics([requests::placed("table", &[&[0, 1]], &settings)]);
+        assert_eq!(site.call(0, 7, &request).await.unwrap().topics[0].error_code, 0);
+        let produce_on = async |node| {
+            let request = requests::produce("table", [(0, Batch::of(["value"]).encode())]);
+            eventually("an acknowledgement", async || {
+                let response = site.call(node, 9, &request).await?;
+                (response.responses[0].partition_responses[0].error_code == 0).then_some(())
+            })
+            .await;
+        };
+        produce_on(0).await;
+        site.stop(1).await;
+        for _ in 0..3 {
+            produce_on(0).await;
+        }
+        site.crash(0);
+        site.start(1);
+        produce_on(1).await;
+        let deleted = site.call(1, 2, &requests::delete_records("table", [(0, -1)])).await.unwrap();
+        assert_eq!(deleted.topics[0].partitions[0].low_watermark, 2);
+        site.start(0);
+        await_members(site, 1, 2, 2).await;
+        assert!(site.log().contains("ends at offset 4, begins again at 2"));
+    });
+}
+
+#[test]
 fn a_damaged_swap_keeps_the_replica_offline_and_deletes_nothing() {
     on_sites(1, async |site| {
         hasten(site);

@@ -104,7 +104,12 @@ impl Churn {
         let wanted = BTreeSet::from_iter(self.consumers.iter().flat_map(|it| &it.topics));
         let wanted = wanted.into_iter().filter_map(|name| self.stage.image.topic(name));
         let owned: usize = self.consumers.iter().map(|consumer| consumer.owned.len()).sum();
-        assert_eq!(owned, wanted.map(|topic| topic.partitions.len()).sum(), "seed {}", self.seed);
+        assert_eq!(
+            owned,
+            wanted.map(|topic| topic.partitions.len()).sum::<usize>(),
+            "seed {}",
+            self.seed
+        );
         for consumer in &self.consumers {
             assert!(
                 consumer.epoch > 0
