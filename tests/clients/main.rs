@@ -1,5 +1,6 @@
 //! Real clients and Kafka's own tools, unchanged, against a Hotspool process.
 
+mod aborted_transactions;
 mod administration;
 mod broker;
 mod compaction;

@@ -83,6 +83,7 @@ impl Cluster {
         let group = Group::start(&stage);
 
         for _ in 0..between(2..=8) {
+            ledger.stir();
             self.play_step().await;
         }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Duration;
 
 use harness::requests::produce;
 use harness::transactions::{Event, Outcome};
@@ -55,7 +54,7 @@ impl Instance {
             protocol,
             job,
             transactor: Transactor::named(id),
-            timeout_ms: pick(&[1000, 4000, 4000]),
+            timeout_ms: pick(&[1000, 3000, 3000]),
             sequences,
             transaction,
             added,
@@ -107,7 +106,7 @@ impl Instance {
             };
             if !is_last && one_in(12) {
                 // It dies, and its transaction is ended by a timeout or by its successor.
-                sleep(up_to_ms(2 * self.timeout_ms.min(1000))).await;
+                sleep(up_to_ms(2000)).await;
                 break;
             }
             let outcome = if !is_last && one_in(3) { Outcome::Abort } else { wanted };
@@ -139,8 +138,7 @@ impl Instance {
         match between(0..=19) {
             _ if self.ledger.stage.settling.get() => {}
             0 => self.start_successor(),
-            1 => sleep(Duration::from_millis(self.timeout_ms.min(1000) as u64)).await,
-            2..=3 => self.write_outside_transaction().await,
+            1..=3 => self.write_outside_transaction().await,
             4..=7 => self.repeat_last_end().await,
             _ => {}
         }

@@ -21,7 +21,7 @@ use super::cluster::Assignment;
 use super::connection::{Break, Connection};
 use super::coverage::Coverage;
 use super::history::{Violation, require};
-use super::plan::{between, one_in, pick, up_to_ms};
+use super::plan::{between, pick, up_to_ms};
 use super::stage::{PATIENCE, Stage, Trouble, eventually};
 use crate::runtime::{self, sleep, spawn};
 use crate::types::{NodeId, PartitionId};
@@ -53,15 +53,24 @@ pub struct Ledger {
     serial: Cell<usize>,
     /// The instances of producers that are running, and the making of the topics.
     running: Cell<usize>,
+    short_pauses_left: Cell<usize>,
     follower: RefCell<Option<Rc<Reader>>>,
 }
 
 impl Ledger {
     pub fn start(stage: &Rc<Stage>, coverage: &Coverage) -> Rc<Self> {
-        let (history, partitions, serial, follower) = Default::default();
+        let (history, partitions, serial, short_pauses_left, follower) = Default::default();
         let (stage, coverage, running) = (stage.clone(), coverage.clone(), Cell::new(1));
-        let ledger =
-            Rc::new(Self { stage, coverage, history, partitions, serial, running, follower });
+        let ledger = Rc::new(Self {
+            stage,
+            coverage,
+            history,
+            partitions,
+            serial,
+            running,
+            short_pauses_left,
+            follower,
+        });
         spawn(ledger.clone().open());
         ledger
     }
@@ -135,10 +144,19 @@ impl Ledger {
         self.partitions.borrow().clone()
     }
 
+    /// Transactions are dear, so they come in a burst round each fault.
+    pub fn stir(&self) {
+        self.short_pauses_left.set(between(2..=8));
+    }
+
     /// Most of the time is spent inside transactions, where faults can find them.
     async fn pause(&self) {
-        if !self.stage.settling.get() {
-            sleep(up_to_ms(if one_in(3) { 1000 } else { 30 })).await;
+        let end = runtime::now() + up_to_ms(2000);
+        while !self.stage.settling.get() && runtime::now() < end {
+            sleep(up_to_ms(50)).await;
+            if let Some(left) = self.short_pauses_left.get().checked_sub(1) {
+                return self.short_pauses_left.set(left);
+            }
         }
     }
 
