@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use harness::requests::{LAST_VERSION_WITH_NAMES, init_producer_id, topic_name};
 use harness::{Batch, Record};
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
@@ -218,6 +219,12 @@ impl Producer {
                     history.note_place(serial, answer.base_offset)?;
                 }
                 self.introduced.insert(partition);
+            } else if answer.error_code == ResponseError::OutOfOrderSequenceNumber.code()
+                && history.leader(partition).is_some_and(|(_, it)| it != connection.broker)
+            {
+                // A leader that has been deposed lacks what its successor has acknowledged.
+                outcome = Err(Break::Reconnect);
+                continue;
             } else if !history.topic(partition).doomed {
                 let what = format!("batch {serial} for {}", history.name(partition));
                 match connection.check(answer.error_code, Trouble::Full, what) {
