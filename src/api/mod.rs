@@ -95,7 +95,7 @@ impl Service for Context {
 
     async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
         if request.api == ApiKey::Fetch {
-            return Ok(fetch::handle(self, request, permit).await?);
+            return Ok(Box::pin(fetch::handle(self, request, permit)).await?);
         }
         if request.api == ApiKey::JoinGroup {
             return self.run_parked(request, permit, join_group::handle).await;
@@ -209,6 +209,8 @@ impl Context {
         request: &Request,
         handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
     ) -> Result<bytes::Bytes, BadRequest> {
-        request.encode(&Box::pin(handle(self, request.decode()?, request.version)).await)
+        // Boxed with its body, so that no request pays for the size of the largest.
+        Box::pin(async { request.encode(&handle(self, request.decode()?, request.version).await) })
+            .await
     }
 }

@@ -11,6 +11,9 @@ use crate::runtime::{self, Socket, first};
 use crate::storage::Piece;
 use crate::types::limits::{CROWDED_REPLY_GRACE_MS, MIN_CROWDED_REPLY_BYTES_PER_SECOND};
 
+/// No more than a connection's own buffer, so such a reply is spared the count and the timer.
+const UNCOUNTED_REPLY_BYTES: usize = 4096;
+
 /// Pieces of memory and of files, in the order in which they are sent.
 #[derive(Default)]
 pub struct Reply(pub Vec<Piece>);
@@ -69,6 +72,11 @@ impl Replies {
         reply: Reply,
         socket: &Socket,
     ) -> Result<io::Result<()>, Closing> {
+        if let [Piece::Memory(frame)] = &reply.0[..]
+            && frame.len() <= UNCOUNTED_REPLY_BYTES
+        {
+            return Ok(socket.send(vec![frame.clone()]).await);
+        }
         let sizes = reply
             .0
             .iter()
