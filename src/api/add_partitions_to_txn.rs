@@ -1,7 +1,7 @@
 //! AddPartitionsToTxn. Clients send it up to version 3. From version 4 the leaders of partitions
 //! do, for many transactions at once, and may ask only whether the partitions have been added.
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::{
     AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
@@ -19,6 +19,9 @@ use crate::protocol::TopicKey;
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
 const FIRST_VERSION_FOR_BROKERS: i16 = 4;
 
+/// Each writes its transaction's whole list of partitions, which is held until it is committed.
+const ADDITIONS_AT_ONCE: usize = 64;
+
 pub async fn handle(
     context: &Context,
     request: AddPartitionsToTxnRequest,
@@ -35,7 +38,9 @@ pub async fn handle(
         return response.with_results_by_topic_v3_and_below(result.topic_results);
     }
     let results = request.transactions.into_iter().map(|wanted| add(context, wanted, version));
-    response.with_results_by_transaction(join_all(results).await)
+    response.with_results_by_transaction(
+        stream::iter(results).buffered(ADDITIONS_AT_ONCE).collect().await,
+    )
 }
 
 async fn add(

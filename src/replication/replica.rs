@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use kafka_protocol::ResponseError;
@@ -13,10 +14,13 @@ use crate::metadata::Partition;
 use crate::protocol::ApiError;
 use crate::record::{BatchHeader, ValidBatch};
 use crate::storage::{Appended, Log, Verdict};
-use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset};
+use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId};
 
 /// Longer than a request takes to follow the one before it on a connection.
 const REFUSAL_MEMORY_MS: u64 = 5_000;
+
+/// Only the batches that follow a refused one at once need it, so the latest producers suffice.
+const REMEMBERED_UNVERIFIED: usize = 64;
 
 pub struct Replica {
     pub log: Rc<Log>,
@@ -28,6 +32,8 @@ pub struct Replica {
     rewriting: Cell<bool>,
     /// When a batch was last refused for a passing reason, and with which error.
     last_refusal: Cell<Option<(i64, ResponseError)>>,
+    /// The same for single producers, whose coordinators could not vouch for a batch.
+    unverified: RefCell<VecDeque<(ProducerId, (i64, ResponseError))>>,
     /// While it changes its log directory it keeps its role, but its log stands still.
     paused: Cell<bool>,
     /// What the leader, this one or another, last said that every replica has.
@@ -64,6 +70,7 @@ impl Replica {
             rewriting,
             paused,
             last_refusal,
+            unverified: RefCell::default(),
             announced_on_every_replica,
         };
         replica.take_up_role();
@@ -170,6 +177,7 @@ impl Replica {
         let successor = Self::new(log, self.node, state.partition.clone(), state.config.clone());
         successor.state.borrow_mut().leadership = state.leadership.take();
         successor.last_refusal.set(self.last_refusal.get());
+        successor.unverified.swap(&self.unverified);
         successor.take_up_role();
         successor
     }
@@ -227,15 +235,15 @@ impl Replica {
         acks: Acks,
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
-        self.check_takes_batches(acks).inspect_err(|&error| self.note_refusal(error, now_ms))?;
+        self.check_takes_batches(acks)
+            .inspect_err(|&error| self.last_refusal.set(Some((now_ms, error))))?;
         let state = self.state.borrow();
         let verdict = self.log.check(&batch.header, &state.config);
         // The batches that were sent behind a refused one fail as it did, so that all are sent again
         // in order. One of an unknown producer would otherwise overtake it, and librdkafka answers
         // OUT_OF_ORDER_SEQUENCE_NUMBER with a new epoch, in which its retries count as new records.
-        if let Some((refused_ms, error)) = self.last_refusal.get()
-            && now_ms.abs_diff(refused_ms) < REFUSAL_MEMORY_MS
-            && skips_sequences(&verdict, &batch.header)
+        if skips_sequences(&verdict, &batch.header)
+            && let Some(error) = self.recent_refusal(batch.header.producer_id, now_ms)
         {
             return Err(error.into());
         }
@@ -243,9 +251,21 @@ impl Replica {
         self.log.append_checked(verdict?, *header, body, epoch, &state.config, now_ms)
     }
 
+    fn recent_refusal(&self, producer: ProducerId, now_ms: i64) -> Option<ResponseError> {
+        let unverified = self.unverified.borrow();
+        let own = unverified.iter().find(|(id, _)| *id == producer).map(|&(_, refusal)| refusal);
+        let mut refusals = own.into_iter().chain(self.last_refusal.get());
+        refusals
+            .find(|&(at_ms, _)| now_ms.abs_diff(at_ms) < REFUSAL_MEMORY_MS)
+            .map(|(_, error)| error)
+    }
+
     /// For an error that clients retry.
-    pub fn note_refusal(&self, error: ResponseError, now_ms: i64) {
-        self.last_refusal.set(Some((now_ms, error)));
+    pub fn note_unverified(&self, producer: ProducerId, error: ResponseError, now_ms: i64) {
+        let mut unverified = self.unverified.borrow_mut();
+        unverified.retain(|(id, _)| *id != producer);
+        unverified.truncate(REMEMBERED_UNVERIFIED - 1);
+        unverified.push_front((producer, (now_ms, error)));
     }
 
     #[inline]

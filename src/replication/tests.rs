@@ -69,6 +69,31 @@ fn batches_behind_a_refused_one_fail_as_it_did() {
 }
 
 #[test]
+fn a_batch_that_was_not_verified_holds_up_only_its_own_producer() {
+    on_a_leader(async |replica| {
+        let send = || replica.append(&batch(0, 0, 5), Acks::All, 1).err().map(|error| error.code);
+        replica.note_unverified(PRODUCER, NotEnoughReplicas, 0);
+        assert_eq!(send(), Some(NotEnoughReplicas));
+        replica.note_unverified(PRODUCER, NotEnoughReplicas, -5_000);
+        replica.note_unverified(ProducerId(8), NotEnoughReplicas, 0);
+        assert_eq!(send(), None);
+    });
+}
+
+#[test]
+fn a_transaction_ends_while_the_table_of_producers_is_full() {
+    on_a_leader(async |replica| {
+        let mut first = batch(0, 0, 0);
+        let refusal = (100..1_000_000).find_map(|id| {
+            first.header.producer_id = ProducerId(id);
+            replica.append(&first, Acks::All, 0).err()
+        });
+        assert_eq!(refusal.unwrap().code, ThrottlingQuotaExceeded);
+        abort(replica, 0, 1);
+    });
+}
+
+#[test]
 fn only_the_first_write_of_a_transaction_is_verified() {
     on_a_leader(async |replica| {
         let first = replica.guard(PRODUCER, 0).unwrap();

@@ -66,7 +66,7 @@ impl Replica {
     ) -> Result<Appended, ApiError> {
         self.check_guard(guard).inspect_err(|error| {
             if error.code.is_retriable() {
-                self.note_refusal(error.code, now_ms);
+                self.note_unverified(guard.producer_id, error.code, now_ms);
             }
         })?;
         let is_stranger = || {
@@ -89,6 +89,8 @@ impl Replica {
         self.check_takes_batches(Acks::All)?;
         let ValidBatch { header, body } = batch;
         let verdict = self.log.check_producer_epoch(header.producer_id, header.producer_epoch)?;
+        // A transaction has to be able to end while the table of producers is full.
+        let verdict = if self.log.has_reserve_of_producers() { Verdict::Next } else { verdict };
         self.log.append_checked(verdict, *header, body, self.epoch(), &self.config(), now_ms)
     }
 

@@ -20,7 +20,7 @@ use crate::protocol::produce::{PartitionResponse, ProduceRequest};
 use crate::replication::Guard;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
-use crate::types::PartitionId;
+use crate::types::{PartitionId, ProducerId};
 
 const FIRST_WITH_TRANSACTION_ABORTABLE: i16 = 11;
 const FIRST_THAT_ADDS_PARTITIONS: i16 = 12;
@@ -46,7 +46,11 @@ pub async fn start(
             Ok(guard) => verified.push(owner, (write, guard), count),
             Err(mut error) => {
                 if error.code.is_retriable() {
-                    put_off.push(owner, (write.partition, error.code), count);
+                    put_off.push(
+                        owner,
+                        (write.partition, write.batch.header.producer_id, error.code),
+                        count,
+                    );
                 } else if error.code == ResponseError::TransactionAbortable
                     && version < FIRST_WITH_TRANSACTION_ABORTABLE
                 {
@@ -121,10 +125,13 @@ async fn verify(
     guards
 }
 
-fn note_refusals(shard: &Shard, refused: Vec<(PartitionId, ResponseError)>) -> Vec<()> {
+fn note_refusals(shard: &Shard, refused: Vec<(PartitionId, ProducerId, ResponseError)>) -> Vec<()> {
     let now_ms = runtime::wall_clock_ms();
-    for (partition, error) in refused {
-        shard.replica(partition).iter().for_each(|replica| replica.note_refusal(error, now_ms));
+    for (partition, producer, error) in refused {
+        shard
+            .replica(partition)
+            .iter()
+            .for_each(|replica| replica.note_unverified(producer, error, now_ms));
     }
     Vec::new()
 }

@@ -67,6 +67,12 @@ impl Log {
         self.state.borrow().producers.check(header)
     }
 
+    /// What brokers write in producers' names may take the shard's table to twice its size.
+    pub fn has_reserve_of_producers(&self) -> bool {
+        let cache = &self.store.cache;
+        cache.producers.get() < 2 * cache.tuning.producers
+    }
+
     /// Appends as a leader would, for the tests of a log alone.
     #[cfg(test)]
     pub fn append(
