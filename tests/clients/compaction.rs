@@ -63,8 +63,8 @@ fn each_key_keeps_its_last_value_at_its_offset_in_every_codec() -> Result<()> {
 #[test]
 fn other_clients_and_kafka_dump_log_read_gaps_and_empty_batches() -> Result<()> {
     let mut broker = start()?;
-    broker.create_topic("table", 1, &[COMPACT, PROMPTLY, SMALL_SEGMENTS])?;
-    let (all, mut written) = (keyed_lines(3_000_000), String::new());
+    broker.create_topic("table", 1, &[COMPACT, SMALL_SEGMENTS])?;
+    let (all, mut written) = (keyed_lines(2_000_000), String::new());
     let all = Vec::from_iter(all.split_inclusive('\n'));
     // Each producer's last batch is overwritten by the next producer, and stays empty.
     for (part, codec) in all.chunks(all.len().div_ceil(CODECS.len())).zip(CODECS) {
@@ -74,6 +74,7 @@ fn other_clients_and_kafka_dump_log_read_gaps_and_empty_batches() -> Result<()> 
             written += &lines;
         }
     }
+    broker.process.client()?.set_topic("table", &[PROMPTLY])?;
     await_survivors(&broker, "table", &written)?;
     let batches = broker.process.client()?.consume("table", 0, 0)?;
     assert!(batches.iter().filter(|batch| batch.records.is_empty()).count() >= 4);
@@ -86,7 +87,7 @@ fn other_clients_and_kafka_dump_log_read_gaps_and_empty_batches() -> Result<()> 
     let mut segments = broker.files("table-0", "log")?;
     // The tool complains of the indexes of a short segment, Kafka's too.
     let mut long = segments.clone();
-    long.retain(|path| path.metadata().is_ok_and(|file| file.len() > 200_000));
+    long.retain(|path| path.metadata().is_ok_and(|file| file.len() > 100_000));
     segments.retain(|path| path.metadata().is_ok_and(|file| file.len() > 0));
     let [indexes, times] = ["index", "timeindex"]
         .map(|extension| Vec::from_iter(long.iter().map(|path| path.with_extension(extension))));

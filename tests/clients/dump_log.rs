@@ -25,12 +25,15 @@ fn dump(files: &[PathBuf], options: &[&str]) -> Result<Dump> {
 }
 
 /// The output of a dump that must find no fault.
-fn verified(files: &[PathBuf], options: &[&str], has_gaps: bool) -> Result<String> {
+fn verified(files: &[PathBuf], options: &[&str], is_compacted: bool) -> Result<String> {
     let Dump { output, complaints } = dump(files, options)?;
     // The tool takes every segment's first offset for a gap after -1, in Kafka's own files too.
+    // In a compacted one it reports the real gaps too, and finds no time in an empty batch.
     let is_no_fault = |line: &&str| {
         line.starts_with("Non-consecutive offsets in ")
-            || line.contains(if has_gaps { " is followed by " } else { "  -1 is followed by " })
+            || line.contains(if is_compacted { " is followed by " } else { "  -1 is followed by " })
+            || is_compacted
+                && (line.starts_with("Found timestamp mismatch") || line.ends_with("timestamp: -1"))
     };
     let complaints: Vec<_> = complaints.lines().filter(|line| !is_no_fault(line)).collect();
     assert_eq!(complaints, [""; 0], "{files:?} with {options:?}");
@@ -65,9 +68,9 @@ pub fn verify(
     segments: &[PathBuf],
     indexes: &[PathBuf],
     time_indexes: &[PathBuf],
-    has_gaps: bool,
+    is_compacted: bool,
 ) -> Result<String> {
-    let verified = |files, options| verified(files, options, has_gaps);
+    let verified = |files, options| verified(files, options, is_compacted);
     let both = [indexes, time_indexes].concat();
     let sanity = verified(&both, &["--index-sanity-check"])?;
     assert_eq!(sanity.matches("passed sanity check").count(), both.len(), "{sanity}");

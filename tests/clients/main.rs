@@ -5,7 +5,6 @@ mod administration;
 mod broker;
 mod compaction;
 mod dump_log;
-mod falling_behind;
 mod groups;
 mod idempotence;
 mod producing;

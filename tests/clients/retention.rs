@@ -22,6 +22,16 @@ fn stored_bytes(broker: &Broker) -> Result<u64> {
     Ok(files.iter().filter_map(|path| path.metadata().ok()).map(|it| it.len()).sum())
 }
 
+/// It is told so, and goes on where `auto.offset.reset` says.
+fn assert_one_that_fell_behind_gets(broker: &Broker, kept: &str) -> Result<()> {
+    let resume = |reset| broker.consume(&format!("-t orders -o 5 -X auto.offset.reset={reset}"));
+    let refusal = resume("error").unwrap_err();
+    assert!(format!("{refusal:#}").contains("Offset out of range"), "{refusal:#}");
+    assert!(resume("earliest")? == kept);
+    assert_eq!(resume("latest")?, "");
+    Ok(())
+}
+
 #[test]
 fn a_topic_keeps_to_its_size_and_a_consumer_that_fell_behind_is_told() -> Result<()> {
     let broker = Broker::start(&[
@@ -41,10 +51,7 @@ fn a_topic_keeps_to_its_size_and_a_consumer_that_fell_behind_is_told() -> Result
     })?;
     let kept = &lines[earliest(&broker)? * LINE_BYTES..];
     assert!(kept.len() as u64 > limit * 98 / 100, "{} bytes are left", kept.len());
-    assert!(broker.consume("-t orders -o 5 -X auto.offset.reset=earliest")? == kept);
-    let refusal = broker.consume("-t orders -o 5 -X auto.offset.reset=error").unwrap_err();
-    assert!(format!("{refusal:#}").contains("Offset out of range"), "{refusal:#}");
-    Ok(())
+    assert_one_that_fell_behind_gets(&broker, kept)
 }
 
 #[test]
@@ -62,6 +69,7 @@ fn a_quiet_topic_empties_with_age_and_its_offsets_go_on() -> Result<()> {
     broker.process.restart_with(|same| same.set("log.retention.ms", -1))?;
     broker.produce("-t orders", "new\n")?;
     assert_eq!(broker.consume("-t orders -f %o=%s")?, "100=new");
+    assert_one_that_fell_behind_gets(&broker, "new\n")?;
     assert_eq!(broker.consume("-t archive")?, "stays\n");
     Ok(())
 }

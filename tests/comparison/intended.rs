@@ -212,6 +212,11 @@ pub const INTENDED: &[Intended] = &[
             "DescribeProducers * (one partition twice) *.partitions[1]: *, Hotspool absent",
         ],
     },
+    Intended {
+        reason: "A `read_committed` fetch lists an aborted transaction for as long as compaction \
+                 keeps its marker. Kafka stops a pass earlier. Consumers get the same records.",
+        patterns: &["* (aborted when markers get horizons) [*]: Kafka absent, *"],
+    },
 ];
 
 pub fn is_intended(line: &str) -> bool {

@@ -19,7 +19,7 @@ impl Compactor {
         while !left.is_empty() {
             let run = &left[..run_length(left, pass.config)];
             let rewriting = async {
-                let replacement = sift(pass, &mut sieve, run, run.len() == left.len()).await?;
+                let replacement = sift(pass, &mut sieve, run).await?;
                 finish(pass, run, replacement, sieve.purged_offset, mapped_end).await
             };
             let done_count = match rewriting.await {
@@ -52,19 +52,15 @@ async fn sift(
     pass: &mut Pass<'_, impl Supervisor>,
     sieve: &mut Sieve<'_>,
     run: &[ClosedSegment],
-    ends_pass: bool,
 ) -> Result<Option<Replacement>, PassError> {
     sieve.begin_run(pass.supervisor);
     let mut replacement = if run.len() > 1 { Some(begin(pass, run, 0).await?) } else { None };
-    for (place, segment) in run.iter().enumerate() {
-        let is_last_segment = ends_pass && place + 1 == run.len();
+    for segment in run {
         let mut position = 0;
         while position < segment.size_bytes {
             let mut written_bytes = 0;
             for (header, body) in batches(&pass.read(segment, position).await?) {
-                let end = position + header.size() as u64;
-                let is_last = is_last_segment && end == segment.size_bytes;
-                let fate = sieve.judge(pass, &header, body, is_last).await?;
+                let fate = sieve.judge(pass, &header, body).await?;
                 if replacement.is_none() && !matches!(fate, Fate::Kept) {
                     replacement = Some(begin(pass, run, position).await?);
                 }
@@ -77,7 +73,7 @@ async fn sift(
                     replacement.append(header, body).await?;
                     written_bytes += header.size() as u64;
                 }
-                position = end;
+                position += header.size() as u64;
                 pass.turn.yield_if_over().await;
             }
             pass.supervisor.charge(written_bytes).await?;

@@ -48,7 +48,7 @@ impl<'a> Sieve<'a> {
         self.purged_offset = None;
     }
 
-    /// The last batch of a pass stays, so that a consumer gets to the offset after it. So does a
+    /// The last batch that a consumer may read stays, so that it gets to the end. So does a
     /// producer's last, for the sequence and the epoch that a new replica learns from it, and
     /// the first of a leader epoch, by which that replica later tells others where they differ.
     pub async fn judge(
@@ -56,7 +56,6 @@ impl<'a> Sieve<'a> {
         pass: &mut Pass<'_, impl Supervisor>,
         header: &BatchHeader,
         body: &[u8],
-        is_last_of_pass: bool,
     ) -> Result<Fate, PassError> {
         if header.base_offset >= self.mapped_end {
             return Ok(Fate::Kept);
@@ -69,8 +68,9 @@ impl<'a> Sieve<'a> {
             header.leader_epoch > LeaderEpoch(0)
                 && pass.log.epoch_at(header.base_offset + -1) != Some(header.leader_epoch)
         };
+        let is_last = || header.last_offset() + 1 >= pass.log.last_stable_offset();
         let stays =
-            || is_last_of_pass || pass.log.is_last_batch_of_live_producer(header) || begins_epoch();
+            || is_last() || pass.log.is_last_batch_of_live_producer(header) || begins_epoch();
         Ok(match fate {
             Fate::Removed if stays() => match header.record_count {
                 0 => Fate::Kept,

@@ -181,11 +181,13 @@ fn last_batches(session: &mut Session) {
     table.write(session, &last);
     table.write(session, &table.batch("a=2 b=2 c=2 d=2"));
     table.write(session, &table.batch("=keyless =keyless"));
-    table.clean(session, "a producer's last, and the pass's");
+    table.clean(session, "a producer's last stays");
+    for time in [-3, *BEGINNING_MS, last.max_timestamp, last.max_timestamp + 1] {
+        session.ask(&format!("time {time}"), &list_offsets("table", [(0, time)]));
+    }
     session.append("a retry of the emptied batch", "table", 0, &last);
-    table.clean(session, "the pass has another last");
     table.write(session, &sequenced(&table, "e=1", 4));
-    table.clean(session, "so has the producer");
+    table.clean(session, "the producer has another last");
 }
 
 fn transactions(session: &mut Session) {

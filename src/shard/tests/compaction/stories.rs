@@ -97,6 +97,23 @@ fn small_segments_are_merged_and_an_unchanged_one_is_not_rewritten() {
 }
 
 #[test]
+fn a_consumer_gets_to_an_open_transaction_though_all_before_it_has_gone() {
+    on_sites(1, async |site| {
+        hasten(site);
+        let mut table = Table::create(site, "table", COMPACT, &EAGER).await;
+        table.write_as(2, Codec::None, large("aborted")).await;
+        table.write_as(3, Codec::None, large("open")).await;
+        table.write_as(2, Codec::None, large("aborted")).await;
+        table.end_transaction(2, Standing::Aborted).await;
+        write_each(&mut table, "later later later").await;
+        await_offsets(&table, 0, &[1, 2, 4, 5, 6]).await;
+
+        table.end_transaction(3, Standing::Committed).await;
+        await_offsets(&table, 0, &[1, 5, 6]).await;
+    });
+}
+
+#[test]
 fn a_pass_that_fills_the_map_goes_on_inside_a_batch() {
     on_sites(1, async |site| {
         hasten(site);
