@@ -16,7 +16,8 @@ use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::FileKind;
 use crate::types::Offset;
 
-const READ_BYTES: u64 = 1 << 20;
+/// The most that compaction reads or writes at once. A producer's flush may queue behind it.
+pub(super) const IO_BYTES: usize = 256 << 10;
 
 /// A segment that is complete on disk. Once it has been deleted, replaced or cut, whatever is
 /// handed this description fails with NOT_LEADER_OR_FOLLOWER.
@@ -108,7 +109,7 @@ impl Log {
         is_current.then_some(()).ok_or(ResponseError::NotLeaderOrFollower)
     }
 
-    /// Whole batches from the one that begins at `position`: at least one, and about a megabyte.
+    /// Whole batches from the one that begins at `position`: at least one, and about [`IO_BYTES`].
     /// They come from the device, with their checksums checked. Damage takes the log offline.
     pub async fn read_closed(
         &self,
@@ -132,7 +133,7 @@ impl Log {
         let left = segment.size_bytes - position;
         let file = File::open(&path, Mode::DirectRead).await.at(&path)?;
         let mut bytes =
-            file.read_direct(position, left.min(READ_BYTES) as usize).await.at(&path)?;
+            file.read_direct(position, IO_BYTES.min(left as usize)).await.at(&path)?;
         let first = BatchHeader::parse(&bytes).filter(|header| header.size() as u64 <= left);
         let first = first.ok_or_else(|| damage(0, "no batch begins where one should"))?;
         if first.size() > bytes.len() {

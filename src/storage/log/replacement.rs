@@ -6,6 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
+use super::closed::IO_BYTES;
 use super::reader::SegmentReader;
 use super::segment::Segment;
 use super::swap::Swap;
@@ -157,8 +158,12 @@ impl Replacement {
         let position = self.segment.written;
         self.segment.written += chunk.len() as u64;
         chunk.pad();
-        let writing = self.file.write_at(position, vec![chunk.share(0..chunk.len())], Flush::No);
-        writing.await.at(&self.draft.path(FileKind::Log))
+        for start in (0..chunk.len()).step_by(IO_BYTES) {
+            let piece = chunk.share(start..chunk.len().min(start + IO_BYTES));
+            let writing = self.file.write_at(position + start as u64, vec![piece], Flush::No);
+            writing.await.at(&self.draft.path(FileKind::Log))?;
+        }
+        Ok(())
     }
 
     async fn complete_batches(&mut self) -> Result<(), StorageError> {
