@@ -66,7 +66,9 @@ impl Cleaner {
                 has_cleaned |= self.clean(&replica).await;
             }
             if !has_cleaned {
-                self.compactor = None;
+                if let Some(compactor) = self.compactor.take() {
+                    compactor.release().await;
+                }
                 runtime::first(self.shard.back_off(), self.shard.replication_stopped()).await;
             }
         }

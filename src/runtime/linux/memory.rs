@@ -14,6 +14,8 @@ use crate::runtime::BLOCK_BYTES;
 
 const CACHE_LINE_BYTES: usize = 64;
 
+const RELEASED_AT_ONCE_BYTES: usize = 512 << 10;
+
 /// Past this much, the processor's own prefetcher has seen the pattern.
 const PREFETCHED_BYTES: usize = 1024;
 
@@ -39,21 +41,36 @@ fn prefetch_bytes(start: *const u8, length: usize) {
     }
 }
 
-/// Zeros on huge pages, which take memory only once they are touched, and give it back when dropped.
+/// Zeros that take memory only once they are touched, and give it back when dropped.
 pub struct Pages {
     start: Address,
     length: usize,
 }
 
 impl Pages {
+    /// On small pages: the first touch of a huge one can hold the shard for milliseconds.
     pub fn new(length: usize) -> std::io::Result<Self> {
+        Self::map(length, MmapAdvise::MADV_NOHUGEPAGE)
+    }
+
+    /// Gives the memory back in steps, between which the caller may pause. It reads as zeros again.
+    pub fn release(&mut self) -> impl Iterator<Item = ()> {
+        self.chunks_mut(RELEASED_AT_ONCE_BYTES).map(|part| {
+            let (length, start) = (part.len(), NonNull::from(part).cast());
+            // SAFETY: the part begins on a page of our own mapping, and nothing else borrows it.
+            unsafe { madvise(start, length, MmapAdvise::MADV_DONTNEED) }
+                .expect("the mapping is ours");
+        })
+    }
+
+    fn map(length: usize, page_size: MmapAdvise) -> std::io::Result<Self> {
         let nonzero = NonZeroUsize::new(length).expect("a mapping is not empty");
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
         // SAFETY: a new private mapping touches nothing that exists.
         let start = unsafe { mmap_anonymous(None, nonzero, access, flags) }?;
         // SAFETY: advice on our own mapping. A kernel without huge pages declines it.
-        let _ = unsafe { madvise(start, length, MmapAdvise::MADV_HUGEPAGE) };
+        let _ = unsafe { madvise(start, length, page_size) };
         Ok(Self { start: Address(start.cast()), length })
     }
 }
@@ -83,7 +100,7 @@ impl Drop for Pages {
     }
 }
 
-/// Chunks of one size, from a region whose memory is touched only as it is used.
+/// Chunks of one size, from a region on huge pages whose memory is touched only as it is used.
 #[derive(Clone)]
 pub struct ChunkPool(Arc<Region>);
 
@@ -114,7 +131,8 @@ unsafe impl Sync for Address {}
 impl ChunkPool {
     pub fn new(chunk_bytes: usize, capacity: usize) -> std::io::Result<Self> {
         assert!(chunk_bytes.is_multiple_of(BLOCK_BYTES));
-        let (pages, (free, in_use)) = (Pages::new(chunk_bytes * capacity)?, Default::default());
+        let pages = Pages::map(chunk_bytes * capacity, MmapAdvise::MADV_HUGEPAGE)?;
+        let (free, in_use) = Default::default();
         Ok(Self(Arc::new(Region { pages, chunk_bytes, capacity, free, in_use })))
     }
 

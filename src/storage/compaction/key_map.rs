@@ -28,7 +28,7 @@ const LONG_KEY: u8 = u8::MAX;
 /// So that a position fits four bytes.
 const MAX_BYTES: usize = u32::MAX as usize;
 
-const BUCKETS_CLEARED_AT_ONCE: usize = 1024;
+const BUCKETS_CLEARED_AT_ONCE: usize = 128;
 
 pub struct KeyMap {
     table: Pages,
@@ -70,6 +70,11 @@ impl KeyMap {
         (self.key_count, self.filled_bytes) = (0, 0);
         let steps = table[..self.bucket_count].chunks_mut(BUCKETS_CLEARED_AT_ONCE);
         steps.map(|buckets| buckets.as_flattened_mut().fill(0))
+    }
+
+    /// Gives the memory back in steps, like [`Self::clear`], which has to precede another use.
+    pub fn release(&mut self) -> impl Iterator<Item = ()> {
+        self.table.release().chain(self.entries.release())
     }
 
     pub fn key_count(&self) -> usize {

@@ -24,6 +24,7 @@ pub use self::plan::Plan;
 
 use self::key_map::KeyMap;
 use self::pass::Pass;
+use self::turn::Turn;
 use super::Log;
 use crate::config::TopicConfig;
 use crate::record::{Expander, Rebuilder, UnreadableBatch};
@@ -71,6 +72,14 @@ impl Compactor {
     pub fn new(key_map_bytes: usize) -> io::Result<Self> {
         let (expander, rebuilder) = Default::default();
         Ok(Self { map: KeyMap::new(key_map_bytes)?, expander, rebuilder })
+    }
+
+    /// Dropping a full map would hold up requests.
+    pub async fn release(mut self) {
+        let mut turn = Turn::begin();
+        for () in self.map.release() {
+            turn.yield_if_over().await;
+        }
     }
 
     /// The caller lets this future run to its end.

@@ -132,8 +132,7 @@ impl Log {
         let damage = |at: usize, reason| StorageError::damaged(&path, position + at as u64, reason);
         let left = segment.size_bytes - position;
         let file = File::open(&path, Mode::DirectRead).await.at(&path)?;
-        let mut bytes =
-            file.read_direct(position, IO_BYTES.min(left as usize)).await.at(&path)?;
+        let mut bytes = file.read_direct(position, IO_BYTES.min(left as usize)).await.at(&path)?;
         let first = BatchHeader::parse(&bytes).filter(|header| header.size() as u64 <= left);
         let first = first.ok_or_else(|| damage(0, "no batch begins where one should"))?;
         if first.size() > bytes.len() {
