@@ -128,7 +128,7 @@ fn transcript(tools: &mut Tools, address: SocketAddr) -> Result<Vec<(&'static st
                 surprises += &format!("\n$ {line}\n{printed}\n");
             }
             // Kafka takes these from hash tables.
-            if command.contains("--list") || command.contains("--members") {
+            if command.contains("--list") || command.contains("--describe") {
                 lines.sort();
             }
             transcript.push((command, lines.join("\n")));
