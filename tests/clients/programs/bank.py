@@ -105,8 +105,8 @@ class Transactions:
             if self.stall or random.random() > ABORTED_SHARE:
                 self.end("commit", self.producer.commit_transaction)
                 return True
-            if random.random() < 0.5:
-                self.producer.flush()
+            # An abort waits for the timeout of a batch that is in flight and has to be retried.
+            self.producer.flush()
         except KafkaException as exception:
             report("failed", self.name, exception.args[0].name(), exception.args[0].str())
         self.end("abort", self.producer.abort_transaction)
