@@ -9,7 +9,8 @@ use std::path::Path;
 use bytes::Bytes;
 
 pub use super::chosen::fs::{
-    File, Lock, create_dir, list_dir, remove_dir_all, remove_file, rename, space,
+    File, Lock, create_dir, list_dir, remove_dir_all, remove_file, remove_file_gently, rename,
+    space,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -193,6 +194,28 @@ pub async fn remove_file(path: &Path) -> io::Result<()> {
     on_path(path, std::fs::remove_file).await
 }
 
+/// For a file that nobody reads. Freeing a large one at once, with its discards, holds up the
+/// device's other writes, so this takes it apart in steps and leaves them most of the time.
+pub async fn remove_file_gently(path: &Path) -> io::Result<()> {
+    // A multiple of the largest folio, since a cut inside one zeroes bytes that a socket may hold.
+    const STEP_BYTES: u64 = 8 << 20;
+    const REST_PER_WORK: u32 = 3;
+    on_path(path, |path| {
+        let file = std::fs::File::options().write(true).open(&path)?;
+        std::fs::remove_file(path)?;
+        let metadata = file.metadata()?;
+        // Another link, as a backup makes, keeps the bytes.
+        let steps = if metadata.nlink() == 0 { metadata.len() / STEP_BYTES } else { 0 };
+        for step in (0..steps).rev() {
+            let began = std::time::Instant::now();
+            file.set_len(step * STEP_BYTES)?;
+            std::thread::sleep(began.elapsed() * REST_PER_WORK);
+        }
+        Ok(())
+    })
+    .await
+}
+
 pub async fn remove_dir_all(path: &Path) -> io::Result<()> {
     on_path(path, std::fs::remove_dir_all).await
 }
@@ -230,4 +253,20 @@ pub async fn space(path: &Path) -> io::Result<Space> {
         })
     })
     .await
+}
+
+#[test]
+fn a_gentle_removal_leaves_another_link_whole() {
+    let directory = tempfile::tempdir().unwrap();
+    let [segment, backup] = ["segment", "backup"].map(|name| directory.path().join(name));
+    std::fs::File::create(&segment).unwrap().set_len(20 << 20).unwrap();
+    std::fs::hard_link(&segment, &backup).unwrap();
+    super::task::run(async move || {
+        remove_file_gently(&segment).await?;
+        assert_eq!(std::fs::metadata(&backup)?.len(), 20 << 20);
+        remove_file_gently(&backup).await?;
+        assert!(!segment.exists() && !backup.exists());
+        Ok(())
+    })
+    .unwrap();
 }

@@ -224,6 +224,8 @@ pub async fn remove_file(path: &Path) -> io::Result<()> {
     on_path(path, |disk, path| disk.remove(path, false)).await
 }
 
+pub use remove_file as remove_file_gently;
+
 /// One name at a time and in no order, so that a crash can leave any of them.
 pub async fn remove_dir_all(path: &Path) -> io::Result<()> {
     let mut entries = list_dir(path).await?;

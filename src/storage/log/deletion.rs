@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::Log;
 use super::segment::Segment;
-use crate::runtime;
+use crate::runtime::{self, fs};
 use crate::storage::error::StorageError;
 use crate::storage::folder::{FileKind, remove_if_present};
 
@@ -112,8 +112,12 @@ impl Log {
         let oldest = self.obsolete.borrow_mut().pop_front();
         let Some(Obsolete { paths, readers, .. }) = oldest else { return Ok(()) };
         readers.iter().for_each(|readers| readers.note_deleted());
+        let is_unread = readers.is_some_and(|readers| Arc::strong_count(&readers) == 1);
         for path in paths {
-            remove_if_present(&path).await?;
+            // Whatever stands in the way of the first, such as a lack of descriptors, the second may pass.
+            if !(is_unread && self.store.is_good() && fs::remove_file_gently(&path).await.is_ok()) {
+                remove_if_present(&path).await?;
+            }
         }
         Ok(())
     }
