@@ -1,6 +1,6 @@
 //! OffsetFetch. Up to v7 it asks about one group, in a layout of its own.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_request::{
@@ -87,9 +87,10 @@ fn drop_repeats(groups: &mut Vec<OffsetFetchRequestGroup>) {
     let mut seen = BTreeSet::new();
     groups.retain(|group| seen.insert(group.group_id.clone()));
     for topics in groups.iter_mut().filter_map(|group| group.topics.as_mut()) {
-        let mut seen = BTreeSet::new();
+        let mut seen_by_topic = BTreeMap::<_, BTreeSet<_>>::new();
         for OffsetFetchRequestTopics { name, topic_id, partition_indexes, .. } in topics {
-            partition_indexes.retain(|&index| seen.insert((index, *topic_id, name.as_str())));
+            let seen = seen_by_topic.entry((*topic_id, name.as_str())).or_default();
+            partition_indexes.retain(|&index| seen.insert(index));
         }
     }
 }
@@ -104,4 +105,25 @@ fn in_older_layout(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic
             .with_error_code(partition.error_code)
     });
     OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use harness::requests::topic_name;
+
+    use super::*;
+
+    #[test]
+    fn a_partition_is_asked_for_once_however_long_its_topic_s_name() {
+        let long = "x".repeat(15 << 20);
+        let topics = [(&*long, vec![0; 200_000]), ("short", vec![0]), (&*long, vec![1, 0])];
+        let topics = topics.map(|(name, indexes)| {
+            let topic = OffsetFetchRequestTopics::default().with_name(topic_name(name));
+            topic.with_partition_indexes(indexes)
+        });
+        let mut groups = vec![OffsetFetchRequestGroup::default().with_topics(Some(topics.into()))];
+        drop_repeats(&mut groups);
+        let left = groups[0].topics.iter().flatten().map(|topic| &topic.partition_indexes[..]);
+        assert_eq!(Vec::from_iter(left), [[0], [0], [1]]);
+    }
 }

@@ -100,6 +100,10 @@ pub const MAX_SCANS_PER_COORDINATOR: usize = 8;
 /// The most different regular expressions in one group. More get GROUP_MAX_SIZE_REACHED.
 pub const MAX_PATTERNS_PER_GROUP: usize = 1_000;
 
+/// The most topics that regular expressions match, summed over a group's different subscriptions. A
+/// further subscription gets GROUP_MAX_SIZE_REACHED, and an expression keeps its last matches.
+pub const MAX_MATCHES_PER_GROUP: usize = 1_000_000;
+
 /// Once the consumer groups of one partition of `__consumer_offsets` take this much memory, new
 /// members and larger subscriptions get GROUP_MAX_SIZE_REACHED.
 pub const MAX_CONSUMER_BYTES_PER_COORDINATOR: usize = 128 << 20;

@@ -1,9 +1,11 @@
 //! Committing offsets, in a transaction or outside one, and deleting them.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::protocol::StrBytes;
 
-use super::offsets::{CommittedOffset, OffsetKey};
+use super::offsets::{CommittedOffset, OffsetKey, TopicSlots};
 use super::{Committer, GroupRecord, Groups, Id, Turn};
 use crate::types::PartitionId;
 use crate::types::limits::MAX_OFFSET_BYTES_PER_COORDINATOR;
@@ -45,12 +47,13 @@ impl Groups {
         };
         self.admit_commit(turn, &id, &commit)?;
         let image = turn.image;
+        let stored = self.offsets.of_group(&id).map(|(_, stored)| stored);
         let mut topics = Vec::new();
         for offsets in commit.partitions.chunk_by(|a, b| a.partition.topic == b.partition.topic) {
             // It was there when the request arrived, on what may be another shard.
             let topic = image.topic_by_id(offsets[0].partition.topic);
             let name = &topic.ok_or(UnknownTopicOrPartition)?.name;
-            self.check_room(&id, name, offsets)?;
+            self.check_room(stored, name, offsets)?;
             topics.extend(std::iter::repeat_n(name, offsets.len()));
         }
         for (offset, topic) in commit.partitions.into_iter().zip(topics) {
@@ -97,13 +100,13 @@ impl Groups {
     /// A full coordinator still takes the commits that only replace what it has.
     fn check_room(
         &self,
-        id: &str,
+        stored: Option<&TopicSlots>,
         topic: &str,
         offsets: &[PartitionCommit],
     ) -> Result<(), ResponseError> {
         const METADATA_THAT_MAY_GROW_BYTES: usize = 64;
         let only_replaces = |new: &PartitionCommit| {
-            let old = self.offsets.slot(id, topic, new.partition.index);
+            let old = stored.and_then(|stored| stored.get(topic)?.get(&new.partition.index));
             old.and_then(|slot| slot.committed()).is_some_and(|old| {
                 new.metadata.len() <= old.metadata.len().max(METADATA_THAT_MAY_GROW_BYTES)
             })
@@ -126,16 +129,17 @@ impl Groups {
         let subscribes_to = group.subscription().ok_or(NonEmptyGroup)?;
         let subscribed = Vec::from_iter(topics.iter().map(|(topic, _)| subscribes_to(topic)));
         drop(subscribes_to);
-        let group = Id::from(id);
+        let Some((group, stored)) = self.offsets.of_group(id) else { return Ok(subscribed) };
+        // Only offsets that exist, and once each: every removal looks the group's id up again.
+        let mut found = BTreeSet::new();
         for ((topic, partitions), _) in topics.iter().zip(&subscribed).filter(|(_, it)| !**it) {
-            let topic = Id::from(topic.as_str());
-            let key = |&partition: &i32| OffsetKey {
-                group: group.clone(),
-                topic: topic.clone(),
-                partition,
-            };
-            self.remove_offsets(turn, partitions.iter().map(key))?;
+            let Some((topic, slots)) = stored.get_key_value(topic.as_str()) else { continue };
+            let existing = partitions.iter().filter(|partition| slots.contains_key(partition));
+            found.extend(existing.map(|&partition| (topic.clone(), partition)));
         }
+        let group = group.clone();
+        let key = |(topic, partition)| OffsetKey { group: group.clone(), topic, partition };
+        self.remove_offsets(turn, found.into_iter().map(key))?;
         Ok(subscribed)
     }
 

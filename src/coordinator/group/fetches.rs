@@ -8,7 +8,7 @@ use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponsePartitions as Partition, OffsetFetchResponseTopics as Topic,
 };
 
-use super::offsets::{CommittedOffset, Slot};
+use super::offsets::{CommittedOffset, Slot, TopicSlots};
 use super::{Groups, on_wire};
 use crate::metadata::Image;
 use crate::types::TopicId;
@@ -34,16 +34,16 @@ impl Groups {
         }
         Ok(match request.topics {
             Some(topics) => {
-                topics.into_iter().map(|it| self.named(image, id, it, reading)).collect()
+                let stored = self.offsets.of_group(id).map(|(_, stored)| stored);
+                topics.into_iter().map(|it| Self::named(image, stored, it, reading)).collect()
             }
             None => self.all(image, id, reading),
         })
     }
 
     fn named(
-        &self,
         image: &Image,
-        id: &str,
+        stored: Option<&TopicSlots>,
         asked: OffsetFetchRequestTopics,
         reading: Reading,
     ) -> Topic {
@@ -51,7 +51,7 @@ impl Groups {
             true => image.topic_by_id(TopicId(asked.topic_id)),
             false => image.topic(&asked.name),
         };
-        let slots = topic.and_then(|topic| self.offsets.of_group(id)?.1.get(&topic.name));
+        let slots = topic.and_then(|topic| stored?.get(&topic.name));
         let partitions = asked.partition_indexes.iter().map(|&index| {
             match (topic, slots.and_then(|slots| slots.get(&index))) {
                 (Some(topic), Some(slot)) => reading.of(slot, topic.id, index),

@@ -48,8 +48,9 @@ pub struct Offsets {
 }
 
 impl CommittedOffset {
-    fn bytes(&self) -> usize {
-        OFFSET_BYTES + self.metadata.len()
+    /// The group's id counts because each tombstone repeats it, and one turn may write them all.
+    fn bytes(&self, group_id: &str) -> usize {
+        OFFSET_BYTES + group_id.len() + self.metadata.len()
     }
 }
 
@@ -91,21 +92,21 @@ impl Offsets {
             self.transactions.entry(producer).or_default().insert(key.clone());
         }
         let bytes = &mut self.bytes;
-        *bytes += offset.bytes();
-        let slots = table(table(&mut self.groups, key.group, bytes), key.topic, bytes);
+        *bytes += offset.bytes(&key.group);
+        let slots = table(table(&mut self.groups, key.group.clone(), bytes), key.topic, bytes);
         let slot = slots.entry(key.partition).or_default();
         let replaced = match origin.transaction {
             Some(producer) => slot.pending.insert(producer, (offset, origin.offset)),
             None => slot.committed.replace((offset, origin.offset)),
         };
-        *bytes -= replaced.map_or(0, |(replaced, _)| replaced.bytes());
+        *bytes -= replaced.map_or(0, |(replaced, _)| replaced.bytes(&key.group));
     }
 
     /// Pending offsets go too, as their records will when the log is compacted.
     pub fn remove(&mut self, key: &OffsetKey) {
         let Some(slot) = self.take(key) else { return };
         self.bytes -=
-            slot.pending().chain(slot.committed()).map(CommittedOffset::bytes).sum::<usize>();
+            slot.pending().chain(slot.committed()).map(|it| it.bytes(&key.group)).sum::<usize>();
         for producer in slot.pending.keys() {
             let keys = self.transactions.get_mut(producer).expect("a pending offset is listed");
             keys.remove(key);
@@ -128,7 +129,7 @@ impl Offsets {
             }
             let wins = commit && slot.committed.as_ref().is_none_or(|(_, at)| *at < pending.1);
             let loser = if wins { slot.committed.replace(pending) } else { Some(pending) };
-            self.bytes -= loser.map_or(0, |(loser, _)| loser.bytes());
+            self.bytes -= loser.map_or(0, |(loser, _)| loser.bytes(&key.group));
             if slot.committed.is_none() && slot.pending.is_empty() {
                 self.take(&key);
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Matches, Tally};
 use crate::coordinator::group::Id;
 use crate::metadata::{Image, Topic};
+use crate::types::limits::MAX_MATCHES_PER_GROUP;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subscription {
@@ -20,17 +21,33 @@ pub struct Subscriptions {
     topics: Tally<Id>,
     pub patterns: Tally<Id>,
     matches: BTreeMap<Id, Matches>,
+    /// Counts the members of each subscription that has a pattern.
+    with_patterns: Tally<Subscription>,
+    /// Counts the different subscriptions that have each pattern.
+    variants: Tally<Id>,
+    /// The topics that their patterns match, summed over them. An assignment visits each.
+    match_total: usize,
 }
 
 impl Subscriptions {
     /// Returns whether the group's topics or patterns have changed.
     pub fn replace(&mut self, old: &Subscription, new: &Subscription) -> bool {
+        if !new.pattern.is_empty() && self.with_patterns.replace([], [new.clone()]) {
+            self.variants.replace([], [new.pattern.clone()]);
+            self.match_total += self.match_count(&new.pattern);
+        }
+        if self.with_patterns.replace([old.clone()], []) {
+            self.variants.replace([old.pattern.clone()], []);
+            self.match_total -= self.match_count(&old.pattern);
+        }
         let pattern = |of: &Subscription| Some(of.pattern.clone()).filter(|text| !text.is_empty());
         self.topics.replace(old.names.iter().cloned(), new.names.iter().cloned())
             | self.patterns.replace(pattern(old), pattern(new))
     }
 
     pub fn set_matches(&mut self, pattern: Id, matches: Option<Matches>) {
+        let count = matches.as_ref().map_or(0, |new| new.topics.len());
+        self.match_total = self.match_total_with(&pattern, count);
         let old = self.matches.remove(&pattern).unwrap_or_default();
         self.topics.replace(old.topics, matches.iter().flat_map(|new| &new.topics).cloned());
         self.matches.extend(matches.map(|matches| (pattern, matches)));
@@ -38,6 +55,27 @@ impl Subscriptions {
 
     pub fn matches(&self, pattern: &str) -> Option<&Matches> {
         self.matches.get(pattern)
+    }
+
+    fn match_count(&self, pattern: &str) -> usize {
+        self.matches(pattern).map_or(0, |matches| matches.topics.len())
+    }
+
+    fn match_total_with(&self, pattern: &str, match_count: usize) -> usize {
+        let variants = self.variants.count(pattern);
+        self.match_total - variants * self.match_count(pattern) + variants * match_count
+    }
+
+    pub fn has_room_for_matches(&self, pattern: &str, matches: &Matches) -> bool {
+        self.match_total_with(pattern, matches.topics.len()) <= MAX_MATCHES_PER_GROUP
+    }
+
+    /// Whether a member may have `new`, instead of `old` if it has one.
+    pub fn has_room_for(&self, old: Option<&Subscription>, new: &Subscription) -> bool {
+        let last = old.filter(|&old| self.with_patterns.count(old) == 1);
+        let freed = last.map_or(0, |old| self.match_count(&old.pattern));
+        self.with_patterns.count(new) > 0
+            || self.match_total - freed + self.match_count(&new.pattern) <= MAX_MATCHES_PER_GROUP
     }
 
     pub fn matched_patterns(&self) -> impl Iterator<Item = &Id> {

@@ -65,6 +65,8 @@ pub struct ClassicGroup {
     pub(super) protocol: Option<Id>,
     /// A member, whenever there is one.
     pub(super) leader: Option<Id>,
+    /// Its record named no leader, and it has not resumed yet.
+    owes_rebalance: bool,
     pub(super) members: Members,
     /// Ids that were handed out with MEMBER_ID_REQUIRED, and have not joined yet.
     pub(super) invited: BTreeSet<Id>,
@@ -93,6 +95,7 @@ impl From<StoredGroup> for ClassicGroup {
                 ..Member::default()
             });
         }
+        let owes_rebalance = stored.leader.is_none() && members.count() > 0;
         let leader = stored.leader.and_then(|id| members.get(&id)).or(members.iter().next());
         let leader = leader.map(|member| member.id.clone());
         let state = if leader.is_some() { State::Stable } else { State::Empty };
@@ -104,6 +107,7 @@ impl From<StoredGroup> for ClassicGroup {
             generation,
             protocol,
             leader,
+            owes_rebalance,
             members,
             ..empty
         }
@@ -168,9 +172,9 @@ impl ClassicGroup {
         }
     }
 
-    pub(super) fn resume(&mut self, rebalance: bool, step: &Step) {
+    pub(super) fn resume(&mut self, step: &Step) {
         self.restart_sessions(step.now);
-        if rebalance || self.members.count() > step.config.max_size {
+        if std::mem::take(&mut self.owes_rebalance) || self.members.count() > step.config.max_size {
             self.rebalance(step);
         }
     }
@@ -248,7 +252,7 @@ impl ClassicGroup {
         }
     }
 
-    /// Static members keep their places for as long as their sessions last.
+    /// A static member that has not joined stays, and owes a sync like the others.
     fn end_joins(&mut self, step: &Step) {
         self.remove_all(|member| member.join.is_none() && member.instance_id.is_none());
         let leader = self.leader.as_deref().and_then(|id| self.members.get(id));

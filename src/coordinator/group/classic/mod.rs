@@ -1,8 +1,8 @@
 //! The classic protocol: members join, one of them assigns, and all fetch their part by a sync.
 //!
 //! A group's record is a snapshot, written when it is created, assigned or emptied and when a static
-//! member is replaced. A rebalance under way is not stored: a new coordinator starts from the last
-//! snapshot, and the members join again.
+//! member of a stable group is replaced. A rebalance under way is not stored: a new coordinator starts
+//! from the last snapshot, and the members join again.
 
 mod group;
 mod join;
@@ -126,13 +126,13 @@ impl Groups {
     pub(super) fn resume_classic_groups(&mut self, turn: &mut Turn) {
         let with_members = self.classic.by_id.iter().filter(|(_, group)| !group.is_empty());
         for id in Vec::from_iter(with_members.map(|(id, _)| id.clone())) {
-            self.resume_classic_group(&id, false, turn);
+            self.resume_classic_group(&id, turn);
         }
     }
 
     /// Starts the sessions of a group that has been made from its record.
-    pub(super) fn resume_classic_group(&mut self, id: &str, rebalance: bool, turn: &mut Turn) {
-        self.change_classic_group(id, turn, |group, step| group.resume(rebalance, step));
+    pub(super) fn resume_classic_group(&mut self, id: &str, turn: &mut Turn) {
+        self.change_classic_group(id, turn, ClassicGroup::resume);
     }
 
     pub(super) fn meet_classic_deadline(&mut self, turn: &mut Turn) {

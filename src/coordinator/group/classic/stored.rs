@@ -14,6 +14,7 @@ pub struct StoredGroup {
     pub protocol_type: Id,
     pub generation: i32,
     pub protocol: Option<Id>,
+    /// A group that has members but no leader must rebalance.
     pub leader: Option<Id>,
     pub state_since_ms: i64,
     pub members: Vec<StoredMember>,

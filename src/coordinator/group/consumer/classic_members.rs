@@ -182,10 +182,11 @@ impl Step<'_, '_> {
 
     /// Operators remove members of either protocol this way. The outcomes are in their order.
     pub fn classic_leave(&mut self, members: &[MemberIdentity]) -> Vec<Result<(), ResponseError>> {
+        let group = self.group();
         let find = |member: &MemberIdentity| {
             let found = match (member.member_id.as_str(), member.group_instance_id.as_deref()) {
-                ("", Some(instance_id)) => self.group().static_member(instance_id),
-                (id, instance_id) => self.group().identify(id, instance_id),
+                ("", Some(instance_id)) => group.static_member(instance_id),
+                (id, instance_id) => group.identify(id, instance_id),
             };
             found.map(|(id, _)| id.clone())
         };

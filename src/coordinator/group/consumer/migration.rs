@@ -49,7 +49,8 @@ impl Step<'_, '_> {
         // The hash of 0 calls for a new target, unless the leader's is complete and in force.
         let (group, image) = (self.group(), self.turn.image);
         let wanted = group.subscriptions.existing(image).map(|topic| topic.partitions.len());
-        if was_stable && wanted.sum::<usize>() == group.held.iter().len() {
+        let targeted = group.target.by_member.values().flat_map(Partitions::iter);
+        if was_stable && wanted.sum::<usize>() == Partitions::from_iter(targeted).len() {
             let hash = group.subscriptions.metadata_hash(image);
             self.apply([Change::Epoch(Some((group.epoch, hash)))])?;
         }
@@ -70,7 +71,6 @@ impl Step<'_, '_> {
             return Ok(false);
         }
         let Some(stored) = self.as_classic(&leavers.iter().collect()) else { return Ok(false) };
-        let rebalance = !leavers.is_empty() || !group.is_stable();
         self.groups.consumer.groups[&self.id].write_tombstones(&self.id, self.turn);
         self.turn.write(GroupRecord::Classic(self.id.clone(), Some(stored)));
         match self.turn.replay(self.groups) {
@@ -78,7 +78,7 @@ impl Step<'_, '_> {
             Err(ResponseError::MessageTooLarge) => return Ok(false),
             outcome => outcome?,
         }
-        self.groups.resume_classic_group(&self.id, rebalance, self.turn);
+        self.groups.resume_classic_group(&self.id, self.turn);
         tracing::info!("the group {:?} has moved to the classic protocol", self.id);
         Ok(true)
     }
@@ -116,11 +116,12 @@ impl Step<'_, '_> {
                 assignment: write_assignment(&assigned, subscription, self.turn.image),
             })
         });
+        let is_at_rest = leavers.is_empty() && group.is_stable();
         Some(StoredGroup {
             protocol_type: PROTOCOL_TYPE.into(),
             generation: group.epoch,
             protocol: Some(protocol.clone()),
-            leader: staying().next().map(|(id, _)| id.clone()),
+            leader: staying().next().filter(|_| is_at_rest).map(|(id, _)| id.clone()),
             state_since_ms: self.turn.wall_clock_ms,
             members: members.collect::<Option<_>>()?,
         })

@@ -52,14 +52,19 @@ impl ConsumerGroups {
         }
         if change == Change::Epoch(None) {
             self.scans.remove(&id);
-            self.weight_bytes -= self.groups.remove(&id).map_or(0, |group| group.weight_bytes);
+            self.weight_bytes -= self.groups.remove(&id).map_or(0, |group| weigh(&id, &group));
         } else if !change.is_tombstone() || self.groups.contains_key(&id) {
-            let group = self.groups.entry(id).or_default();
-            self.weight_bytes -= group.weight_bytes;
+            self.weight_bytes -= self.groups.get(&id).map_or(0, |group| weigh(&id, group));
+            let group = self.groups.entry(id.clone()).or_default();
             group.replay(change);
-            self.weight_bytes += group.weight_bytes;
+            self.weight_bytes += weigh(&id, group);
         }
     }
+}
+
+/// The id counts again for each member, whose records repeat it: one turn may write them all.
+fn weigh(id: &str, group: &ConsumerGroup) -> usize {
+    group.weight_bytes + id.len() * (1 + group.members.len())
 }
 
 impl Kind for ConsumerGroups {

@@ -14,7 +14,9 @@ use crate::coordinator::group::assignment::{Candidate, Partitions};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::group::{Groups, Id, Turn};
 use crate::protocol::ApiError;
-use crate::types::limits::{MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_PATTERNS_PER_GROUP};
+use crate::types::limits::{
+    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_MATCHES_PER_GROUP, MAX_PATTERNS_PER_GROUP,
+};
 
 pub struct Step<'a, 'turn> {
     pub groups: &'a mut Groups,
@@ -132,6 +134,12 @@ impl<'a, 'turn> Step<'a, 'turn> {
         let is_new = !pattern.is_empty() && patterns.count(pattern) == 0;
         if is_new && patterns.iter().len() >= MAX_PATTERNS_PER_GROUP {
             return full(format!("The group has {MAX_PATTERNS_PER_GROUP} regular expressions."));
+        }
+        if !group.subscriptions.has_room_for(old.map(|old| &old.subscription), &new.subscription) {
+            return full(format!(
+                "The regular expressions of the group's different subscriptions would match more \
+                 than {MAX_MATCHES_PER_GROUP} topics in sum."
+            ));
         }
         let grows = old.is_none_or(|old| new.weight_bytes(id) > old.weight_bytes(id));
         if grows && self.groups.consumer.weight_bytes >= MAX_CONSUMER_BYTES_PER_COORDINATOR

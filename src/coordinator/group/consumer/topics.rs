@@ -9,7 +9,7 @@ use super::record::Change;
 use super::step::Step;
 use crate::coordinator::group::Id;
 use crate::coordinator::group::assignment::Scan;
-use crate::types::limits::MAX_SCANS_PER_COORDINATOR;
+use crate::types::limits::{MAX_MATCHES_PER_GROUP, MAX_SCANS_PER_COORDINATOR};
 
 const SCAN_RETRY_MS: i32 = 100;
 
@@ -72,7 +72,13 @@ impl Step<'_, '_> {
         if subscriptions.patterns.count(&scan.text) == 0 {
             return Ok(());
         }
-        if subscriptions.matches(&scan.text).is_none_or(|old| old.topics != matches.topics) {
+        if !subscriptions.has_room_for_matches(&scan.text, &matches) {
+            tracing::warn!(
+                "a pattern of the group {:?} keeps its last matches: the group's different \
+                 subscriptions would match more than {MAX_MATCHES_PER_GROUP} topics in sum",
+                self.id
+            );
+        } else if subscriptions.matches(&scan.text).is_none_or(|old| old.topics != matches.topics) {
             match self.apply_with_epoch(vec![Change::Matches(scan.text.clone(), Some(matches))]) {
                 Err(ResponseError::MessageTooLarge) => tracing::warn!(
                     "a pattern of the group {:?} matches more topics than one record can list",

@@ -72,3 +72,15 @@ fn the_longest_instance_id_still_gives_an_id_that_a_record_can_hold() {
     coordinator.reload();
     assert_eq!(coordinator.heartbeat(&member), Ok(()));
 }
+
+#[test]
+fn each_offset_is_charged_its_group_s_id() {
+    let mut coordinator = coordinator(&[]);
+    let id = "g".repeat(MAX_GROUP_TEXT_BYTES);
+    coordinator.submit(commit(&Member::of(&id), ORDERS, 0..10, 1)).unwrap();
+    assert!(coordinator.machine.offsets.bytes() > 10 * id.len());
+    let written = coordinator.log_length();
+    let repeats = [("orders".into(), Vec::from_iter((0..200_000).map(|index| index % 20)))];
+    coordinator.run(|groups, turn| groups.delete_offsets(turn, &id, &repeats)).unwrap();
+    assert_eq!((coordinator.log_length(), coordinator.machine.offsets.bytes()), (written + 10, 0));
+}

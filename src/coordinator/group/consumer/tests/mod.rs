@@ -2,6 +2,7 @@
 
 mod churn;
 mod clients;
+mod migrations;
 mod stories;
 
 use std::time::Duration;

@@ -6,8 +6,8 @@ use super::clients::Consumer;
 use super::*;
 use crate::config::Settings;
 use crate::types::limits::{
-    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_GROUP_TEXT_BYTES, MAX_PATTERNS_PER_GROUP,
-    MAX_SCANS_PER_COORDINATOR,
+    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_GROUP_TEXT_BYTES, MAX_MATCHES_PER_GROUP,
+    MAX_PATTERNS_PER_GROUP, MAX_SCANS_PER_COORDINATOR,
 };
 
 fn count(reply: Result<ConsumerGroupHeartbeatResponse, ResponseError>) -> Option<usize> {
@@ -169,4 +169,52 @@ fn the_migration_policy_decides_in_which_directions_a_live_group_moves() {
         first_consumer.send(beat("m", -1)).unwrap();
         assert_eq!([after_join, kind(&first_classic), kind(&first_consumer)], kinds, "{policy}");
     }
+}
+
+#[test]
+fn a_group_s_id_is_weighed_until_the_group_is_deleted() {
+    let mut stage = Stage::new(&[], &[]);
+    let id = "g".repeat(MAX_GROUP_TEXT_BYTES);
+    let weight = |stage: &Stage| stage.rehearsal.machine.consumer.weight_bytes;
+    stage.send(join("m", &["a"]).with_group_id(on_wire(&id).into())).unwrap();
+    assert!(weight(&stage) > 2 * id.len());
+    stage.send(beat("m", -1).with_group_id(on_wire(&id).into())).unwrap();
+    stage.reload();
+    assert_eq!(weight(&stage), id.len());
+    stage.rehearsal.run(|groups, turn| groups.delete_group(turn, &id)).unwrap();
+    assert_eq!(weight(&stage), 0);
+}
+
+#[test]
+fn the_matches_of_different_subscriptions_are_bounded() {
+    const TOPICS: usize = 1_000;
+    let mut stage = Stage::new(&[("group.consumer.assignment.interval.ms", "1000")], &[]);
+    (0..TOPICS).for_each(|number| stage.grow(&number.to_string(), 1));
+    let subscribe = |stage: &mut Stage, member: &str, name: &str| {
+        let request = join(member, &[name]).with_subscribed_topic_regex(Some(".*".into()));
+        let error = stage.send(request).err();
+        stage.wait_ms(0);
+        error
+    };
+    for name in (0..MAX_MATCHES_PER_GROUP / TOPICS).map(|number| format!("m{number}")) {
+        assert_eq!(subscribe(&mut stage, &name, &name), None);
+    }
+    assert_eq!(subscribe(&mut stage, "new", "new"), Some(GroupMaxSizeReached));
+    assert_eq!(subscribe(&mut stage, "m1", "changed"), None);
+    stage.grow("more", 1);
+    assert_eq!(subscribe(&mut stage, "twin", "m0"), None);
+    assert_eq!(stage.group().subscriptions.matches(".*").unwrap().topics.len(), TOPICS);
+    stage.reload();
+    stage.send(beat("m1", -1)).unwrap();
+    stage.wait_ms(0);
+    assert_eq!(stage.group().subscriptions.matches(".*").unwrap().topics.len(), TOPICS + 1);
+}
+
+#[test]
+fn a_static_member_restarts_in_a_full_group() {
+    let mut stage = Stage::new(&[("group.consumer.max.size", "1")], &[("a", 2)]);
+    let instance = || Some("i".into());
+    stage.send(join("m", &["a"]).with_instance_id(instance())).unwrap();
+    stage.send(beat("m", -2).with_instance_id(instance())).unwrap();
+    assert_eq!(count(stage.send(join("n", &["a"]).with_instance_id(instance()))), Some(2));
 }
