@@ -5,7 +5,8 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::{CreatePartitionsRequest, TopicName};
 
 use super::draft::each_distinct;
-use super::{Draft, Outcomes, placement};
+use super::rules::Rules;
+use super::{Draft, Outcomes, leadership, placement};
 use crate::metadata::{Image, Record, Topic};
 use crate::protocol::ApiError;
 
@@ -46,7 +47,7 @@ fn extend(draft: &mut Draft, wanted: &CreatePartitionsTopic) -> Result<(), ApiEr
     let image = draft.image();
     let (topic, added) = increase(image, wanted)?;
     let replicas = topic.partitions[0].target().count();
-    let partitions = match &wanted.assignments {
+    let mut partitions = match &wanted.assignments {
         None => placement::place(image, added, replicas)?,
         Some(assignments) if assignments.len() == added => {
             placement::accept(image, assignments.iter().map(|each| &each.broker_ids[..]), replicas)?
@@ -58,6 +59,8 @@ fn extend(draft: &mut Draft, wanted: &CreatePartitionsTopic) -> Result<(), ApiEr
             )));
         }
     };
+    let rules = Rules::new(image, draft.config(), topic);
+    partitions.iter_mut().for_each(|partition| leadership::begin(partition, &rules));
     let first_index = topic.partitions.len() as u32;
     draft.add(Record::Partitions { topic: topic.id, first_index, partitions });
     Ok(())

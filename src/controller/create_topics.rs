@@ -7,7 +7,8 @@ use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
 
 use super::draft::{each_distinct, invalid_request};
-use super::{Draft, Outcomes, placement};
+use super::rules::Rules;
+use super::{Draft, Outcomes, leadership, placement};
 use crate::config::{self, Settings};
 use crate::metadata::{Image, Partition, Topic, is_internal_topic};
 use crate::protocol::ApiError;
@@ -54,12 +55,16 @@ fn create(draft: &mut Draft, wanted: &CreatableTopic) -> Result<Arc<Topic>, ApiE
     let name = wanted.name.as_str();
     check_name_is_free(draft.image(), name)?;
     let settings = settings(wanted)?;
-    let partitions = if wanted.assignments.is_empty() {
+    let mut partitions = if wanted.assignments.is_empty() {
         placed_partitions(draft, wanted)?
     } else {
         assigned_partitions(draft.image(), wanted)?
     };
-    let topic = Topic { id: draft.new_topic_id(), name: name.into(), partitions, settings };
+    let mut topic =
+        Topic { id: draft.new_topic_id(), name: name.into(), partitions: vec![], settings };
+    let rules = Rules::new(draft.image(), draft.config(), &topic);
+    partitions.iter_mut().for_each(|partition| leadership::begin(partition, &rules));
+    topic.partitions = partitions;
     topic.clone().into_records().into_iter().for_each(|record| draft.add(record));
     Ok(Arc::new(topic))
 }

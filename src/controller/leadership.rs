@@ -30,6 +30,15 @@ pub fn settle(partition: &mut Partition, rules: &Rules) {
     }
 }
 
+/// For a new partition. Nothing is committed without the replicas that are left out of too small an
+/// ISR, so each of them is eligible.
+pub fn begin(partition: &mut Partition, rules: &Rules) {
+    if !can_commit(partition, rules) {
+        let absent = partition.replicas.iter().filter(|id| !partition.isr.contains(id));
+        partition.eligible = absent.copied().collect();
+    }
+}
+
 /// Those who leave are eligible, until [`settle`] finds that the rest can commit without them.
 pub fn leave_isr(partition: &mut Partition, leaves: impl Fn(&Partition, NodeId) -> bool) {
     let leaving: Vec<_> =

@@ -94,3 +94,12 @@ fn the_default_factor_is_not_lowered_while_a_cluster_is_still_forming() {
     ];
     assert_eq!(create(&mut Cluster::of(2, &settings), 1, 1), Err(InvalidReplicationFactor));
 }
+
+#[test]
+fn replicas_that_miss_a_new_partition_are_eligible_only_while_it_cannot_commit() {
+    for (down, eligible) in [(&[1][..], 0), (&[1, 2], 2)] {
+        let mut cluster = Cluster::of(3, &[]);
+        cluster.kill(down);
+        assert_eq!(create(&mut cluster, 1, 1).unwrap()[0].eligible.len(), eligible);
+    }
+}
