@@ -111,11 +111,16 @@ impl Ledger {
     /// Whether no whole segment from `start` on can be due.
     pub fn has_deleted_enough(&self, start: i64) -> bool {
         let from_start = self.batches.range(start..).map(|(_, sent)| sent);
+        // A record that was deleted on request still keeps its segment by its age.
+        let before = self.batches.range(..start).rev().map(|(_, sent)| sent);
+        let mut behind = before.scan(0, |bytes, sent| {
+            (std::mem::replace(bytes, *bytes + sent.size_bytes) < SEGMENT_BYTES).then_some(sent)
+        });
+        let is_all_expired =
+            behind.all(|sent| sent.is_expired) && from_start.clone().all(|sent| sent.is_expired);
         start >= self.confirmed_start.0
             && match self.policy {
-                Policy::ByAge if from_start.clone().all(|sent| sent.is_expired) => {
-                    start == self.acknowledged_end
-                }
+                Policy::ByAge if is_all_expired => start == self.acknowledged_end,
                 Policy::ByAge => {
                     let expired = from_start.take_while(|sent| sent.is_expired);
                     expired.map(|sent| sent.size_bytes).sum::<usize>() < SEGMENT_BYTES
