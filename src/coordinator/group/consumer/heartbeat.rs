@@ -245,6 +245,9 @@ impl Step<'_, '_> {
         self.catch_up()?;
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;
+        // The reply that had the assignment may have gone to a connection that it had given up.
+        let has_missed_it = request.member_epoch != holding.epoch
+            || owned.as_ref().is_some_and(|owned| *owned != holding.assigned_partitions());
         let id = if request.member_id.is_empty() {
             id.to_string().into()
         } else {
@@ -254,7 +257,9 @@ impl Step<'_, '_> {
             .with_member_id(Some(id))
             .with_member_epoch(holding.epoch)
             .with_heartbeat_interval_ms(self.timing().heartbeat_interval_ms)
-            .with_assignment((reassigned || heartbeat.is_full()).then(|| assignment(holding))))
+            .with_assignment(
+                (reassigned || has_missed_it || heartbeat.is_full()).then(|| assignment(holding)),
+            ))
     }
 }
 

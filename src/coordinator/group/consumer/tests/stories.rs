@@ -36,6 +36,14 @@ fn a_silent_member_goes_after_its_group_s_session_timeout_also_on_a_new_coordina
 }
 
 #[test]
+fn a_member_that_missed_its_assignment_is_sent_it_again() {
+    let mut stage = Stage::new(&[], &[("a", 2)]);
+    stage.send(join("m", &["a"])).unwrap();
+    assert_eq!(count(stage.send(beat("m", 2))), None);
+    assert_eq!(count(stage.send(beat("m", 2).with_topic_partitions(Some(vec![])))), Some(2));
+}
+
+#[test]
 fn a_member_that_keeps_what_it_must_give_up_goes_after_its_rebalance_timeout() {
     let mut stage = Stage::new(&[], &[("a", 2)]);
     stage.send(join("m", &["a"])).unwrap();
