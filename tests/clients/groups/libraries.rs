@@ -43,12 +43,16 @@ fn six_consumers_on_four_partitions(
     scene.await_shares(&audit, &[4])?;
     scene.deliver(&billing)?;
 
-    // The idle two take over, from where the others have left off.
+    // The idle two take over, from where the others have left off. One goes at a time, since
+    // librdkafka may reset a position if it rebalances again before it has read from there.
     let is_busy = |name: &String| !scene.members.held_by(name).is_empty();
     let busy = Vec::from_iter(names.into_iter().filter(is_busy));
-    scene.members.leave(&busy)?;
-    scene.await_shares(&billing, &[2, 2])?;
-    scene.deliver(&billing)?;
+    let shares: [&[usize]; 4] = [&[0, 1, 1, 1, 1], &[1, 1, 1, 1], &[1, 1, 2], &[2, 2]];
+    for (name, shares) in busy.into_iter().zip(shares) {
+        scene.members.leave(&[name])?;
+        scene.await_shares(&billing, shares)?;
+        scene.deliver(&billing)?;
+    }
     scene.await_consumed(&audit)?;
     scene.leave_all(&billing.group)?;
     scene.leave_all(&audit.group)

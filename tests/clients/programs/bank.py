@@ -246,11 +246,21 @@ def audit(address, *topics):
                 raise KafkaException(error)
             positions[message.topic(), message.partition()] = message.offset() + (error is None)
 
+    def end_of(partition):
+        while True:
+            try:
+                return consumer.get_watermark_offsets(partition)[1]
+            except KafkaException as exception:
+                # The library does not follow a leader that has just moved.
+                if exception.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+                    raise
+            read()
+
     while not input_closed.is_set():
         read()
     for partition in partitions:
         topic, index = partition.topic, partition.partition
-        _, end = consumer.get_watermark_offsets(partition)
+        end = end_of(partition)
         while positions[topic, index] < end:
             read()
         report("finished", f"{topic}-{index}", positions[topic, index])
