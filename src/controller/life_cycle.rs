@@ -67,17 +67,17 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
         };
         // The holder of the id may be this machine before its disk was wiped, and already dead.
         let mut deadline = None;
-        let mut may_wait_for_holder = || {
-            let now = runtime::now();
-            now < *deadline.get_or_insert(now + 2 * config.broker_session_timeout)
-        };
         let sender = loop {
             let error = match handle.register(&registration).await {
                 Ok(sender) => break sender,
                 Err(error) => error,
             };
-            let is_duplicate = error.code == ResponseError::DuplicateBrokerRegistration;
-            if !(is_passing(&error) || (is_duplicate && may_wait_for_holder())) {
+            let now = runtime::now();
+            // The next controller gives the holder a whole session again.
+            deadline = deadline.filter(|_| !is_passing(&error));
+            let may_wait_for_holder = error.code == ResponseError::DuplicateBrokerRegistration
+                && now < *deadline.get_or_insert(now + 2 * config.broker_session_timeout);
+            if !(is_passing(&error) || may_wait_for_holder) {
                 return Err(explain(error)).context("cannot register the broker");
             }
             runtime::sleep(config.broker_heartbeat_interval).await;
