@@ -99,8 +99,12 @@ impl Trial {
 
         fault.inflict(&mut self.cluster, coordinator)?;
         self.audit()?;
-        self.await_commits()?;
+        // A client that asks only the broker which is cut off never learns of the new leaders.
+        if !matches!(fault, Fault::CutOffFromNodes) {
+            self.await_commits()?;
+        }
         fault.mend(&mut self.cluster, coordinator)?;
+        self.await_commits()?;
         self.members.wait_for("the eldest to leave", |members| {
             Ok(eldest.iter().all(|name| members.member(name).has_ended).then_some(()))
         })

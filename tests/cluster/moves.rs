@@ -122,7 +122,8 @@ fn replicas_under_load_move_between_log_directories() -> Result<()> {
         load.await_progress(&mut cluster)?;
     }
 
-    let report = tool(&cluster, "kafka-log-dirs @ --describe --broker-list 1")?;
+    let line = format!("kafka-log-dirs @ --describe --broker-list 1 --topic-list {TOPIC}");
+    let report = tool(&cluster, &line)?;
     assert_eq!(report.matches(r#""isFuture":false"#).count(), 2, "{report}");
     assert_eq!(report.matches(r#""partitions":[]"#).count(), 1, "{report}");
     cluster.kill(&[1])?;
