@@ -246,8 +246,8 @@ impl Step<'_, '_> {
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;
         // The reply that had the assignment may have gone to a connection that it had given up.
-        let has_missed_it = request.member_epoch != holding.epoch
-            || owned.as_ref().is_some_and(|owned| *owned != holding.assigned_partitions());
+        let has_missed_it =
+            owned.as_ref().is_some_and(|owned| *owned != holding.assigned_partitions());
         let id = if request.member_id.is_empty() {
             id.to_string().into()
         } else {
