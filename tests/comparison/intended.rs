@@ -45,10 +45,12 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "A member of a consumer group is sent its assignment again for as long as its \
-                 epoch or the partitions that it reports differ from it. Kafka sends it once, \
-                 and a member that misses that reply leaves its partitions unread.",
-        patterns: &["ConsumerGroupHeartbeat * .assignment: Kafka None, Hotspool {*"],
+        reason: "A member of a consumer group is sent its assignment again for as long as the \
+                 partitions that it reports differ from it. Kafka sends it once, and a member \
+                 that misses that reply leaves its partitions unread.",
+        patterns: &[
+            "ConsumerGroupHeartbeat * (it reports no partitions) .assignment: Kafka None, *",
+        ],
     },
     Intended {
         reason: "UnregisterController succeeds for any node that is no voter, because a controller \

@@ -6,6 +6,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, CreatePartitionsRe
 use crate::suite::{Consumer, Session, describe_consumer_groups};
 
 crate::scenarios![
+    missed_assignment,
     refusals,
     rebalances,
     epochs,
@@ -83,6 +84,13 @@ fn rebalances(session: &mut Session) {
         session.beat("the last leaves", &mut second.in_epoch(-1));
         session.describe_consumers("empty", &group);
     }
+}
+
+fn missed_assignment(session: &mut Session) {
+    prepare(session);
+    let mut member = session.enter("the first", Consumer::of("readers", "m"));
+    member.next.topic_partitions = Some(vec![]);
+    session.beat("it reports no partitions", &mut member);
 }
 
 fn epochs(session: &mut Session) {
