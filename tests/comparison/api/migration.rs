@@ -110,7 +110,9 @@ fn classic_requests(session: &mut Session) {
         session.ask(label, &member.sync(&[]));
         session.ask(label, &commit(session, &member, &[("orders", &[(3, 1)])]));
     }
-    session.enter("a third member", Consumer::of("readers", "n"));
+    // Were it to share the same topic, the split would follow the order of ids that are random.
+    session.create("refunds", 1, &[]);
+    session.enter("a third member", Consumer::of("readers", "n").topics(&["refunds"]));
     session.ask("overtaken by a new target", &classic.sync(&[]));
     session.ask("it leaves", &classic.leave());
     session.describe_consumers("without it", "readers");
