@@ -1,0 +1,1 @@
+//! The package, tuning, metrics, the console, the command line and balancing.

@@ -1,0 +1,1 @@
+//! TLS, SASL, ACLs, quotas and limits, through real clients and tools.
