@@ -1,0 +1,70 @@
+//! `hotspool start`.
+
+use std::io::{IsTerminal, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::parse_setting;
+use crate::config::{BrokerConfig, parse_properties};
+use crate::runtime::linux::{host, task};
+use crate::server;
+
+#[derive(Args, Default)]
+pub struct Start {
+    /// A file of settings, such as Kafka's server.properties.
+    properties: Option<PathBuf>,
+    /// A setting that goes before the file's. May be repeated.
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = parse_setting)]
+    overrides: Vec<(String, String)>,
+}
+
+impl Start {
+    pub fn run(self) -> Result<()> {
+        log_to_standard_error();
+        abort_on_panic();
+        let mut settings = Vec::new();
+        if let Some(path) = &self.properties {
+            let read = || anyhow::Ok(parse_properties(&std::fs::read(path)?)?);
+            settings = read().with_context(|| format!("cannot read {path:?}"))?;
+        }
+        let (config, warnings) =
+            BrokerConfig::from_settings(settings.into_iter().chain(self.overrides))?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        host::raise_open_file_limit()?;
+        let termination = host::termination()?;
+        let options = server::Options { storage: None, on_listening };
+        task::run(async move || server::run(config, options, termination).await)
+    }
+}
+
+fn log_to_standard_error() {
+    let stderr = std::io::stderr;
+    tracing_subscriber::fmt()
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal())
+        .with_target(false)
+        .finish()
+        // glommio warns about its own buffers, which nothing here uses.
+        .with(Targets::new().with_default(Level::INFO).with_target("glommio_ng", Level::ERROR))
+        .init();
+}
+
+/// A shard that has panicked may have broken an invariant, so no other may go on.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+fn on_listening(listener: &str, address: SocketAddr) {
+    // A broker serves even if nobody reads its output.
+    let _ = writeln!(std::io::stdout(), "Hotspool is listening on {address} ({listener})");
+}
