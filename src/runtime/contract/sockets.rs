@@ -53,6 +53,18 @@ fn bytes_arrive_in_order_and_then_the_end() {
 }
 
 #[test]
+fn a_dropped_listener_frees_its_port_at_once() {
+    run(async |_| {
+        let listener = listen().await?;
+        let address = listener.local_address()?;
+        assert!(stays_pending(listener.accept()).await);
+        drop(listener);
+        Listener::bind(address, None, None)?;
+        Ok(())
+    });
+}
+
+#[test]
 fn a_slow_reader_holds_up_the_sender_and_gets_everything() {
     run(async |directory| {
         let (client, server) = connection().await?;

@@ -77,6 +77,14 @@ impl Listener {
     }
 }
 
+/// The kernel takes a ring apart after its process has ended, and an accept on it keeps the port.
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // It cannot fail on a socket that listens.
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+}
+
 /// A connection. It can be moved to another shard.
 pub struct Socket {
     socket: Arc<socket2::Socket>,
