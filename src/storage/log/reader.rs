@@ -78,23 +78,42 @@ impl<'a> SegmentReader<'a> {
     }
 
     async fn seek_by_index(&mut self, goal: Goal) -> Result<Range<u64>, StorageError> {
-        let start = self.indexed_position(goal).await?;
-        let found = self.scan(start, |header, span| match goal {
+        let start = self.indexed_before(goal).await?;
+        let found = self.scan_from_entry(start, |header, span| match goal {
             Goal::Offset(offset) => header.last_offset() >= offset,
             Goal::Position(position) => span.end > position,
         });
         found.await
     }
 
-    /// The start of a batch that is not after the goal, and at most an index interval before it.
-    async fn indexed_position(&self, goal: Goal) -> Result<u64, StorageError> {
+    /// The entry of a batch that is not after the goal, and at most an index interval before it.
+    async fn indexed_before(&self, goal: Goal) -> Result<Option<OffsetEntry>, StorageError> {
         let path = self.log.folder.file(self.base_offset, FileKind::OffsetIndex);
         let index = self.with(|segment| segment.offsets.clone())?;
         let search = index.search(&path, |entry: OffsetEntry| match goal {
             Goal::Offset(offset) => self.base_offset + entry.last_offset.into() <= offset,
             Goal::Position(position) => u64::from(entry.position) <= position,
         });
-        Ok(search.await?.below.map_or(0, |entry| entry.position.into()))
+        Ok(search.await?.below)
+    }
+
+    /// An index has no checksum, and a wrong position would skip records, so the entry is checked.
+    async fn scan_from_entry(
+        &mut self,
+        entry: Option<OffsetEntry>,
+        mut wanted: impl FnMut(&BatchHeader, &Range<u64>) -> bool,
+    ) -> Result<Range<u64>, StorageError> {
+        let mut expected = entry.map(|entry| self.base_offset + entry.last_offset.into());
+        let mut fits = true;
+        let scanning = self.scan(entry.map_or(0, |entry| entry.position.into()), |header, span| {
+            fits = expected.take().is_none_or(|it| it == header.last_offset());
+            !fits || wanted(header, span)
+        });
+        let span = scanning.await?;
+        match fits {
+            true => Ok(span),
+            false => Err(self.damage(span.start, "the offset index expects another batch here")),
+        }
     }
 
     pub async fn find_timestamp(
@@ -102,7 +121,12 @@ impl<'a> SegmentReader<'a> {
         target: i64,
         from: Offset,
     ) -> Result<Option<FoundRecord>, StorageError> {
+                let size = self.with(|segment| segment.summary.size)?;
+        if size == 0 {
+            return Ok(None);
+        }
         let path = self.log.folder.file(self.base_offset, FileKind::TimeIndex);
+
         let (index, offset_of_max) =
             self.with(|segment| (segment.times.clone(), segment.summary.offset_of_max_timestamp))?;
         let reaching =
@@ -110,9 +134,16 @@ impl<'a> SegmentReader<'a> {
         // Up to the offset index's entry before this batch, every timestamp was below the target.
         let reached_by =
             self.base_offset + reaching.map_or(offset_of_max, |entry| entry.last_offset).into();
-        let mut position = self.indexed_position(Goal::Offset(from.max(reached_by + -1))).await?;
-        let size = self.with(|segment| segment.summary.size)?;
-        // The record that gave a batch its timestamp may have been deleted.
+        let start = self.indexed_before(Goal::Offset(from.max(reached_by + -1))).await?;
+        let mut is_too_late = false;
+        let first = self.scan_from_entry(start, |header, _| {
+            is_too_late = header.max_timestamp >= target && header.base_offset > from;
+            true
+        });
+        let first = first.await?;
+        // Only a damaged time index leads there, and the scrub will report it.
+        let mut position = if is_too_late { 0 } else { first.start };
+                // The record that gave a batch its timestamp may have been deleted.
         while position < size {
             let mut is_candidate = false;
             let scanning = self.scan(position, |header, span| {

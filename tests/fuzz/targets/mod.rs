@@ -1,0 +1,24 @@
+//! What must hold for any bytes that a parser is given. The fuzzer and the seeded tests share these.
+
+mod batches;
+mod frames;
+mod indexes;
+mod journal;
+mod produce;
+mod shard;
+
+pub struct Target {
+    pub name: &'static str,
+    /// Inputs that go deep, to start from.
+    pub samples: fn() -> Vec<Vec<u8>>,
+    /// Panics on a bug.
+    pub check: fn(&[u8]),
+}
+
+pub const TARGETS: &[Target] = &[
+    Target { name: "frames", samples: frames::samples, check: frames::check },
+    Target { name: "produce", samples: produce::samples, check: produce::check },
+    Target { name: "batches", samples: batches::samples, check: batches::check },
+    Target { name: "journal", samples: journal::samples, check: journal::check },
+    Target { name: "indexes", samples: indexes::samples, check: indexes::check },
+];
