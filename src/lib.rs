@@ -24,6 +24,9 @@ pub mod storage;
 // Pure: the records of the metadata log and the image that they build.
 pub mod metadata;
 
+// The accounts of clients' quotas, and the limits on connections.
+pub mod quota;
+
 // Listeners, connections and memory admission.
 pub mod network;
 

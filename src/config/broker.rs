@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::credentials::{FirstCredential, TokenConfig, first_credentials};
 use super::layers::Layers;
 use super::listeners::{self, Listener};
+use super::quotas::QuotaConfig;
 use super::value::items;
 use super::{
     ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings,
@@ -62,6 +64,9 @@ pub struct BrokerConfig {
     pub offsets_topic: InternalTopicConfig,
     pub transaction_topic: InternalTopicConfig,
     pub transactions: TransactionConfig,
+    pub tokens: TokenConfig,
+    pub first_credentials: Vec<FirstCredential>,
+    pub quotas: QuotaConfig,
     pub offsets_commit_timeout: Duration,
     pub broker_session_timeout: Duration,
     pub broker_heartbeat_interval: Duration,
@@ -132,6 +137,7 @@ impl BrokerConfig {
         let log_dirs: String = layers.optional("log.dirs").unwrap_or_else(|| layers.get("log.dir"));
         let log_dirs: Vec<_> = items(&log_dirs).map(PathBuf::from).collect();
         let replication_factor = "default.replication.factor";
+        let quotas = QuotaConfig::read(&layers, listeners.iter().chain(&quorum.listener));
         let milliseconds = |name| Duration::from_millis(layers.get(name));
         let rate = |name| Some(layers.get::<u64>(name)).filter(|&rate| rate < i64::MAX as u64);
         Self {
@@ -183,6 +189,9 @@ impl BrokerConfig {
             offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
             transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),
             transactions: TransactionConfig::read(&layers),
+            tokens: TokenConfig::read(&layers),
+            first_credentials: first_credentials(&layers).unwrap_or_default(),
+            quotas,
             offsets_commit_timeout: milliseconds("offsets.commit.timeout.ms"),
             broker_session_timeout: milliseconds("broker.session.timeout.ms"),
             broker_heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),

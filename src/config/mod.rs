@@ -6,6 +6,7 @@
 
 mod alter;
 mod broker;
+mod credentials;
 mod describe;
 mod group;
 mod group_coordinator;
@@ -14,6 +15,7 @@ mod layers;
 mod listeners;
 mod properties;
 mod quorum;
+mod quotas;
 mod startup;
 mod table;
 #[cfg(test)]
@@ -26,6 +28,7 @@ use std::collections::BTreeMap;
 
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use broker::BrokerConfig;
+pub use credentials::{FirstCredential, SecretBytes, TokenConfig};
 pub use describe::{
     Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic,
 };
@@ -36,6 +39,7 @@ pub use layers::Source;
 pub use listeners::Listener;
 pub use properties::parse_properties;
 pub use quorum::{ControllerAddress, QuorumConfig};
+pub use quotas::{ConnectionLimits, QuotaConfig, QuotaWindows, is_host_name};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use transactions::TransactionConfig;
 pub use value::Kind;

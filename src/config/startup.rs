@@ -42,6 +42,7 @@ pub fn check(
     let mut layers = Layers { file: Arc::new(file), ..Layers::default() };
     unite_ids(&mut layers)?;
     check_storage(&layers)?;
+    super::credentials::first_credentials(&layers)?;
     group::check_defaults(&layers)?;
     Ok((layers, warnings))
 }

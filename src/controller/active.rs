@@ -1,7 +1,8 @@
 //! The active controller. It exists only on the leader of the quorum.
 //!
-//! All that it keeps beside the image is when each broker was last heard, so nothing is lost with
-//! it, and nothing goes wrong if the records of a decision are never committed.
+//! All that it keeps beside the image is when each broker was last heard and what clients have used of
+//! their mutation rates, so nothing of worth is lost with it, and nothing goes wrong if the records
+//! of a decision are never committed.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -11,11 +12,16 @@ use super::brokers::{self, Registration, Sender};
 use super::command::{Answer, Command, Wish};
 use super::create_partitions::create_partitions;
 use super::create_topics::create_topics;
+use super::credentials;
 use super::delete_topics::delete_topics;
+use super::draft::invalid_request;
+use super::quotas::{self, Mutator};
 use super::settings::alter_settings;
+use super::submission::{decode, encode};
 use super::{Draft, elections, producer_ids, reassignment, replicas};
-use crate::metadata::Image;
+use crate::metadata::{Image, QuotaKind};
 use crate::protocol::ApiError;
+use crate::quota::{Identity, Ledger};
 use crate::types::{BrokerEpoch, NodeId};
 
 /// Of a longer gap between two calls only this much counts against the brokers: while the
@@ -24,6 +30,7 @@ const LONGEST_STEP: Duration = Duration::from_millis(500);
 
 pub struct Active {
     last_call: Instant,
+    mutation_rates: Ledger,
     /// How long this controller has been listening.
     clock: Duration,
     /// By `clock`. A broker with no entry counts as dead.
@@ -37,6 +44,7 @@ impl Active {
         let unfenced = image.brokers().filter(|broker| !broker.fenced);
         Self {
             last_call: now,
+            mutation_rates: Ledger::default(),
             clock: Duration::ZERO,
             last_heard: unfenced.map(|broker| (broker.id, Duration::ZERO)).collect(),
             last_rebalance: Duration::ZERO,
@@ -128,6 +136,23 @@ impl Active {
             Command::AlterSettings { changes, validate_only } => {
                 Answer::SettingsAltered { outcomes: alter_settings(draft, changes, validate_only) }
             }
+            Command::AlterCredentials { changes } => {
+                Answer::CredentialsAltered { outcomes: credentials::alter(draft, changes) }
+            }
+            Command::CreateToken { token, lifetime_ms } => Answer::TokenCreated {
+                token: credentials::create_token(draft, token, lifetime_ms)?,
+            },
+            Command::RenewToken { plea } => {
+                Answer::TokenExpires { expiry_ms: credentials::renew_token(draft, &plea)? }
+            }
+            Command::ExpireToken { plea } => {
+                Answer::TokenExpires { expiry_ms: credentials::expire_token(draft, &plea)? }
+            }
+            Command::AlterQuotas { changes } => {
+                quotas::alter(draft, changes);
+                Answer::Done
+            }
+            Command::Metered { mutator, command } => self.meter(draft, &mutator, &command)?,
             Command::ReserveProducerIds => {
                 let block = producer_ids::reserve_block(draft);
                 Answer::ProducerIds { first: block.start, end: block.end }
@@ -141,6 +166,28 @@ impl Active {
                 Answer::PartitionsChanged { outcomes }
             }
         })
+    }
+
+    fn meter(
+        &mut self,
+        draft: &mut Draft,
+        Mutator { user, client_id, can_be_refused }: &Mutator,
+        command: &[u8],
+    ) -> Result<Answer, ApiError> {
+        let command = match decode(command)? {
+            Command::Metered { .. } => return Err(invalid_request("A command is metered once.")),
+            command => command,
+        };
+        let (identity, now) = (Identity { user, client_id }, self.last_call);
+        let (table, windows) = (draft.image().quotas(), draft.config().quotas.mutation_windows);
+        let share =
+            self.mutation_rates.of_client(table, QuotaKind::Mutations, identity, windows, now);
+        let refusing = share.as_ref().filter(|_| *can_be_refused);
+        draft.mutations.allowed = refusing.map(|share| -share.charge(0.0, now));
+        let answer = encode(&self.run(draft, command)?).into();
+        let pause = share.map(|share| share.charge_and_pause(draft.mutations.count, now));
+        let pause_ms = pause.unwrap_or_default().as_nanos().div_ceil(1_000_000) as u64;
+        Ok(Answer::Metered { answer, pause_ms })
     }
 
     fn register(

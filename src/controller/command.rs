@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, TopicName};
 
 use super::brokers::{Registration, Sender};
+use super::credentials::{CredentialChange, TokenPlea};
 use super::named_partitions::{ByTopic, PartitionOutcomes};
+use super::quotas::{Mutator, QuotaChange};
 use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
-use crate::metadata::{Topic, versioned};
+use crate::metadata::{DelegationToken, Topic, versioned};
 use crate::protocol::ApiError;
 use crate::types::{BrokerEpoch, NodeId, PartitionId};
 
@@ -29,6 +32,13 @@ versioned! {
         (11, 0) ReserveProducerIds
         (12, 0) ElectLeaders { election: Election, partitions: Option<ByTopic<()>> }
         (13, 0) Reassign { targets: Targets, may_change_replication_factor: bool }
+        (25, 0) AlterCredentials { changes: Vec<CredentialChange> }
+        (26, 0) CreateToken { token: Arc<DelegationToken>, lifetime_ms: i64 }
+        (27, 0) RenewToken { plea: TokenPlea }
+        (28, 0) ExpireToken { plea: TokenPlea }
+        (30, 0) AlterQuotas { changes: Vec<QuotaChange> }
+        /// Another command, encoded, which counts against the client's `controller_mutation_rate`.
+        (31, 0) Metered { mutator: Mutator, command: Bytes }
     }
 }
 
@@ -61,6 +71,11 @@ versioned! {
         (9, 0) SettingsAltered { outcomes: Outcomes<Resource, ()> }
         (10, 0) ProducerIds { first: i64, end: i64 }
         (11, 0) PartitionsChanged { outcomes: PartitionOutcomes }
+        (25, 0) CredentialsAltered { outcomes: Outcomes<String, ()> }
+        (26, 0) TokenCreated { token: Arc<DelegationToken> }
+        (27, 0) TokenExpires { expiry_ms: i64 }
+        /// Another answer, encoded, and how long the client has to pause.
+        (31, 0) Metered { answer: Bytes, pause_ms: u64 }
     }
 }
 

@@ -62,6 +62,8 @@ fn extend(draft: &mut Draft, wanted: &CreatePartitionsTopic) -> Result<(), ApiEr
     let rules = Rules::new(image, draft.config(), topic);
     partitions.iter_mut().for_each(|partition| leadership::begin(partition, &rules));
     let first_index = topic.partitions.len() as u32;
-    draft.add(Record::Partitions { topic: topic.id, first_index, partitions });
+    let topic = topic.id;
+    draft.mutations.charge(added)?;
+    draft.add(Record::Partitions { topic, first_index, partitions });
     Ok(())
 }

@@ -60,6 +60,7 @@ fn create(draft: &mut Draft, wanted: &CreatableTopic) -> Result<Arc<Topic>, ApiE
     } else {
         assigned_partitions(draft.image(), wanted)?
     };
+    draft.mutations.charge(partitions.len())?;
     let mut topic =
         Topic { id: draft.new_topic_id(), name: name.into(), partitions: vec![], settings };
     let rules = Rules::new(draft.image(), draft.config(), &topic);

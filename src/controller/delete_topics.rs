@@ -33,8 +33,11 @@ pub fn delete_topics(
         match topic {
             Err(error) => outcomes.push((key, Err(error))),
             Ok(topic) if !ambiguous.contains(&topic.id) => {
-                draft.add(Record::RemoveTopic { id: topic.id });
-                outcomes.push((name_and_id(topic), Ok(())));
+                let outcome = draft.mutations.charge(topic.partitions.len());
+                if outcome.is_ok() {
+                    draft.add(Record::RemoveTopic { id: topic.id });
+                }
+                outcomes.push((name_and_id(topic), outcome));
             }
             // A topic that is given both ways stays, and gets one answer.
             Ok(topic) => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 
 use super::Outcomes;
+use super::quotas::Mutations;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, Record};
 use crate::protocol::ApiError;
@@ -17,11 +18,13 @@ pub struct Draft {
     records: Vec<Record>,
     config: Arc<BrokerConfig>,
     random: fastrand::Rng,
+    pub(super) mutations: Mutations,
 }
 
 impl Draft {
     pub fn new(image: Image, config: Arc<BrokerConfig>, seed: u64) -> Self {
-        Self { image, records: Vec::new(), config, random: fastrand::Rng::with_seed(seed) }
+        let random = fastrand::Rng::with_seed(seed);
+        Self { image, records: Vec::new(), config, random, mutations: Mutations::default() }
     }
 
     pub fn image(&self) -> &Image {

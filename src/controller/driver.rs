@@ -16,7 +16,7 @@ use futures::future::pending;
 use kafka_protocol::ResponseError;
 
 use super::submission::{decode, encode};
-use super::{Active, Command, Draft, Inbox, relay};
+use super::{Active, Command, Draft, Inbox, credentials, relay};
 use crate::config::BrokerConfig;
 use crate::metadata::{Broker, Image, Record, encode_records};
 use crate::protocol::ApiError;
@@ -66,6 +66,7 @@ struct Driver {
     /// When the sessions end of brokers that had fallen silent before this election, as the last
     /// leader may have. The others' sessions begin with it.
     overdue: BTreeMap<NodeId, Instant>,
+    last_token_check: Instant,
 }
 
 #[derive(Default)]
@@ -85,7 +86,17 @@ impl Driver {
             (id, runtime::now() + timeout - silence.min(timeout / 2))
         };
         let overdue = silent.map(session_end).collect();
-        Self { quorum, config, term, active, head, probes: Rc::default(), overdue }
+        let last_token_check = runtime::now();
+        Self {
+            quorum,
+            config,
+            term,
+            active,
+            head,
+            probes: Rc::default(),
+            overdue,
+            last_token_check,
+        }
     }
 
     async fn run(mut self, deliveries: &mut mpsc::UnboundedReceiver<Delivery>) {
@@ -134,9 +145,20 @@ impl Driver {
         let mut draft = self.draft();
         self.active.tick(&mut draft, runtime::now());
         drop(self.propose(draft).await);
+        self.tend_credentials().await;
         let unlinked =
             self.head.brokers().filter(|it| !it.fenced && !silences.contains_key(&it.id));
         unlinked.for_each(|broker| self.probe(broker));
+    }
+
+    /// Removes the tokens that have expired.
+    async fn tend_credentials(&mut self) {
+        if runtime::now() - self.last_token_check >= self.config.tokens.expiry_check_interval {
+            self.last_token_check = runtime::now();
+            let mut draft = self.draft();
+            credentials::remove_expired_tokens(&mut draft, runtime::wall_clock_ms());
+            drop(self.propose(draft).await);
+        }
     }
 
     /// A broker without a link whose port refuses connections is dead, not merely slow or cut off.

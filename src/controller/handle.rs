@@ -2,25 +2,28 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, TopicName};
 
 use super::brokers::{Registration, Sender};
 use super::command::{Answer, Command, Wish};
+use super::credentials::{CredentialChange, TokenPlea};
 use super::named_partitions::{ByTopic, PartitionOutcomes};
 use super::producer_id_stock::ProducerIdStock;
-use super::submission::Submitter;
+use super::quotas::{Mutator, QuotaChange};
+use super::submission::{Submitter, decode, encode};
 use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
-use crate::metadata::Topic;
+use crate::metadata::{DelegationToken, Topic};
 use crate::protocol::ApiError;
 use crate::types::{BrokerEpoch, NodeId, PartitionId, ProducerId};
 
 /// Submits a command and takes its answer apart.
 macro_rules! ask {
     ($handle:ident, $command:expr, $($answer:pat => $value:expr),*) => {
-        match $handle.submitter.submit($command).await {
+        match $handle.submit($command).await {
             $(Ok($answer) => Ok($value),)*
             Ok(Answer::Refused { error }) | Err(error) => Err(error),
             Ok(_) => Err(ApiError::new(
@@ -37,6 +40,8 @@ pub struct Handle {
     pub(super) submitter: Submitter,
     registered: Arc<OnceLock<Sender>>,
     producer_ids: Arc<ProducerIdStock>,
+    /// The client that its one command is charged to, and the pause that this came to.
+    metered: Option<Arc<(Mutator, OnceLock<Duration>)>>,
 }
 
 /// The controller's answer to a heartbeat.
@@ -47,7 +52,33 @@ pub(super) struct Heard {
 
 impl Handle {
     pub(super) fn new(submitter: Submitter) -> Self {
-        Self { submitter, registered: Arc::default(), producer_ids: Arc::default() }
+        Self { submitter, registered: Arc::default(), producer_ids: Arc::default(), metered: None }
+    }
+
+    /// Charges the one command of `work` to a client, and returns how long that has to pause.
+    pub async fn metered<T>(
+        &self,
+        mutator: Mutator,
+        work: impl AsyncFnOnce(&Self) -> T,
+    ) -> (T, Duration) {
+        let metered = Arc::new((mutator, OnceLock::new()));
+        let output = work(&Self { metered: Some(metered.clone()), ..self.clone() }).await;
+        (output, metered.1.get().copied().unwrap_or_default())
+    }
+
+    async fn submit(&self, command: Command) -> Result<Answer, ApiError> {
+        let Some((mutator, pause)) = self.metered.as_deref() else {
+            return self.submitter.submit(command).await;
+        };
+        let command =
+            Command::Metered { mutator: mutator.clone(), command: encode(&command).into() };
+        match self.submitter.submit(command).await? {
+            Answer::Metered { answer, pause_ms } => {
+                pause.get_or_init(|| Duration::from_millis(pause_ms));
+                decode(&answer)
+            }
+            refusal => Ok(refusal),
+        }
     }
 
     /// Of this process's registration.
@@ -134,6 +165,35 @@ impl Handle {
         let resources = changes.iter().map(|(resource, _)| resource.clone()).collect();
         let command = Command::AlterSettings { changes, validate_only };
         for_each(resources, ask!(self, command, Answer::SettingsAltered { outcomes } => outcomes))
+    }
+
+    pub async fn alter_credentials(&self, changes: Vec<CredentialChange>) -> Outcomes<String, ()> {
+        let users = changes.iter().map(|change| change.user.clone()).collect();
+        let command = Command::AlterCredentials { changes };
+        for_each(users, ask!(self, command, Answer::CredentialsAltered { outcomes } => outcomes))
+    }
+
+    /// The controller sets the token's deadlines.
+    pub async fn create_token(
+        &self,
+        token: Arc<DelegationToken>,
+        lifetime_ms: i64,
+    ) -> Result<Arc<DelegationToken>, ApiError> {
+        ask!(self, Command::CreateToken { token, lifetime_ms }, Answer::TokenCreated { token } => token)
+    }
+
+    /// Returns the new expiry.
+    pub async fn renew_token(&self, plea: TokenPlea) -> Result<i64, ApiError> {
+        ask!(self, Command::RenewToken { plea }, Answer::TokenExpires { expiry_ms } => expiry_ms)
+    }
+
+    /// Returns the new expiry.
+    pub async fn expire_token(&self, plea: TokenPlea) -> Result<i64, ApiError> {
+        ask!(self, Command::ExpireToken { plea }, Answer::TokenExpires { expiry_ms } => expiry_ms)
+    }
+
+    pub async fn alter_quotas(&self, changes: Vec<QuotaChange>) -> Result<(), ApiError> {
+        self.perform(Command::AlterQuotas { changes }).await
     }
 
     pub async fn elect_leaders(

@@ -82,7 +82,7 @@ macro_rules! versioned {
 
 pub(crate) use {structs, versioned};
 
-numbers!(u8, u16, i16, u32, i32, u64, i64, u128);
+numbers!(u8, u16, i16, u32, i32, u64, i64, u128, f64);
 
 // These lists are the format on disk. A new field needs a new version of the record that holds it.
 structs! {

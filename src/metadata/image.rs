@@ -7,7 +7,7 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Broker, Partition, Record, Topic};
+use super::{Broker, Credentials, Partition, QuotaTable, Record, Topic};
 use crate::config::Settings;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId};
@@ -24,6 +24,8 @@ pub struct Image {
     ids_by_name: OrdMap<Arc<str>, TopicId>,
     names_by_metric_name: OrdMap<String, Arc<str>>,
     topics_digest: i64,
+    credentials: Credentials,
+    quotas: QuotaTable,
     partition_count: usize,
     replica_count: usize,
     deleted: OrdSet<TopicId>,
@@ -142,6 +144,14 @@ impl Image {
         self.group_settings.keys()
     }
 
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    pub fn quotas(&self) -> &QuotaTable {
+        &self.quotas
+    }
+
     /// The lowest producer id that is not reserved.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -180,6 +190,12 @@ impl Image {
                 self.set_partitions(topic, first_index as usize, partitions)?;
             }
             Record::RemoveTopic { id } => self.remove_topic(id),
+            Record::ScramCredential { user, mechanism, credential } => {
+                self.credentials.set_user(user, mechanism, credential);
+            }
+            Record::DelegationToken { token } => self.credentials.set_token(token),
+            Record::RemoveDelegationToken { id } => self.credentials.remove_token(&id),
+            Record::Quotas { entity, quotas } => self.quotas.set(entity, quotas),
             Record::TopicSettings { topic, settings } => self.topic_mut(topic)?.settings = settings,
             Record::BrokerSettings { broker, settings } if settings.is_empty() => {
                 Arc::make_mut(&mut self.settings).remove(&broker);
@@ -215,6 +231,7 @@ impl Image {
         let settings = settings.chain(self.group_settings.iter().map(|(group, settings)| {
             Record::GroupSettings { group: group.clone(), settings: settings.clone() }
         }));
+        let settings = settings.chain(self.credentials.snapshot()).chain(self.quotas.snapshot());
         let deleted = self.deleted_oldest_first.iter().map(|&id| Record::RemoveTopic { id });
         let topics = self.topics.values().flat_map(|topic| Topic::clone(topic).into_records());
         head.into_iter().chain(brokers).chain(settings).chain(deleted).chain(topics)

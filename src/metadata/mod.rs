@@ -3,18 +3,22 @@
 //! Only replaying a record changes an image, and a snapshot is an image written out as records, so
 //! there is one format and one way to read it.
 
+mod credentials;
 mod field;
 mod image;
 mod partition;
+mod quotas;
 mod record;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use credentials::{Credentials, DelegationToken, ScramCredential, ScramMechanism};
 pub(crate) use field::{Field, structs, versioned};
 pub use image::{Image, ReplayError};
 pub use partition::Partition;
+pub use quotas::{ClientQuota, EntityName, QuotaEntity, QuotaKind, QuotaTable, Quotas};
 pub use record::{DecodeError, Record, decode_records, encode_records};
 
 use crate::config::Settings;

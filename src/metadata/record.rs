@@ -4,8 +4,11 @@
 //! goes on reading the old ones, so no log needs rewriting. A record that is not known here stops
 //! the replay: skipping it would build a wrong image.
 
+use std::sync::Arc;
+
 use super::field::{Field, versioned};
 use super::{Broker, Partition};
+use super::{DelegationToken, QuotaEntity, Quotas, ScramCredential, ScramMechanism};
 use crate::config::Settings;
 use crate::types::{NodeId, ProducerId, TopicId};
 
@@ -34,12 +37,22 @@ versioned! {
         (10, 0) UnregisterBroker { id: NodeId }
         /// Replaces all the settings of a group, which need not exist.
         (11, 0) GroupSettings { group: String, settings: Settings }
+        /// Sets a user's credential for one mechanism or, with none, deletes it.
+        (25, 0) ScramCredential {
+            user: String, mechanism: ScramMechanism, credential: Option<ScramCredential>
+        }
+        /// Adds a token, or replaces all that is known of it.
+        (26, 0) DelegationToken { token: Arc<DelegationToken> }
+        /// Removes a token, if it is there.
+        (27, 0) RemoveDelegationToken { id: String }
+        /// Replaces all the quotas of an entity.
+        (30, 0) Quotas { entity: QuotaEntity, quotas: Quotas }
     }
 }
 
 impl Record {
     /// Whether the record must go through on a full disk, for brokers to start, to take over from
-    /// each other and to free room.
+    /// each other, to free room and to shut a client out.
     pub fn is_upkeep(&self) -> bool {
         matches!(
             self,
@@ -47,6 +60,8 @@ impl Record {
                 | Self::UnregisterBroker { .. }
                 | Self::ChangePartitions { .. }
                 | Self::RemoveTopic { .. }
+                | Self::ScramCredential { credential: None, .. }
+                | Self::RemoveDelegationToken { .. }
                 | Self::ProducerIds { .. }
         )
     }

@@ -3,6 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use crate::quota::{Bucket, Pace};
+
 /// How much unused allowance is kept. It covers the pauses between a throttled follower's fetches.
 const BURST: Duration = Duration::from_secs(1);
 
@@ -16,16 +18,9 @@ pub struct Throttles {
 
 /// Bytes may pass while there is no debt; what they cost is paid off afterwards.
 #[derive(Default)]
-pub struct Throttle(Mutex<Option<Debt>>);
-
-struct Debt {
-    /// Below zero it is allowance.
-    bytes: f64,
-    at: Instant,
-}
+pub struct Throttle(Mutex<Option<Bucket>>);
 
 impl Throttle {
-    /// The debt is kept in bytes, so that a new rate applies at once.
     pub fn is_exceeded(&self, bytes_per_second: u64, now: Instant) -> bool {
         self.settle(0, bytes_per_second, now) > 0.0
     }
@@ -35,15 +30,9 @@ impl Throttle {
     }
 
     fn settle(&self, bytes: usize, bytes_per_second: u64, now: Instant) -> f64 {
-        let mut debt = self.0.lock().expect("nothing panics under this lock");
-        let debt = debt.get_or_insert(Debt { bytes: 0.0, at: now });
-        let worth = |time: Duration| time.as_secs_f64() * bytes_per_second as f64;
-        let paid = worth(now.saturating_duration_since(debt.at));
-        *debt = Debt {
-            bytes: (debt.bytes - paid).max(-worth(BURST)) + bytes as f64,
-            at: now.max(debt.at),
-        };
-        debt.bytes
+        let mut bucket = self.0.lock().expect("nothing panics under this lock");
+        let pace = Pace::new(bytes_per_second as f64, BURST);
+        bucket.get_or_insert(Bucket::empty(now)).charge(bytes as f64, pace, now)
     }
 }
 

@@ -63,6 +63,37 @@ pub const MAX_METADATA_BYTES: u64 = 128 << 20;
 /// AlterReplicaLogDirs named. With more it forgets one, which then goes to any directory.
 pub const MAX_PREFERRED_LOG_DIRS: usize = 100_000;
 
+// Credentials and quotas
+
+/// The most users or entities that one request may alter, as in Kafka. More get POLICY_VIOLATION.
+pub const MAX_ALTERED_ENTITIES_PER_REQUEST: usize = 10_000;
+
+/// The longest name of a user or client id with a credential or a quota: what old replies can hold.
+pub const MAX_ENTITY_NAME_BYTES: usize = i16::MAX as usize;
+
+/// The iterations that a SCRAM credential may have, as in Kafka.
+pub const SCRAM_ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16_384;
+
+/// The longest salt of a SCRAM credential. A longer one gets UNACCEPTABLE_CREDENTIAL.
+pub const MAX_SCRAM_SALT_BYTES: usize = 1024;
+
+/// The most delegation tokens that have not expired. More get POLICY_VIOLATION.
+pub const MAX_DELEGATION_TOKENS: usize = 20_000;
+
+/// The names of a token's owner, requester and renewers together. More get POLICY_VIOLATION.
+pub const MAX_TOKEN_PRINCIPAL_BYTES: usize = 2048;
+
+/// How many accounts of quotas a node keeps for clients that are not connected. With more it forgets
+/// those that are not in debt, and then the others.
+pub const MAX_QUOTA_ACCOUNTS: usize = 100_000;
+
+/// How long the host names in one request or setting may take to resolve. The rest count as unknown.
+pub const HOST_RESOLUTION_TIMEOUT_MS: u64 = 10_000;
+
+/// How many connections that came too fast may be held open before they are closed. More are closed
+/// at once.
+pub const MAX_HELD_CONNECTIONS: usize = 1_000;
+
 // Groups and their offsets
 
 /// The longest id, protocol name or offset metadata that a record of `__consumer_offsets` can hold.

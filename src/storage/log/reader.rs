@@ -121,7 +121,7 @@ impl<'a> SegmentReader<'a> {
         target: i64,
         from: Offset,
     ) -> Result<Option<FoundRecord>, StorageError> {
-                let size = self.with(|segment| segment.summary.size)?;
+        let size = self.with(|segment| segment.summary.size)?;
         if size == 0 {
             return Ok(None);
         }
@@ -143,7 +143,7 @@ impl<'a> SegmentReader<'a> {
         let first = first.await?;
         // Only a damaged time index leads there, and the scrub will report it.
         let mut position = if is_too_late { 0 } else { first.start };
-                // The record that gave a batch its timestamp may have been deleted.
+        // The record that gave a batch its timestamp may have been deleted.
         while position < size {
             let mut is_candidate = false;
             let scanning = self.scan(position, |header, span| {
