@@ -27,6 +27,9 @@ pub mod metadata;
 // The accounts of clients' quotas, and the limits on connections.
 pub mod quota;
 
+// TLS, SASL and ACLs.
+pub mod security;
+
 // Listeners, connections and memory admission.
 pub mod network;
 

@@ -1,1 +1,3 @@
 //! TLS, SASL, ACLs, quotas and limits, through real clients and tools.
+
+mod sasl;

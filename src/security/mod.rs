@@ -1,0 +1,3 @@
+//! Who is at the other end of a connection, and what they may do.
+
+pub mod sasl;

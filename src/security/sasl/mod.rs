@@ -1,0 +1,4 @@
+//! SASL's mechanisms.
+
+pub mod jaas;
+pub mod scram;

@@ -1,0 +1,3 @@
+//! Logging in by SASL.
+
+mod parsers;
