@@ -1,6 +1,7 @@
 //! The command line: a file or a folder for each subcommand.
 
 mod manuals;
+mod secrets;
 mod start;
 
 use std::process::ExitCode;

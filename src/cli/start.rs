@@ -10,7 +10,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::parse_setting;
+use super::{parse_setting, secrets};
 use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime::linux::{host, task};
 use crate::server;
@@ -28,10 +28,12 @@ impl Start {
     pub fn run(self) -> Result<()> {
         log_to_standard_error();
         abort_on_panic();
+        secrets::hide_overrides(&self.overrides);
         let mut settings = Vec::new();
         if let Some(path) = &self.properties {
             let read = || anyhow::Ok(parse_properties(&std::fs::read(path)?)?);
             settings = read().with_context(|| format!("cannot read {path:?}"))?;
+            secrets::check_file(path, &settings)?;
         }
         let (config, warnings) =
             BrokerConfig::from_settings(settings.into_iter().chain(self.overrides))?;

@@ -58,6 +58,11 @@ pub enum ConfigError {
     InvalidRequest(String),
 }
 
+/// Whether this is a broker setting, perhaps a listener's, whose value is a secret.
+pub fn is_secret(name: &str) -> bool {
+    table::TABLE.broker_setting(name).is_some_and(|setting| setting.kind == Kind::Password)
+}
+
 /// A user's text for a message: quoted, escaped and cut short.
 fn quoted(text: &str) -> String {
     const SHOWN_BYTES: usize = 200;

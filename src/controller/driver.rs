@@ -23,6 +23,7 @@ use crate::protocol::ApiError;
 use crate::quorum::{Delivery, Quorum, Reply};
 use crate::raft::{Growth, Position, Refusal};
 use crate::runtime::{self, Socket, first};
+use crate::security;
 use crate::types::{BrokerEpoch, NodeId};
 
 /// How often sessions are checked, and brokers without a link are probed.
@@ -151,8 +152,14 @@ impl Driver {
         unlinked.for_each(|broker| self.probe(broker));
     }
 
-    /// Removes the tokens that have expired.
+    /// Gives a cluster its first credentials, and removes the tokens that have expired.
     async fn tend_credentials(&mut self) {
+        let first = security::credentials::first_records(&self.head, &self.config);
+        if !first.is_empty() {
+            let mut draft = self.draft();
+            first.into_iter().for_each(|record| draft.add(record));
+            drop(self.propose(draft).await);
+        }
         if runtime::now() - self.last_token_check >= self.config.tokens.expiry_check_interval {
             self.last_token_check = runtime::now();
             let mut draft = self.draft();

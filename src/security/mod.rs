@@ -1,3 +1,5 @@
 //! Who is at the other end of a connection, and what they may do.
 
+pub mod credentials;
 pub mod sasl;
+pub mod tokens;

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +20,10 @@ use crate::runtime::fs::{DirEntry, Flush, Mode, Space};
 
 /// The most that one read asks for; the kernel moves just under 2 GiB at a time.
 const READ_BYTES: usize = 1 << 30;
+
+/// Records and the metadata's secrets are for the broker's own user alone.
+const FILE_MODE: u32 = 0o600;
+const DIRECTORY_MODE: u32 = 0o700;
 
 pub struct File(pub(super) Arc<std::fs::File>);
 
@@ -46,7 +50,7 @@ impl File {
         let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, flags | libc::O_CLOEXEC);
         let open = opcode::OpenAt::new(types::Fd(libc::AT_FDCWD), path.as_ptr());
         // SAFETY: the resources hold the path.
-        let opening = unsafe { Operation::start(open.flags(flags).mode(0o640).build(), path) };
+        let opening = unsafe { Operation::start(open.flags(flags).mode(FILE_MODE).build(), path) };
         let descriptor = opening.yielding_descriptor().await.0.count()?;
         // SAFETY: the kernel has just made this descriptor for us.
         Ok(Self(Arc::new(unsafe { std::fs::File::from_raw_fd(descriptor as i32) })))
@@ -187,7 +191,7 @@ async fn on_path<T: Send + 'static>(
 }
 
 pub async fn create_dir(path: &Path) -> io::Result<()> {
-    on_path(path, std::fs::create_dir).await
+    on_path(path, |path| std::fs::DirBuilder::new().mode(DIRECTORY_MODE).create(path)).await
 }
 
 pub async fn remove_file(path: &Path) -> io::Result<()> {
