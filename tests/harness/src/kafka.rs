@@ -11,7 +11,7 @@ use kafka_protocol::messages::MetadataRequest;
 use nix::sys::signal::Signal;
 
 use crate::process::Process;
-use crate::{Client, ScratchDirectory, output_of};
+use crate::{Client, ScratchDirectory, output_of, sasl};
 
 /// Tests wait on a JVM's start far more than on its compiled code.
 const QUICK_START_FLAGS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
@@ -65,6 +65,21 @@ impl Ports {
             ),
         ]
         .map(|(name, value)| (name.into(), value))
+    }
+
+    /// The same, with one more listener, `SASL_PLAINTEXT`, for [`sasl::listener_settings`].
+    pub fn settings_with_sasl(
+        self,
+        address: SocketAddr,
+        users: &[(&str, &str)],
+    ) -> BTreeMap<String, String> {
+        let mut settings = BTreeMap::from(self.settings());
+        let listeners = format!("{},SASL_PLAINTEXT://{address}", settings["listeners"]);
+        let protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT";
+        settings.insert("listeners".into(), listeners);
+        settings.insert("listener.security.protocol.map".into(), protocols.into());
+        settings.extend(sasl::listener_settings("SASL_PLAINTEXT", users));
+        settings
     }
 }
 

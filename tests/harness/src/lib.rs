@@ -16,6 +16,7 @@ mod payments;
 mod process;
 pub mod programs;
 pub mod requests;
+pub mod sasl;
 pub mod transactions;
 mod transactor;
 mod view;
