@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-use super::Context;
+use super::{Context, certificates};
 use crate::config::{self, Alteration, Scope};
 use crate::controller::{Resource, check_topic_name, refusal};
 use crate::protocol::ApiError;
@@ -79,10 +79,15 @@ pub async fn alter(
         Ok(())
     };
     let mut outcomes: Vec<_> = changes.into_iter().map(admit).collect();
+    let concerns_tls = certificates::vet(&context.shard, &mut accepted, &mut outcomes).await;
     let decisions = context.shard.controller().alter_settings(accepted, validate_only).await;
     let admitted = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
     for (outcome, (_, decision)) in admitted.zip(decisions) {
         *outcome = decision;
+    }
+    // Also when the settings stay as they were: naming a store again has it read again.
+    if concerns_tls && !validate_only {
+        context.shard.transport().keyring.refresh(|| context.shard.config()).await;
     }
     outcomes
 }

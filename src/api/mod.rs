@@ -7,6 +7,7 @@ mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
 mod authorized_operations;
+mod certificates;
 mod cluster_view;
 mod config_resources;
 mod consumer_group_describe;
@@ -65,9 +66,8 @@ use kafka_protocol::protocol::{Decodable, Encodable};
 pub use self::controller_listener::ControllerContext;
 pub use self::fetch::Sessions;
 use crate::coordinator::group::Client;
-use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
+use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service, Stream};
 use crate::protocol::{BadRequest, Request};
-use crate::runtime::Socket;
 use crate::shard::Shard;
 
 /// The replica id with which tools read any replica, not only the leader.
@@ -180,7 +180,7 @@ impl Service for Context {
 }
 
 impl Context {
-    pub fn new(shard: Rc<Shard>, listener: usize, socket: &Socket) -> Self {
+    pub fn new(shard: Rc<Shard>, listener: usize, socket: &Stream) -> Self {
         let host = socket.peer_address().map(|peer| format!("/{}", peer.ip().to_canonical()));
         Self { shard, listener, client_host: host.unwrap_or_default().into() }
     }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::credentials::{FirstCredential, TokenConfig, first_credentials};
 use super::layers::Layers;
-use super::listeners::{self, Listener};
+use super::listeners::{self, Channel, Listener};
 use super::quotas::QuotaConfig;
 use super::value::items;
 use super::{
     ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings,
-    TransactionConfig, quoted, startup,
+    TransactionConfig, quoted, security, startup,
 };
 use crate::types::NodeId;
 
@@ -54,6 +54,8 @@ pub struct BrokerConfig {
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
     pub connections_max_idle: Option<Duration>,
+    /// Zero turns it off.
+    pub ssl_reload_interval: Duration,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
@@ -92,10 +94,13 @@ impl BrokerConfig {
         settings: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<String>), ConfigError> {
         let build = || {
-            let (layers, warnings) = startup::check(settings)?;
-            let (listeners, controller_listener) = listeners::read(&layers)?;
-            let inter_broker_listener = listeners::between_brokers(&layers, &listeners)?;
-            let quorum = QuorumConfig::read(&layers, &listeners, controller_listener)?;
+            let (layers, mut warnings) = startup::check(settings)?;
+            let all = listeners::read(&layers)?;
+            let names = all.for_clients.iter().map(|listener| &*listener.name);
+            let names = names.chain(all.controller_channel.iter().map(|it| &*it.listener));
+            warnings.extend(security::stray_prefixes(&layers, &names.collect::<Vec<_>>()));
+            let inter_broker_listener = listeners::between_brokers(&layers, &all.for_clients)?;
+            let quorum = QuorumConfig::read(&layers, &all)?;
             let selector = layers.optional::<String>("replica.selector.class");
             if let Some(class) = selector.filter(|class| class != RACK_AWARE_SELECTOR) {
                 return Err(format!(
@@ -104,7 +109,7 @@ impl BrokerConfig {
                     quoted(&class)
                 ));
             }
-            Ok((Self::new(layers, listeners, inter_broker_listener, quorum), warnings))
+            Ok((Self::new(layers, all.for_clients, inter_broker_listener, quorum), warnings))
         };
         build().map_err(ConfigError::InvalidConfig)
     }
@@ -122,6 +127,12 @@ impl BrokerConfig {
             self.inter_broker_listener.clone(),
             self.quorum.clone(),
         )
+    }
+
+    /// How this node reaches other brokers, if it is one.
+    pub fn broker_channel(&self) -> Option<Channel> {
+        let own = self.listeners.iter().find(|it| it.name == self.inter_broker_listener)?;
+        Some(Channel { listener: own.name.clone(), protocol: own.protocol })
     }
 
     pub fn min_insync_replicas_in_file(&self) -> Option<i32> {
@@ -178,6 +189,7 @@ impl BrokerConfig {
             connections_max_idle: layers
                 .optional("connections.max.idle.ms")
                 .map(Duration::from_millis),
+            ssl_reload_interval: milliseconds("hotspool.ssl.reload.interval.ms"),
             fetch_max_bytes: layers.get("fetch.max.bytes"),
             fetch_session_slots: layers.get("max.incremental.fetch.session.cache.slots"),
             producer_id_expiration_ms: layers.get("producer.id.expiration.ms"),

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::layers::Layers;
-use super::quoted;
 use super::value::items;
+use super::{SecurityProtocol, quoted};
+
+const MAP: &str = "listener.security.protocol.map";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
     pub name: String,
+    pub protocol: SecurityProtocol,
     /// A name, or an address without brackets. Empty means every interface.
     pub host: String,
     /// Zero means any free port.
@@ -19,6 +22,20 @@ pub struct Listener {
     pub advertised_host: Option<String>,
     /// Zero means the port that was bound.
     pub advertised_port: u16,
+}
+
+/// The listener of other nodes that this one connects to. Its own settings for that name apply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Channel {
+    pub listener: String,
+    pub protocol: SecurityProtocol,
+}
+
+pub struct Listeners {
+    pub for_clients: Vec<Listener>,
+    pub for_controller: Option<Listener>,
+    /// A broker has no controller listener, but speaks its protocol to the controllers.
+    pub controller_channel: Option<Channel>,
 }
 
 struct Endpoint {
@@ -69,16 +86,11 @@ fn named<'a>(endpoints: &'a [Endpoint], name: &str) -> Option<&'a Endpoint> {
     endpoints.iter().find(|endpoint| endpoint.name == name)
 }
 
-/// The listeners for clients, and the one for the other nodes of the quorum.
-pub fn read(layers: &Layers) -> Result<(Vec<Listener>, Option<Listener>), String> {
+pub fn read(layers: &Layers) -> Result<Listeners, String> {
     let names = layers.value("controller.listener.names").unwrap_or_default().to_ascii_uppercase();
     let is_for_controller = |name: &str| items(&names).any(|listed| listed == name);
     let bound = endpoints(layers, "listeners")?;
     let advertised = endpoints(layers, "advertised.listeners")?;
-    let for_clients = || bound.iter().filter(|endpoint| !is_for_controller(&endpoint.name));
-    // A broker has no such listener, but would speak its protocol to the controllers.
-    let controller_name = items(&names).next();
-    check_plaintext(layers, for_clients(), controller_name)?;
     for endpoint in &advertised {
         let name = quoted(&endpoint.name);
         if named(&bound, &endpoint.name).is_none() && !is_for_controller(&endpoint.name) {
@@ -90,71 +102,82 @@ pub fn read(layers: &Layers) -> Result<(Vec<Listener>, Option<Listener>), String
             ));
         }
     }
-    let listener = |endpoint: &Endpoint| {
+    let listener = |endpoint: &Endpoint, protocol| {
         let public = named(&advertised, &endpoint.name).unwrap_or(endpoint);
         Listener {
             name: endpoint.name.clone(),
+            protocol,
             host: endpoint.host.clone(),
             port: endpoint.port,
             advertised_host: public.named_host().map(str::to_owned),
             advertised_port: public.port,
         }
     };
-    let controller = controller_name.and_then(|name| named(&bound, name));
-    Ok((for_clients().map(listener).collect(), controller.map(listener)))
+    let protocols = protocol_map(layers)?;
+    let mut for_clients = Vec::new();
+    for endpoint in bound.iter().filter(|endpoint| !is_for_controller(&endpoint.name)) {
+        let protocol = protocols.get(&endpoint.name).ok_or_else(|| {
+            let name = quoted(&endpoint.name);
+            format!("the listener {name} is in neither {MAP} nor controller.listener.names")
+        })?;
+        for_clients.push(listener(endpoint, *protocol));
+    }
+    let is_secured = for_clients.iter().any(|it| it.protocol != SecurityProtocol::Plaintext);
+    let channel = items(&names).next().map(|name| match protocols.get(name) {
+        // Whoever secures the other listeners would not expect this one to be open.
+        None if is_secured => Err(format!("{MAP} lacks the controller listener {}", quoted(name))),
+        listed => {
+            Ok(Channel { listener: name.into(), protocol: listed.copied().unwrap_or_default() })
+        }
+    });
+    let controller_channel = channel.transpose()?;
+    let for_controller = controller_channel.as_ref().and_then(|channel| {
+        named(&bound, &channel.listener).map(|endpoint| listener(endpoint, channel.protocol))
+    });
+    let spoken = for_clients.iter().map(|it| it.protocol);
+    if spoken.chain(controller_channel.iter().map(|it| it.protocol)).any(|it| it.uses_sasl()) {
+        return Err("a listener is to speak SASL, which Hotspool does not have yet".to_owned());
+    }
+    Ok(Listeners { for_clients, for_controller, controller_channel })
 }
 
 /// The name of the listener on which brokers reach each other.
 pub fn between_brokers(layers: &Layers, listeners: &[Listener]) -> Result<String, String> {
-    const SETTING: &str = "inter.broker.listener.name";
-    let set = layers.optional::<String>(SETTING).map(|name| name.to_ascii_uppercase());
-    let wanted = set.clone().unwrap_or_else(|| "PLAINTEXT".to_owned());
-    match listeners.first() {
-        Some(first) if listeners.iter().all(|listener| listener.name != wanted) => match set {
-            Some(name) => {
-                Err(format!("{SETTING} is {}, which is no listener for clients", quoted(&name)))
-            }
-            None => Ok(first.name.clone()),
-        },
-        _ => Ok(wanted),
+    const NAME: &str = "inter.broker.listener.name";
+    const PROTOCOL: &str = "security.inter.broker.protocol";
+    let name = layers.optional::<String>(NAME).map(|name| (NAME, name.to_ascii_uppercase()));
+    let protocol = layers.file.contains_key(PROTOCOL).then(|| layers.get(PROTOCOL));
+    let set = name.or(protocol.map(|it: SecurityProtocol| (PROTOCOL, it.name().to_owned())));
+    let wanted = set.as_ref().map_or("PLAINTEXT", |(_, name)| name);
+    let Some(first) = listeners.first() else { return Ok(wanted.to_owned()) };
+    let chosen = match (listeners.iter().find(|listener| listener.name == wanted), &set) {
+        (Some(listener), _) => listener,
+        (None, None) => first,
+        (None, Some((setting, name))) => {
+            return Err(format!("{setting} is {}, which is no listener for clients", quoted(name)));
+        }
+    };
+    match protocol.filter(|&protocol| protocol != chosen.protocol) {
+        None => Ok(chosen.name.clone()),
+        Some(protocol) => Err(format!(
+            "{PROTOCOL} is {protocol}, but the listener {} speaks {}",
+            quoted(&chosen.name),
+            chosen.protocol
+        )),
     }
 }
 
-fn check_plaintext<'a>(
-    layers: &Layers,
-    for_clients: impl Iterator<Item = &'a Endpoint>,
-    controller_name: Option<&'a str>,
-) -> Result<(), String> {
-    const MAP: &str = "listener.security.protocol.map";
+fn protocol_map(layers: &Layers) -> Result<BTreeMap<String, SecurityProtocol>, String> {
     let map = layers.get::<String>(MAP).to_ascii_uppercase();
     let mut protocols = BTreeMap::new();
     for item in items(&map).filter(|item| !item.is_empty()) {
         let (name, protocol) = item
             .split_once(':')
             .ok_or_else(|| format!("{MAP} holds {}: expected NAME:PROTOCOL", quoted(item)))?;
-        if protocols.insert(name.trim(), protocol.trim()).is_some() {
+        let protocol = protocol.parse().map_err(|problem| format!("in {MAP}, {problem}"))?;
+        if protocols.insert(name.trim().to_owned(), protocol).is_some() {
             return Err(format!("{MAP} names {} twice", quoted(name)));
         }
     }
-    if let Some(name) = controller_name {
-        protocols.entry(name).or_insert("PLAINTEXT");
-    }
-    for listener in for_clients.map(|endpoint| &*endpoint.name).chain(controller_name) {
-        let name = quoted(listener);
-        match protocols.get(listener) {
-            Some(&"PLAINTEXT") => {}
-            Some(protocol) => {
-                return Err(format!(
-                    "the listener {name} is to speak {}, but Hotspool has only PLAINTEXT for now",
-                    quoted(protocol)
-                ));
-            }
-            None => {
-                return Err(format!(
-                    "the listener {name} is in neither {MAP} nor controller.listener.names"
-                ));
-            }
-        }
-    }
-    Ok(())
+    Ok(protocols)
 }

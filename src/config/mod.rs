@@ -16,6 +16,7 @@ mod listeners;
 mod properties;
 mod quorum;
 mod quotas;
+mod security;
 mod startup;
 mod table;
 #[cfg(test)]
@@ -36,13 +37,14 @@ pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use group_coordinator::GroupsConfig;
 pub use internal_topics::InternalTopicConfig;
 pub use layers::Source;
-pub use listeners::Listener;
+pub use listeners::{Channel, Listener};
 pub use properties::parse_properties;
 pub use quorum::{ControllerAddress, QuorumConfig};
 pub use quotas::{ConnectionLimits, QuotaConfig, QuotaWindows, is_host_name};
+pub use security::{ScopedSettings, SecurityProtocol};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use transactions::TransactionConfig;
-pub use value::Kind;
+pub use value::{Kind, items};
 
 /// Values by name, as text.
 pub type Settings = BTreeMap<String, String>;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::layers::Layers;
-use super::listeners::{Listener, host_and_port};
+use super::listeners::{Channel, Listener, Listeners, host_and_port};
 use super::quoted;
 use super::value::items;
 use crate::types::NodeId;
@@ -18,6 +18,8 @@ pub struct QuorumConfig {
     pub is_controller: bool,
     /// Where the other nodes reach this controller. Without one it is the whole cluster.
     pub listener: Option<Listener>,
+    /// How this node reaches the controllers. Without one, in the clear.
+    pub channel: Option<Channel>,
     /// The first voters of a new cluster, and those that a node asks for the way to its quorum.
     pub controllers: Vec<ControllerAddress>,
     pub election_timeout: Duration,
@@ -38,11 +40,7 @@ impl fmt::Display for ControllerAddress {
 }
 
 impl QuorumConfig {
-    pub(super) fn read(
-        layers: &Layers,
-        for_clients: &[Listener],
-        listener: Option<Listener>,
-    ) -> Result<Self, String> {
+    pub(super) fn read(layers: &Layers, listeners: &Listeners) -> Result<Self, String> {
         // A member of a cluster must not start as a cluster of its own: it would take writes that
         // the others never see.
         if layers.file.contains_key("zookeeper.connect")
@@ -61,13 +59,14 @@ impl QuorumConfig {
         let config = Self {
             is_broker: items(&roles).any(|role| role == "broker"),
             is_controller: items(&roles).any(|role| role == "controller"),
-            listener,
+            listener: listeners.for_controller.clone(),
+            channel: listeners.controller_channel.clone(),
             controllers,
             election_timeout: Duration::from_millis(
                 layers.get("controller.quorum.election.timeout.ms"),
             ),
         };
-        config.check(NodeId(layers.get("node.id")), for_clients).map(|()| config)
+        config.check(NodeId(layers.get("node.id")), &listeners.for_clients).map(|()| config)
     }
 
     /// Whether the settings name no controller but this node.

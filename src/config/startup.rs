@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::layers::Layers;
 use super::table::{Effect, TABLE};
-use super::{Settings, group, quoted};
+use super::{Settings, group, quoted, security};
 
 pub fn check(
     settings: impl IntoIterator<Item = (String, String)>,
@@ -30,7 +30,11 @@ pub fn check(
         match setting.effect {
             Effect::Meaningless => meaningless.push(quoted(name)),
             Effect::Pending => pending.push(quoted(name)),
-            Effect::Effective if setting.name != name => pending.push(quoted(name)),
+            Effect::Effective
+                if setting.name != name && !security::is_per_listener(setting.name) =>
+            {
+                pending.push(quoted(name))
+            }
             Effect::Effective | Effect::Refused => {}
         }
     }

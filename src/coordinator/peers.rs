@@ -128,7 +128,7 @@ impl<Q: Question> Link<Q> {
         let endpoint =
             image.broker(self.node).and_then(|it| it.endpoint(&config.inter_broker_listener));
         let endpoint = endpoint.context("it has no listener for brokers")?;
-        Client::connect(&endpoint.host, endpoint.port).await
+        Client::connect(&shard.transport().to_brokers, &endpoint.host, endpoint.port).await
     }
 
     /// A broker that hangs is fenced long before its connection times out.

@@ -7,13 +7,12 @@ use bytes::{Buf, BufMut, BytesMut};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
 
+use super::{Connector, Stream};
 use crate::protocol::SIZE_PREFIX_BYTES;
-use crate::runtime::{self, Socket};
+use crate::runtime;
 
 /// How long a broker may be silent, beyond what its request lets it wait.
 const SILENCE: Duration = Duration::from_secs(10);
-/// Short, because the kernel waits ever longer between attempts, and the peer may be back by then.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 const FIRST_READ_BYTES: usize = 4096;
 /// Above any reply that the largest batch and `fetch.max.bytes` allow by default.
@@ -21,17 +20,15 @@ const MAX_REPLY_BYTES: usize = 1 << 30;
 
 /// After an error or a dropped future it must not be used again.
 pub struct Client {
-    socket: Socket,
+    stream: Stream,
     correlation_id: i32,
     received: BytesMut,
 }
 
 impl Client {
-    pub async fn connect(host: &str, port: u16) -> Result<Self> {
-        let connecting = async { Socket::connect(runtime::resolve(host, port).await?).await };
-        let socket =
-            runtime::timeout(CONNECT_TIMEOUT, connecting).await.context("it does not answer")??;
-        Ok(Self { socket, correlation_id: 0, received: BytesMut::new() })
+    pub async fn connect(connector: &Connector, host: &str, port: u16) -> Result<Self> {
+        let stream = connector.connect(host, port).await?;
+        Ok(Self { stream, correlation_id: 0, received: BytesMut::new() })
     }
 
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
@@ -47,7 +44,7 @@ impl Client {
         request.encode(&mut frame, version)?;
         let size = (frame.len() - SIZE_PREFIX_BYTES) as u32;
         frame[..SIZE_PREFIX_BYTES].copy_from_slice(&size.to_be_bytes());
-        Ok(runtime::timeout(SILENCE, self.socket.send(vec![frame.freeze()]))
+        Ok(runtime::timeout(SILENCE, self.stream.send(vec![frame.freeze()]))
             .await
             .context("it does not read")??)
     }
@@ -73,7 +70,7 @@ impl Client {
 
     async fn fill(&mut self, bytes: usize, silence: Duration) -> Result<()> {
         while self.received.len() < bytes {
-            let receiving = self.socket.receive(std::mem::take(&mut self.received));
+            let receiving = self.stream.receive(std::mem::take(&mut self.received));
             self.received =
                 runtime::timeout(silence, receiving).await.context("it has gone silent")??;
         }

@@ -15,9 +15,9 @@ use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::frames::Frames;
-use super::{Admission, Permit, Replies, Reply};
+use super::{Admission, Permit, Replies, Reply, Stream};
 use crate::protocol::{BadRequest, Request};
-use crate::runtime::{self, Signal, Socket, first};
+use crate::runtime::{self, Signal, first};
 use crate::types::limits::{MAX_PRODUCES_IN_FLIGHT, PARTITIONS_PER_PRODUCE_IN_FLIGHT};
 
 /// How long a closing connection waits for the replies that it still owes.
@@ -86,7 +86,7 @@ pub struct Connections {
 }
 
 struct Connection {
-    socket: Socket,
+    socket: Stream,
     /// How many sweeps in a row have found that nothing happened.
     quiet_sweeps: Cell<u32>,
     stop: Signal,
@@ -121,7 +121,7 @@ impl Connections {
     }
 
     /// `received` has been read from the socket already.
-    pub async fn serve(self: Rc<Self>, socket: Socket, received: BytesMut, service: impl Service) {
+    pub async fn serve(self: Rc<Self>, socket: Stream, received: BytesMut, service: impl Service) {
         if self.stopping.get() {
             return;
         }
@@ -153,7 +153,7 @@ impl Connections {
             }
             _ => tracing::warn!("closed the connection from {peer}: {closing}"),
         }
-        connection.socket.shut_down();
+        connection.socket.close().await;
         self.open.borrow_mut().remove(key);
         self.one_closed.raise();
     }
@@ -222,7 +222,7 @@ impl Connections {
 }
 
 impl Connection {
-    fn new(socket: Socket) -> Self {
+    fn new(socket: Stream) -> Self {
         let (quiet_sweeps, stop, in_flight, appending, unsent, has_appending, has_unsent, has_room) =
             Default::default();
         Self {

@@ -8,9 +8,9 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures::future::{Either, select};
 
 use super::admission::Lane;
-use super::{Closing, Permit};
+use super::{Closing, Permit, Stream};
 use crate::protocol::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
-use crate::runtime::{self, Socket};
+use crate::runtime;
 use crate::types::limits::{MIN_CONTENDED_BYTES_PER_SECOND, UNRESERVED_REQUEST_BYTES};
 
 /// An idle connection's buffer, and how far a read may go past the frame in hand.
@@ -24,14 +24,14 @@ const PROGRESS_BYTES: usize = MIN_CONTENDED_BYTES_PER_SECOND * PROGRESS_CHECK.as
 const LEAST_BYTES_PER_WAKE: usize = 64 << 10;
 
 pub struct Frames<'a> {
-    socket: &'a Socket,
+    socket: &'a Stream,
     /// Each receive sets it to zero, which tells that the connection is not idle.
     quiet_sweeps: &'a Cell<u32>,
     buffer: BytesMut,
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: &'a Socket, quiet_sweeps: &'a Cell<u32>, received: BytesMut) -> Self {
+    pub fn new(socket: &'a Stream, quiet_sweeps: &'a Cell<u32>, received: BytesMut) -> Self {
         Self { socket, quiet_sweeps, buffer: received }
     }
 

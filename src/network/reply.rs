@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Closing;
-use crate::runtime::{self, Socket, first};
+use super::{Closing, Stream};
+use crate::runtime::{self, first};
 use crate::storage::Piece;
 use crate::types::limits::{CROWDED_REPLY_GRACE_MS, MIN_CROWDED_REPLY_BYTES_PER_SECOND};
 
@@ -25,7 +25,7 @@ impl From<Bytes> for Reply {
 }
 
 impl Reply {
-    async fn send(self, socket: &Socket) -> io::Result<()> {
+    async fn send(self, socket: &Stream) -> io::Result<()> {
         let mut memory = Vec::with_capacity(self.0.len());
         for piece in self.0 {
             match piece {
@@ -70,7 +70,7 @@ impl Replies {
     pub(super) async fn send(
         &self,
         reply: Reply,
-        socket: &Socket,
+        socket: &Stream,
     ) -> Result<io::Result<()>, Closing> {
         if let [Piece::Memory(frame)] = &reply.0[..]
             && frame.len() <= UNCOUNTED_REPLY_BYTES
@@ -81,7 +81,8 @@ impl Replies {
             .0
             .iter()
             .map(|piece| if let Piece::Memory(bytes) = piece { bytes.len() } else { 0 });
-        let held = Held(&self.held_bytes, sizes.sum());
+        let sending_bytes = socket.sending_bytes();
+        let held = Held(&self.held_bytes, sizes.sum::<usize>() + sending_bytes);
         self.held_bytes.update(|bytes| bytes + held.1);
         let overstay = async {
             let grace = Duration::from_millis(CROWDED_REPLY_GRACE_MS);

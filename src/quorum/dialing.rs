@@ -54,7 +54,7 @@ impl Quorum {
         let mut pause = SHORTEST_PAUSE;
         let mut last_peer: Option<RaftId> = None;
         loop {
-            match Line::dial(&address, &self.greeting()).await {
+            match Line::dial(&self.connector, &address, &self.greeting()).await {
                 Ok((line, peer)) => match &peer.charter {
                     Some(charter) if charter.cluster_id == self.cluster_id => {
                         self.note(&address, Found::Member);

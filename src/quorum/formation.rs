@@ -15,6 +15,7 @@ use super::address_of;
 use super::door::{Door, Host};
 use super::wire::{Greeting, Line};
 use crate::config::{ControllerAddress, QuorumConfig};
+use crate::network::Connector;
 use crate::raft::Charter;
 use crate::runtime::{self, first};
 use crate::storage::directory::new_id;
@@ -51,7 +52,8 @@ pub async fn find_cluster(config: &QuorumConfig, greeting: Greeting, door: &Door
         }
         let mut last_obstacle = String::new();
         loop {
-            let answers = join_all(config.controllers.iter().map(|it| node.ask(it))).await;
+            let answers =
+                join_all(config.controllers.iter().map(|it| node.ask(&door.connector, it))).await;
             match node.conclude(answers) {
                 Ok(charter) => return charter,
                 Err(obstacle) if obstacle != last_obstacle => {
@@ -67,11 +69,15 @@ pub async fn find_cluster(config: &QuorumConfig, greeting: Greeting, door: &Door
 }
 
 impl EmptyNode {
-    async fn ask(&self, controller: &ControllerAddress) -> Result<Greeting, String> {
+    async fn ask(
+        &self,
+        connector: &Connector,
+        controller: &ControllerAddress,
+    ) -> Result<Greeting, String> {
         if controller.node == Some(self.greeting.identity.node) {
             return Ok(self.greeting.clone());
         }
-        let (_, peer) = (Line::dial(&address_of(controller), &self.greeting).await)
+        let (_, peer) = (Line::dial(connector, &address_of(controller), &self.greeting).await)
             .map_err(|error| format!("no answer from {controller}: {error}"))?;
         match controller.node {
             Some(node) if node != peer.identity.node => Err(format!(

@@ -33,6 +33,7 @@ pub use self::seats::VoterKey;
 use self::wire::{Frame, Greeting};
 use crate::config::{BrokerConfig, ControllerAddress, QuorumConfig};
 use crate::metadata::{Image, Record, decode_records, encode_records};
+use crate::network::Connector;
 use crate::raft::{Address, ELECTION_TICKS, Identity, Log, Outgoing, Raft, RaftId, Seat, State};
 use crate::runtime::{self, first};
 use crate::storage::directory::Directories;
@@ -62,6 +63,7 @@ pub struct Quorum {
     config: QuorumConfig,
     cluster_id: String,
     own: Greeting,
+    connector: Connector,
     links: Links,
     dialed: RefCell<BTreeMap<Address, Found>>,
     /// The run of the last caller from another cluster, which is reported once.
@@ -133,6 +135,7 @@ impl Quorum {
             config,
             cluster_id,
             own,
+            connector: door.connector.clone(),
             links,
             dialed,
             last_stranger,

@@ -12,8 +12,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::calls::{Call, Reply};
+use crate::network::{Connector, Stream};
 use crate::raft::{Address, Charter, Identity, Message, encode};
-use crate::runtime::{self, Socket};
+use crate::runtime;
 use crate::types::limits::MAX_GREETING_BYTES;
 
 pub const MARK: [u8; 4] = *b"\xffHSQ";
@@ -21,7 +22,6 @@ const VERSION: u8 = 1;
 const LENGTH_BYTES: usize = 4;
 const READ_BYTES: usize = 16 << 10;
 
-/// For connecting and greeting together.
 pub const GREETING_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A later version may add fields at its end.
@@ -61,31 +61,36 @@ pub fn with_length(value: &impl BorshSerialize) -> [Bytes; 2] {
 }
 
 pub struct Line {
-    pub socket: Rc<Socket>,
+    pub socket: Rc<Stream>,
     buffer: BytesMut,
 }
 
 impl Line {
     /// `received` has been read from the socket already.
-    pub fn new(socket: Socket, received: BytesMut) -> Self {
+    pub fn new(socket: Stream, received: BytesMut) -> Self {
         Self { socket: Rc::new(socket), buffer: received }
     }
 
-    pub async fn dial(address: &Address, own: &Greeting) -> io::Result<(Self, Greeting)> {
-        let dialing = async {
-            let socket = Socket::connect(runtime::resolve(&address.host, address.port).await?);
-            let mut line = Self::new(socket.await?, BytesMut::new());
-            let peer = line.greet(own).await?;
-            Ok((line, peer))
-        };
-        runtime::timeout(GREETING_PATIENCE, dialing).await.ok_or(ErrorKind::TimedOut)?
+    pub async fn dial(
+        connector: &Connector,
+        address: &Address,
+        own: &Greeting,
+    ) -> io::Result<(Self, Greeting)> {
+        let mut line =
+            Self::new(connector.connect(&address.host, address.port).await?, BytesMut::new());
+        let peer = runtime::timeout(GREETING_PATIENCE, line.greet(own)).await;
+        Ok((line, peer.ok_or(ErrorKind::TimedOut)??))
     }
 
     pub async fn greet(&mut self, own: &Greeting) -> io::Result<Greeting> {
         let start = Bytes::from([&MARK[..], &[VERSION, VERSION]].concat());
         self.socket.send([start].into_iter().chain(with_length(own)).collect()).await?;
         let stranger = || io::Error::other("it does not answer as a Hotspool controller does");
-        let start = self.take(MARK.len() + 2, &|| ()).await.map_err(|_| stranger())?;
+        // Under TLS 1.3, only now does a caller learn that its certificate was refused.
+        let explain = |error: io::Error| {
+            if error.kind() == ErrorKind::InvalidData { error } else { stranger() }
+        };
+        let start = self.take(MARK.len() + 2, &|| ()).await.map_err(explain)?;
         let oldest = start.strip_prefix(&MARK).ok_or_else(stranger)?[0];
         if oldest > VERSION {
             return Err(io::Error::other("it speaks only to a newer Hotspool"));

@@ -18,7 +18,7 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use super::copying::Copying;
 use super::{Replica, Throttles};
 use crate::config::BrokerConfig;
-use crate::network::Client;
+use crate::network::{Client, Transport};
 use crate::runtime::{self, Signal, first};
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
@@ -35,6 +35,7 @@ const PATIENCE: Duration = Duration::from_millis(50);
 pub struct Source {
     pub host: String,
     pub port: u16,
+    pub transport: Arc<Transport>,
     pub config: Arc<BrokerConfig>,
     pub own_run: BrokerEpoch,
 }
@@ -126,8 +127,8 @@ impl Fetcher {
         pause: &mut Duration,
     ) -> Result<()> {
         let locate = || source().context("it has no inter-broker listener");
-        let Source { host, port, .. } = locate()?;
-        let mut client = Client::connect(&host, port).await?;
+        let Source { host, port, transport, .. } = locate()?;
+        let mut client = Client::connect(&transport.to_brokers, &host, port).await?;
         // Naming the old session closes it.
         self.session.update(|(id, _)| (id, 0));
         while !self.followed.borrow().is_empty() {

@@ -2,4 +2,5 @@
 
 pub mod credentials;
 pub mod sasl;
+pub mod tls;
 pub mod tokens;

@@ -13,7 +13,7 @@ use crate::config::BrokerConfig;
 use crate::coordinator::Driver;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::{self, Transactions};
-use crate::network::{Admission, Connections, Replies};
+use crate::network::{Admission, Connections, Replies, Transport};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
 use crate::shard::{Mailboxes, Shard};
@@ -34,6 +34,7 @@ pub struct Blueprint {
     pub mailboxes: Mailboxes,
     pub controller: controller::Handle,
     pub throttles: Arc<Throttles>,
+    pub transport: Arc<Transport>,
 }
 
 impl Blueprint {
@@ -70,6 +71,7 @@ impl Blueprint {
         };
         let mut attachments: Vec<Box<dyn Any>> =
             vec![Box::new(state), Box::new(Driver::<Groups>::default())];
+        attachments.push(Box::new(self.transport.clone()));
         attachments.extend(transaction::attachments());
         shard.attach(attachments);
         Ok(Rc::new(shard))

@@ -12,7 +12,7 @@ use futures::future::join_all;
 use super::blueprint::{self, Blueprint};
 use super::listeners::{self, Bound};
 use super::member::Tools;
-use super::unflushed;
+use super::{certificates, unflushed};
 use crate::api::ShardState;
 use crate::controller::{Arrival, LifeCycle};
 use crate::runtime::{Signal, first};
@@ -42,12 +42,14 @@ impl Life<'_> {
         };
         let mut planner = Planner::new(self.blueprint.config.clone(), self.shard.count());
         let update = planner.plan(image);
+        self.blueprint.transport.keyring.load(&update.config, |_| true).await?;
         if self.blueprint.config.quorum.is_broker {
             return self.run_broker(planner, update, announce, stop).await;
         }
         // A controller has no replicas to take up. Its one shard only answers tools.
         let Self { shard, tools, .. } = self;
         shard.show(&update);
+        certificates::keep_fresh(shard.clone());
         tools.serve_on(shard.clone());
         announce();
         first(stop, shard.controller().follow(async |image| shard.show(&planner.plan(image))))
@@ -99,6 +101,7 @@ impl Life<'_> {
         });
         let serving = async {
             started.wait().await;
+            certificates::keep_fresh(shard.clone());
             if unless(stop.clone(), life_cycle.unfence()).await.transpose()?.is_none() {
                 return Ok(false);
             }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use bytes::BytesMut;
@@ -11,8 +12,8 @@ use futures::future::join_all;
 use crate::api::{Context, ShardState};
 use crate::config::{self, BrokerConfig};
 use crate::metadata::Endpoint;
-use crate::network;
-use crate::runtime::{self, Listener};
+use crate::network::{self, Stream};
+use crate::runtime::{self, Listener, Socket};
 use crate::shard::Shard;
 use crate::types::ShardId;
 
@@ -52,11 +53,17 @@ pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
             let socket = network::accept(&bound.listener).await;
             let turn = accepted.replace(accepted.get() + 1);
             shard.post(ShardId(turn % shard.count()), move |shard| {
-                let connections = shard.attachment::<ShardState>().connections.clone();
-                let context = Context::new(shard.clone(), listener, &socket);
-                runtime::spawn(connections.serve(socket, BytesMut::new(), context));
+                runtime::spawn(serve(shard.clone(), listener, socket));
             });
         }
     }))
     .await;
+}
+
+async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket) {
+    let tls = shard.transport().keyring.of(&shard.config().listeners[listener].name);
+    let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
+    let connections = shard.attachment::<ShardState>().connections.clone();
+    let context = Context::new(shard.clone(), listener, &stream);
+    connections.serve(stream, BytesMut::new(), context).await;
 }

@@ -14,10 +14,11 @@ use super::listeners::Bound;
 use crate::api::{Context, ControllerContext, ShardState};
 use crate::config::BrokerConfig;
 use crate::controller::{self, Inbox};
+use crate::network::{Stream, Transport};
 use crate::quorum::{Door, Quorum};
 use crate::raft::Address;
 use crate::runtime::fs::Lock;
-use crate::runtime::{self, Socket, first};
+use crate::runtime::{self, first};
 use crate::shard::Shard;
 use crate::storage::directory::Directories;
 
@@ -25,7 +26,7 @@ use crate::storage::directory::Directories;
 const WAITING_TOOLS: usize = 256;
 
 /// The connections of tools to the controller listener, each with what has been read from it.
-pub struct Tools(mpsc::Receiver<(Socket, BytesMut)>);
+pub struct Tools(mpsc::Receiver<(Stream, BytesMut)>);
 
 /// Dropping it makes the member hand over and end.
 pub type Leave = oneshot::Sender<()>;
@@ -33,6 +34,7 @@ pub type Leave = oneshot::Sender<()>;
 pub fn spawn(
     config: Arc<BrokerConfig>,
     directories: Arc<Directories>,
+    transport: Arc<Transport>,
     bound: Option<Bound>,
     inbox: Inbox,
 ) -> (impl Future<Output = Result<()>>, Leave, Tools) {
@@ -48,6 +50,8 @@ pub fn spawn(
         });
         let arrivals = RefCell::new(arrivals);
         let door = Door {
+            tls: bound.as_ref().and_then(|it| transport.keyring.of(&it.endpoint.listener)).cloned(),
+            connector: transport.to_controllers.clone(),
             listener: bound.map(|bound| bound.listener),
             on_client: Rc::new(move |socket, received| {
                 drop(arrivals.borrow_mut().try_send((socket, received)));

@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod budget;
+mod certificates;
 mod life;
 mod listeners;
 mod member;
@@ -22,6 +23,7 @@ use self::budget::Budget;
 use self::life::Life;
 use crate::config::BrokerConfig;
 use crate::controller;
+use crate::network::Transport;
 use crate::runtime::{self, first};
 use crate::shard::{self, Inbox, Shard};
 use crate::storage::Tuning;
@@ -43,7 +45,9 @@ pub async fn run(
 ) -> Result<()> {
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;
+    let transport = Arc::new(Transport::new(&config)?);
     let directories = Arc::new(Directories::claim(&config).await?);
+    certificates::load_early(&config, &transport.keyring, &directories).await?;
     let mut listeners = Vec::new();
     for setting in config.listeners.iter().chain(&config.quorum.listener) {
         listeners.push(listeners::bind(&config, setting).await?);
@@ -66,9 +70,10 @@ pub async fn run(
         mailboxes,
         controller: handle,
         throttles: Arc::default(),
+        transport: transport.clone(),
     });
     let (member, leave, tools) =
-        member::spawn(config, directories.clone(), controller_listener, submissions);
+        member::spawn(config, directories.clone(), transport, controller_listener, submissions);
     let (member_runs, member_ended) = oneshot::channel::<()>();
     let serving = run_shards(&blueprint, &directories, inboxes, async |shard| {
         let announce =

@@ -34,6 +34,7 @@ use self::partitions::OwnedTopic;
 use crate::config::BrokerConfig;
 use crate::controller;
 use crate::metadata::Image;
+use crate::network::Transport;
 use crate::protocol::TopicKey;
 use crate::record::Validator;
 use crate::replication::{Fetcher, Throttles};
@@ -119,6 +120,10 @@ impl Shard {
 
     pub fn controller(&self) -> &controller::Handle {
         &self.controller
+    }
+
+    pub fn transport(&self) -> &Arc<Transport> {
+        self.attachment()
     }
 
     /// Each is of a type of its own.

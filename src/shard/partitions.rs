@@ -143,6 +143,7 @@ impl Shard {
         Some(Source {
             host: endpoint.host.clone(),
             port: endpoint.port,
+            transport: self.transport().clone(),
             config: view.config.clone(),
             own_run,
         })

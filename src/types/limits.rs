@@ -176,6 +176,20 @@ pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
 /// When a shard remembers too many producers, it forgets those that have been idle this long.
 pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 
+// TLS
+
+/// How long a handshake may take. The connection is then closed.
+pub const TLS_HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
+
+/// The records that carry one handshake message, which is at most 64 KiB.
+pub const MAX_TLS_UNFINISHED_BYTES: usize = 80 << 10;
+
+/// The longest chain that a peer may show, as in Java.
+pub const MAX_TLS_CHAIN_CERTIFICATES: usize = 10;
+
+/// The largest key store or trust store. Java's own trust store has a twentieth of it.
+pub const MAX_TLS_STORE_BYTES: u64 = 4 << 20;
+
 // Coordinators
 
 /// How long a request waits for its coordinator to load. It then gets COORDINATOR_LOAD_IN_PROGRESS.

@@ -9,6 +9,7 @@ install_missing javac:default-jdk-headless mvn:maven node:nodejs npm:npm python3
   mkfs.xfs:xfsprogs /usr/share/dictd/freedict-deu-eng.dict.dz:dict-freedict-deu-eng
 python3 -c 'import ensurepip' 2>/dev/null || install_missing /usr/share/doc/python3-venv:python3-venv
 tests/tools/install-kafka
+install_missing openssl:openssl
 install_missing curl:curl /usr/share/doc/postgresql:postgresql
 tests/tools/install-debezium
 tests/tools/install-clients

@@ -25,6 +25,7 @@ max.connections.per.ip=100
 
 fn listener(name: &str, bound: (&str, u16), advertised: (Option<&str>, u16)) -> Listener {
     Listener {
+        protocol: Default::default(),
         name: name.into(),
         host: bound.0.into(),
         port: bound.1,
@@ -141,9 +142,9 @@ fn an_unknown_setting_gets_the_nearest_name() {
 #[test]
 fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
     for (file, cause) in [
-        ("listeners=SSL://:9093", "only PLAINTEXT"),
-        ("listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2", "only PLAINTEXT"),
-        ("listener.security.protocol.map=PLAINTEXT:SSL", "only PLAINTEXT"),
+        ("listeners=SSL://:1,C://:2\ncontroller.listener.names=C", "lacks the controller listener"),
+        ("listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2", "SASL"),
+        ("listener.security.protocol.map=PLAINTEXT:TLS", "is not PLAINTEXT, SSL"),
         ("listeners=OTHER://:1", "listener.security.protocol.map"),
         ("listeners=C://:1\ncontroller.listener.names=C", "no listener for clients"),
         ("listeners=localhost:9092", "NAME://host:port"),
@@ -154,7 +155,7 @@ fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
         ("authorizer.class.name=a.B", "no access control"),
         ("create.topic.policy.class.name=a.B", "Java classes"),
         ("listener.name.plaintext.principal.builder.class=a.B", "Java classes"),
-        ("security.inter.broker.protocol=ssl", "no TLS"),
+        ("security.inter.broker.protocol=ssl", "no listener for clients"),
         ("remote.log.storage.system.enable=TRUE", "tiered storage"),
         ("max.connections.per.ip=0", "shuts addresses out"),
         ("max.connections.per.ip.overrides=a:5,b:0", "shuts addresses out"),
@@ -169,7 +170,7 @@ fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
         ("controller.quorum.voters=1@a:1,1@b:1", "twice"),
         ("controller.quorum.bootstrap.servers=a:1,A:1", "twice"),
         ("controller.quorum.bootstrap.servers=a", "expected host:port"),
-        ("controller.listener.names=SSL", "only PLAINTEXT"),
+        ("ssl.engine.factory.class=com.example.Engine", "Java classes"),
         ("inter.broker.listener.name=OTHER", "no listener for clients"),
         ("replica.selector.class=a.B", "Java classes"),
         ("zookeeper.connect=a:2181", "no ZooKeeper"),

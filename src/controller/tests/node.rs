@@ -49,7 +49,12 @@ impl Node {
             let directories = Directories::claim(&config).await?;
             let (listener, address) =
                 config.quorum.listener.as_ref().map(|it| bind(it.port)).unzip();
-            let door = Door { listener, on_client: Rc::new(|_, _| panic!("no client calls")) };
+            let door = Door {
+                listener,
+                tls: None,
+                connector: Default::default(),
+                on_client: Rc::new(|_, _| panic!("no client calls")),
+            };
             let advertised = address.map(|address| ("CONTROLLER".to_owned(), address));
             let (quorum, deliveries, taking_part) =
                 Quorum::join(&config, &directories, door, advertised).await?;

@@ -42,7 +42,9 @@ impl Site {
         request: &R,
     ) -> Option<R::Response> {
         let mut client =
-            Client::connect(&self.machines[node].address().to_string(), port).await.ok()?;
+            Client::connect(&Default::default(), &self.machines[node].address().to_string(), port)
+                .await
+                .ok()?;
         client.send(version, request).await.ok()?;
         client.reply_begins(Default::default()).await.ok()?;
         client.receive::<R>(version).await.ok()

@@ -1,24 +1,13 @@
 //! Kafka's tools for consumers, groups and offsets print what they print against Kafka.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::SocketAddr;
-use std::process::{Child, ChildStdout, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use harness::groups::GroupLibrary::ConfluentKafka;
-use harness::programs::java;
-use harness::{Kafka, ScratchDirectory};
+use harness::{Kafka, ScratchDirectory, Tools};
 
 use super::libraries::{BROKERS_UNIFORM, RANGE};
 use super::scene::{Application, BRISK, Scene, brisk_broker};
-
-const CLASSES: [(&str, &str); 5] = [
-    ("kafka-console-consumer", "consumer.ConsoleConsumer"),
-    ("kafka-consumer-groups", "consumer.group.ConsumerGroupCommand"),
-    ("kafka-delete-records", "DeleteRecordsCommand"),
-    ("kafka-get-offsets", "GetOffsetShell"),
-    ("kafka-groups", "GroupsCommand"),
-];
 
 /// Each line is a command, and after ` => ` words that it must print, so that the two brokers cannot
 /// agree on a tool that never ran. Every partition of `billing-0` has six records.
@@ -74,37 +63,6 @@ const DELETIONS: &str = r#"{"version": 1, "partitions": [
     {"topic": "billing-0", "partition": 0, "offset": -1},
     {"topic": "billing-0", "partition": 1, "offset": 7}
 ]}"#;
-
-/// `Tools.java`. It ends when its input closes.
-struct Tools {
-    jvm: Child,
-    answers: BufReader<ChildStdout>,
-}
-
-impl Tools {
-    fn start() -> Result<Self> {
-        let mut jvm = java("Tools")?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        Ok(Self { answers: BufReader::new(jvm.stdout.take().expect("it was piped")), jvm })
-    }
-
-    fn run(&mut self, address: SocketAddr, command: &str) -> Result<String> {
-        let (name, arguments) = command.split_once(' ').unwrap_or((command, ""));
-        let (_, class) = CLASSES.iter().find(|it| it.0 == name).context("an unknown tool")?;
-        let input = self.jvm.stdin.as_mut().expect("it was piped");
-        writeln!(input, "org.apache.kafka.tools.{class} --bootstrap-server {address} {arguments}")?;
-        let mut answer = Vec::new();
-        self.answers.read_until(0, &mut answer)?;
-        ensure!(answer.pop() == Some(0), "the JVM ended during {command}");
-        Ok(String::from_utf8(answer)?)
-    }
-}
-
-impl Drop for Tools {
-    fn drop(&mut self) {
-        let _ = self.jvm.kill();
-        let _ = self.jvm.wait();
-    }
-}
 
 /// Each command, and the lines that it printed.
 fn transcript(tools: &mut Tools, address: SocketAddr) -> Result<Vec<(&'static str, String)>> {

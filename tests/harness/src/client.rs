@@ -3,14 +3,17 @@
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use rustls::{ClientConfig, ClientConnection};
 
 use crate::process::PATIENCE;
+use crate::tls::{Authority, Identity};
 
 /// Puts the size prefix before a payload.
 pub fn frame(payload: &[u8]) -> Vec<u8> {
@@ -41,6 +44,7 @@ pub fn decode_response<R: Request>(version: i16, mut payload: Bytes) -> Result<(
 /// One connection. Reads and writes fail rather than hang.
 pub struct Client {
     stream: TcpStream,
+    tls: Option<Box<ClientConnection>>,
     last_correlation_id: i32,
     awaited: VecDeque<i32>,
 }
@@ -49,9 +53,38 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        let client = Self { stream, last_correlation_id: 0, awaited: VecDeque::new() };
+        let client = Self { stream, tls: None, last_correlation_id: 0, awaited: VecDeque::new() };
         client.set_timeout(PATIENCE)?;
         Ok(client)
+    }
+
+    /// Trusts `authority`, and shows `identity`. Under TLS 1.3 a refusal of that comes with the
+    /// first reply.
+    pub fn connect_tls(
+        address: SocketAddr,
+        authority: &Authority,
+        identity: Option<&Identity>,
+    ) -> Result<Self> {
+        Self::connect(address)?.secured(authority.client_config(identity, rustls::ALL_VERSIONS)?)
+    }
+
+    /// Does a TLS handshake with `localhost`.
+    pub fn secured(mut self, config: Arc<ClientConfig>) -> Result<Self> {
+        let mut tls = ClientConnection::new(config, "localhost".try_into()?)?;
+        tls.complete_io(&mut self.stream)?;
+        Ok(Self { tls: Some(Box::new(tls)), ..self })
+    }
+
+    /// Panics on a connection in the clear.
+    pub fn tls(&mut self) -> &mut ClientConnection {
+        self.tls.as_mut().expect("it was secured")
+    }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> std::io::Result<()> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.stream).read_exact(buffer),
+            None => self.stream.read_exact(buffer),
+        }
     }
 
     pub fn set_timeout(&self, timeout: Duration) -> Result<()> {
@@ -102,19 +135,22 @@ impl Client {
 
     /// Writes bytes as they are, with no size prefix added.
     pub fn send_raw(&mut self, bytes: &[u8]) -> Result<()> {
-        Ok(self.stream.write_all(bytes)?)
+        let Some(tls) = &mut self.tls else { return Ok(self.stream.write_all(bytes)?) };
+        let mut stream = rustls::Stream::new(&mut **tls, &mut self.stream);
+        stream.write_all(bytes)?;
+        Ok(stream.flush()?)
     }
 
     /// The next frame without its size prefix, or `None` if the broker closes the connection.
     pub fn receive_raw(&mut self) -> Result<Option<Bytes>> {
         let mut size = [0; 4];
-        match self.stream.read_exact(&mut size).map_err(|error| (error.kind(), error)) {
+        match self.read_exact(&mut size).map_err(|error| (error.kind(), error)) {
             Err((ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset, _)) => return Ok(None),
             Err((_, error)) => return Err(error).context("no reply came"),
             Ok(()) => {}
         }
         let mut payload = vec![0; usize::try_from(i32::from_be_bytes(size))?];
-        self.stream.read_exact(&mut payload).context("the reply was cut short")?;
+        self.read_exact(&mut payload).context("the reply was cut short")?;
         Ok(Some(payload.into()))
     }
 }
