@@ -7,6 +7,8 @@ use super::Context;
 use super::error_fields::fencing_code;
 use crate::coordinator::InternalTopic;
 use crate::coordinator::transaction::{self, Addition, Producer, Protocol};
+use crate::protocol::AclOperation::{Read, Write};
+use crate::protocol::ResourceType::{Group, TransactionalId};
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
 
@@ -21,6 +23,8 @@ pub async fn handle(
 }
 
 async fn add(context: &Context, request: &AddOffsetsToTxnRequest) -> Result<(), ResponseError> {
+    context.access().check(Write, TransactionalId, &request.transactional_id)?;
+    context.access().check(Read, Group, &request.group_id)?;
     let (shard, topic) = (&context.shard, InternalTopic::Offsets);
     // Clients look for the group's coordinator only afterwards.
     topic.create_if_missing(shard).await;

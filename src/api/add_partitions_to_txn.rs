@@ -14,6 +14,8 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 use super::Context;
 use super::error_fields::fencing_code;
 use crate::coordinator::transaction::{self, Addition, Partitions, Producer, Protocol};
+use crate::protocol::AclOperation::Write;
+use crate::protocol::ResourceType::TransactionalId;
 use crate::protocol::TopicKey;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 2;
@@ -37,6 +39,9 @@ pub async fn handle(
         let result = add(context, wanted, version).await;
         return response.with_results_by_topic_v3_and_below(result.topic_results);
     }
+    if let Err(error) = context.check_is_broker() {
+        return response.with_error_code(error.code());
+    }
     let results = request.transactions.into_iter().map(|wanted| add(context, wanted, version));
     response.with_results_by_transaction(
         stream::iter(results).buffered(ADDITIONS_AT_ONCE).collect().await,
@@ -49,13 +54,23 @@ async fn add(
     version: i16,
 ) -> AddPartitionsToTxnResult {
     let (shard, mut partitions) = (&context.shard, Partitions::new());
-    let exists = |topic: &AddPartitionsToTxnTopic, index| {
-        shard.locate(&TopicKey::Name(topic.name.0.clone()), index).is_ok()
+    // A broker has checked its own client.
+    let access = (version < FIRST_VERSION_FOR_BROKERS).then(|| context.access());
+    let permitted = (access.as_ref())
+        .map_or(Ok(()), |access| access.check(Write, TransactionalId, &wanted.transactional_id));
+    let routes = Vec::from_iter(wanted.topics.iter().map(|topic| {
+        let name = TopicKey::Name(topic.name.0.clone());
+        permitted?;
+        access.as_ref().map_or_else(|| shard.route(&name), |it| it.route(shard, Write, &name))
+    }));
+    let unusable = |place: usize, index| match &routes[place] {
+        Ok(route) => route.locate(index).err(),
+        Err(error) => Some(*error),
     };
-    let all_exist = |topic: &AddPartitionsToTxnTopic| {
-        topic.partitions.iter().all(|&index| exists(topic, index))
+    let all_usable = |(place, topic): (usize, &AddPartitionsToTxnTopic)| {
+        topic.partitions.iter().all(|&index| unusable(place, index).is_none())
     };
-    let outcome = if wanted.topics.iter().all(all_exist) {
+    let outcome = if permitted.is_ok() && wanted.topics.iter().enumerate().all(all_usable) {
         for topic in wanted.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
             partitions.entry(topic.name.as_str().into()).or_default().extend(&topic.partitions);
         }
@@ -69,13 +84,11 @@ async fn add(
     } else {
         Err(ResponseError::OperationNotAttempted)
     };
-    let results = wanted.topics.iter().map(|topic| {
+    let results = wanted.topics.iter().enumerate().map(|(place, topic)| {
         let results = topic.partitions.iter().map(|&index| {
-            let outcome = match outcome {
-                Err(ResponseError::OperationNotAttempted) if !exists(topic, index) => {
-                    Err(ResponseError::UnknownTopicOrPartition)
-                }
-                _ => transaction::outcome_for(&outcome, &topic.name, index),
+            let outcome = match unusable(place, index) {
+                Some(error) => Err(error),
+                None => transaction::outcome_for(&outcome, &topic.name, index),
             };
             let code = fencing_code(outcome, version >= FIRST_VERSION_WITH_PRODUCER_FENCED);
             AddPartitionsToTxnPartitionResult::default()

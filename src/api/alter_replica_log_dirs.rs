@@ -13,7 +13,7 @@ use kafka_protocol::messages::{
 
 use super::Context;
 use super::describe_log_dirs::shown_path;
-use crate::protocol::TopicKey;
+use crate::protocol::{ApiError, TopicKey};
 use crate::shard::{PerShard, Shard};
 use crate::types::limits::MAX_TOPIC_NAME_BYTES;
 use crate::types::{PartitionId, ShardId};
@@ -60,17 +60,35 @@ pub async fn handle(
     let saved = shard.placements.save(&[]).await.map_err(|_| ResponseError::KafkaStorageError);
 
     let mut answers = answers.into_iter().map(|(_, answer)| answer.and(saved));
-    let results = wanted.into_iter().map(|(name, partitions)| {
-        let partitions = partitions.into_keys().zip(&mut answers).map(|(index, answer)| {
-            AlterReplicaLogDirPartitionResult::default()
-                .with_partition_index(index)
-                .with_error_code(answer.err().map_or(0, |error| error.code()))
-        });
-        AlterReplicaLogDirTopicResult::default()
-            .with_topic_name(name.clone())
-            .with_partitions(partitions.collect())
+    let results = wanted
+        .into_iter()
+        .map(|(name, partitions)| topic_result(name, partitions.into_keys().zip(&mut answers)));
+    AlterReplicaLogDirsResponse::default().with_results(results.collect())
+}
+
+pub fn refuse(
+    request: AlterReplicaLogDirsRequest,
+    error: ApiError,
+    _version: i16,
+) -> AlterReplicaLogDirsResponse {
+    let results = request.dirs.iter().flat_map(|directory| &directory.topics).map(|topic| {
+        topic_result(&topic.name, topic.partitions.iter().map(|&index| (index, Err(error.code))))
     });
     AlterReplicaLogDirsResponse::default().with_results(results.collect())
+}
+
+fn topic_result(
+    name: &TopicName,
+    answers: impl Iterator<Item = (i32, Result<(), ResponseError>)>,
+) -> AlterReplicaLogDirTopicResult {
+    let partitions = answers.map(|(index, answer)| {
+        AlterReplicaLogDirPartitionResult::default()
+            .with_partition_index(index)
+            .with_error_code(answer.err().map_or(0, |error| error.code()))
+    });
+    AlterReplicaLogDirTopicResult::default()
+        .with_topic_name(name.clone())
+        .with_partitions(partitions.collect())
 }
 
 /// A partition that does not exist is refused, but gets the directory if it is made later.

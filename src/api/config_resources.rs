@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
+use super::error_fields::denial;
 use super::{Context, certificates};
 use crate::config::{self, Alteration, Scope};
 use crate::controller::{Resource, check_topic_name, refusal};
-use crate::protocol::ApiError;
+use crate::protocol::{AclOperation, ApiError, ResourceType};
 use crate::types::NodeId;
 
 pub const TOPIC: i8 = 2;
@@ -41,6 +42,21 @@ pub fn resource(this_broker: NodeId, resource_type: i8, name: &str) -> Result<Re
     }
 }
 
+/// All but the settings of topics and groups belong to the cluster.
+pub fn authorize(
+    context: &Context,
+    operation: AclOperation,
+    resource_type: i8,
+    name: &str,
+) -> Result<(), ApiError> {
+    match resource_type {
+        TOPIC => context.access().check(operation, ResourceType::Topic, name),
+        GROUP => context.access().check(operation, ResourceType::Group, name),
+        _ => context.access().check_cluster(operation),
+    }
+    .map_err(denial)
+}
+
 /// One resource of an AlterConfigs or IncrementalAlterConfigs request.
 pub struct Change<'a> {
     pub resource_type: i8,
@@ -65,6 +81,7 @@ pub async fn alter(
             return Err(invalid("The request names this resource more than once."));
         }
         let alteration = alteration?;
+        authorize(context, AclOperation::AlterConfigs, resource_type, name)?;
         if (resource_type, name) == (TOPIC, "") {
             return Err(invalid("The defaults of topics are broker settings."));
         }
@@ -80,6 +97,9 @@ pub async fn alter(
     };
     let mut outcomes: Vec<_> = changes.into_iter().map(admit).collect();
     let concerns_tls = certificates::vet(&context.shard, &mut accepted, &mut outcomes).await;
+    if accepted.is_empty() {
+        return outcomes;
+    }
     let decisions = context.shard.controller().alter_settings(accepted, validate_only).await;
     let admitted = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
     for (outcome, (_, decision)) in admitted.zip(decisions) {

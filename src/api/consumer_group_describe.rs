@@ -8,11 +8,14 @@ use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId,
 };
 
+use super::access::Access;
 use super::error_fields::code_and_message;
-use super::{Context, authorized_operations, group_ids};
+use super::{Context, group_ids};
 use crate::coordinator::group::Groups;
 use crate::coordinator::run_each;
+use crate::protocol::AclOperation::Describe;
 use crate::protocol::ApiError;
+use crate::protocol::ResourceType::{Group, Topic};
 
 pub async fn handle(
     context: &Context,
@@ -20,10 +23,11 @@ pub async fn handle(
     _version: i16,
 ) -> ConsumerGroupDescribeResponse {
     let enabled = context.shard.config().consumer_groups.enabled;
-    let (mut ids, mut groups) = (Vec::new(), Vec::new());
+    let (access, mut ids, mut groups) = (context.access(), Vec::new(), Vec::new());
     // Each repeat would be answered with all of the group's members again.
     for id in BTreeSet::from_iter(request.group_ids) {
-        match if enabled { group_ids::check(&id) } else { Err(ResponseError::UnsupportedVersion) } {
+        let served = enabled.then_some(()).ok_or(ResponseError::UnsupportedVersion);
+        match served.and_then(|()| access.check(Describe, Group, &id)).and(group_ids::check(&id)) {
             Ok(()) => ids.push(id),
             Err(error) => groups.push(refusal(id, error.into())),
         }
@@ -34,14 +38,28 @@ pub async fn handle(
         |id| id,
         |groups: &mut Groups, turn, id| groups.describe_consumer_group(&id, turn),
     );
-    let operations = authorized_operations::on_group(request.include_authorized_operations);
     for (id, outcome) in ids.into_iter().zip(outcomes.await) {
         groups.push(match outcome.map_err(ApiError::from).flatten() {
-            Ok(group) => group.with_group_id(id).with_authorized_operations(operations),
+            Ok(group) if !may_see_topics(&access, &group) => {
+                let message = "The group has a topic that the ACLs do not allow to be described.";
+                refusal(id, ApiError::new(ResponseError::TopicAuthorizationFailed, message))
+            }
+            Ok(group) => {
+                let asked = request.include_authorized_operations;
+                group
+                    .with_authorized_operations(access.operations(asked, Group, &id))
+                    .with_group_id(id)
+            }
             Err(error) => refusal(id, error),
         });
     }
     ConsumerGroupDescribeResponse::default().with_groups(groups)
+}
+
+fn may_see_topics(access: &Access, group: &DescribedGroup) -> bool {
+    let assignments = group.members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
+    let mut topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
+    topics.all(|topic| access.check(Describe, Topic, &topic.topic_name).is_ok())
 }
 
 fn refusal(id: GroupId, error: ApiError) -> DescribedGroup {

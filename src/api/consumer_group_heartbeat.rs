@@ -6,17 +6,18 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use super::Context;
 use super::config_resources::invalid;
 use super::error_fields::code_and_message;
-use crate::coordinator::group::{Client, ConsumerHeartbeat, Groups};
+use crate::coordinator::group::{ConsumerHeartbeat, Groups};
 use crate::coordinator::{self, Turn};
+use crate::protocol::AclOperation::{Describe, Read};
 use crate::protocol::ApiError;
+use crate::protocol::ResourceType::{Group, Topic};
 
 pub async fn handle(
     context: &Context,
     request: ConsumerGroupHeartbeatRequest,
     version: i16,
-    client: Client,
 ) -> ConsumerGroupHeartbeatResponse {
-    serve(context, request, version, client).await.unwrap_or_else(|error| {
+    serve(context, request, version).await.unwrap_or_else(|error| {
         let (code, message) = code_and_message(Some(match error.code {
             ResponseError::MessageTooLarge => {
                 invalid("The group's records exceed max.message.bytes of __consumer_offsets.")
@@ -31,13 +32,18 @@ async fn serve(
     context: &Context,
     request: ConsumerGroupHeartbeatRequest,
     version: i16,
-    client: Client,
 ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
     let (config, group_id) = (context.shard.config(), request.group_id.clone());
     if !config.consumer_groups.enabled {
         return Err(ResponseError::UnsupportedVersion.into());
     }
-    let heartbeat = ConsumerHeartbeat::new(request, version, client, &config.consumer_groups)?;
+    let access = context.access();
+    access.check(Read, Group, &group_id)?;
+    let mut names = request.subscribed_topic_names.iter().flatten();
+    names.try_for_each(|name| access.check(Describe, Topic, name))?;
+    let heartbeat =
+        ConsumerHeartbeat::new(request, version, context.client(), &config.consumer_groups)?
+            .sent_by(access.is_enforced().then(|| context.requester.clone()));
     let beat = move |groups: &mut Groups, turn: &mut Turn<Groups>| {
         groups.consumer_heartbeat(&heartbeat, turn)
     };

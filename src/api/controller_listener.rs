@@ -7,15 +7,19 @@ use kafka_protocol::messages::{
 };
 
 use super::describe_cluster::{CONTROLLER_ENDPOINTS, wrong_endpoints};
-use super::error_fields::code_and_message;
-use super::{Context, api_versions, authorized_operations};
+use super::error_fields::{code_and_message, denial};
+use super::{Context, api_versions};
 use crate::network::{Closing, LaterReply, Permit, Reply, Service};
-use crate::protocol::{BadRequest, Request};
+use crate::protocol::AclOperation::Alter;
+use crate::protocol::Request;
 use crate::raft::{Member, Seat};
 
 /// None of them looks at the context's listener.
 const SERVED: &[ApiKey] = &[
     ApiKey::ApiVersions,
+    ApiKey::DescribeAcls,
+    ApiKey::CreateAcls,
+    ApiKey::DeleteAcls,
     ApiKey::DescribeConfigs,
     ApiKey::AlterConfigs,
     ApiKey::ElectLeaders,
@@ -41,15 +45,17 @@ impl Service for ControllerContext {
         Err(not_served(&request))
     }
 
-    async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
-        let frame: Result<_, BadRequest> = match request.api {
+    async fn answer(&self, mut request: Request, permit: Permit) -> Result<Reply, Closing> {
+        self.0.take_in_hand(&mut request, permit);
+        let frame = match request.api {
             ApiKey::ApiVersions if request.version_is_served() => {
-                self.0.run(&request, versions).await
+                self.0.run(&mut request, versions).await
             }
-            ApiKey::DescribeCluster => self.0.run(&request, describe_controllers).await,
-            api if SERVED.contains(&api) => return self.0.answer(request, permit).await,
-            _ => return Err(not_served(&request)),
+            ApiKey::DescribeCluster => self.0.run(&mut request, describe_controllers).await,
+            api if SERVED.contains(&api) => self.0.dispatch(&mut request).await,
+            _ => Err(not_served(&request)),
         };
+        self.0.release_request();
         Ok(frame?.into())
     }
 }
@@ -69,6 +75,12 @@ async fn describe_controllers(
     request: DescribeClusterRequest,
     _version: i16,
 ) -> DescribeClusterResponse {
+    if let Err(error) = context.access().check_cluster(Alter) {
+        let (code, message) = code_and_message(Some(denial(error)));
+        return DescribeClusterResponse::default()
+            .with_error_code(code)
+            .with_error_message(message);
+    }
     if request.endpoint_type != CONTROLLER_ENDPOINTS {
         return wrong_endpoints(&request, "A controller's listener describes only controllers.");
     }
@@ -87,7 +99,7 @@ async fn describe_controllers(
         Some(controller.with_host(address.host.into()).with_port(address.port.into()))
     });
     let operations =
-        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+        context.access().cluster_operations(request.include_cluster_authorized_operations);
     response
         .with_cluster_authorized_operations(operations)
         .with_cluster_id(quorum.cluster_id.into())

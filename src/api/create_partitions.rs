@@ -5,13 +5,22 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 
 use super::Context;
 use super::error_fields::code_and_message;
+use crate::protocol::AclOperation::Alter;
+use crate::protocol::ResourceType::Topic;
 
 pub async fn handle(
     context: &Context,
-    request: CreatePartitionsRequest,
+    mut request: CreatePartitionsRequest,
     _version: i16,
 ) -> CreatePartitionsResponse {
-    let outcomes = context.shard.controller().create_partitions(request).await;
+    let (access, mut outcomes) = (context.access(), Vec::new());
+    request.topics.retain(|topic| {
+        let checked = access.check(Alter, Topic, &topic.name);
+        checked.map_err(|error| outcomes.push((topic.name.clone(), Err(error.into())))).is_ok()
+    });
+    if !request.topics.is_empty() {
+        outcomes.extend(context.shard.controller().create_partitions(request).await);
+    }
     let results = outcomes.into_iter().map(|(name, outcome)| {
         let (code, message) = code_and_message(outcome.err());
         CreatePartitionsTopicResult::default()

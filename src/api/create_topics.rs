@@ -7,15 +7,26 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
-use super::error_fields::code_and_message;
+use super::error_fields::{code_and_message, denial};
 use crate::config::{self, BrokerConfig, Settings};
+use crate::protocol::AclOperation::{Create, DescribeConfigs};
+use crate::protocol::ResourceType::Topic;
 
 pub async fn handle(
     context: &Context,
-    request: CreateTopicsRequest,
+    mut request: CreateTopicsRequest,
     _version: i16,
 ) -> CreateTopicsResponse {
-    let outcomes = context.shard.controller().create_topics(request).await;
+    let (access, mut outcomes) = (context.access(), Vec::new());
+    if !access.allows_on_cluster(Create) {
+        request.topics.retain(|topic| {
+            let checked = access.check(Create, Topic, &topic.name).map_err(denial);
+            checked.map_err(|error| outcomes.push((topic.name.clone(), Err(error)))).is_ok()
+        });
+    }
+    if !request.topics.is_empty() {
+        outcomes.extend(context.shard.controller().create_topics(request).await);
+    }
     let config = context.shard.config();
     // The topics of a large request mostly have the same settings, so they share the text.
     let mut last_described = None;
@@ -26,11 +37,14 @@ pub async fn handle(
             .with_error_code(code)
             .with_error_message(message);
         let Ok(topic) = outcome else { return result };
+        let result = result.with_topic_id(topic.id.0);
+        if !access.allows(DescribeConfigs, Topic, name) {
+            return result.with_topic_config_error_code(Topic.denial().code());
+        }
         last_described.take_if(|(settings, _)| *settings != &topic.settings);
         let (_, described) = last_described
             .get_or_insert_with(|| (&topic.settings, describe(&config, &topic.settings)));
         result
-            .with_topic_id(topic.id.0)
             .with_num_partitions(topic.partitions.len() as i32)
             .with_replication_factor(topic.partitions[0].replicas.len() as i16)
             .with_configs(Some(described.clone()))

@@ -12,6 +12,7 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::Context;
+use crate::protocol::AclOperation::Delete;
 use crate::protocol::TopicKey;
 use crate::replication::{REVIEW_INTERVAL, Replica};
 use crate::runtime;
@@ -27,10 +28,11 @@ const DELETIONS_AT_ONCE: usize = 16;
 type Outcome = (Offset, Option<ResponseError>);
 
 pub async fn handle(
-    Context { shard, .. }: &Context,
+    context: &Context,
     request: DeleteRecordsRequest,
     _version: i16,
 ) -> DeleteRecordsResponse {
+    let (shard, access) = (&context.shard, context.access());
     let timeout_ms = (request.timeout_ms.max(0) as u64).min(MAX_DELETE_RECORDS_WAIT_MS);
     let deadline = runtime::now() + Duration::from_millis(timeout_ms);
     // Of two offsets for one partition the later counts.
@@ -42,11 +44,12 @@ pub async fn handle(
 
     let (mut outcomes, mut sorted) = (Vec::new(), PerShard::default());
     for (place, (&(name, index), &offset)) in asked.iter().enumerate() {
-        let located = shard.route(&TopicKey::Name(name.0.clone())).and_then(|route| {
-            let located = route.locate(index)?;
-            let is_ours = route.topic.is_internal();
-            if is_ours { Err(ResponseError::InvalidTopicException) } else { Ok(located) }
-        });
+        let located =
+            access.route(shard, Delete, &TopicKey::Name(name.0.clone())).and_then(|route| {
+                let located = route.locate(index)?;
+                let is_ours = route.topic.is_internal();
+                if is_ours { Err(ResponseError::InvalidTopicException) } else { Ok(located) }
+            });
         match located {
             Ok((partition, owner)) => sorted.push(owner, (place, partition, offset), 0),
             Err(error) => outcomes.push((place, (Offset::NONE, Some(error)))),

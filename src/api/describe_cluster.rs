@@ -4,8 +4,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
+use super::Context;
 use super::cluster_view::ClusterView;
-use super::{Context, authorized_operations};
 
 const BROKER_ENDPOINTS: i8 = 1;
 pub const CONTROLLER_ENDPOINTS: i8 = 2;
@@ -29,7 +29,7 @@ pub async fn handle(
                 .with_is_fenced(broker.fenced)
         });
     let operations =
-        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+        context.access().cluster_operations(request.include_cluster_authorized_operations);
     DescribeClusterResponse::default()
         .with_cluster_authorized_operations(operations)
         .with_cluster_id(view.image.cluster_id().to_owned().into())

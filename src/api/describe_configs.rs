@@ -11,9 +11,10 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
-use super::config_resources::{RESOURCE_TYPES, invalid, resource};
+use super::config_resources::{RESOURCE_TYPES, authorize, invalid, resource};
 use crate::config::{self, Described, Synonym};
 use crate::controller::Resource;
+use crate::protocol::AclOperation::DescribeConfigs;
 use crate::protocol::ApiError;
 use crate::runtime;
 use crate::types::limits::MAX_DESCRIBED_SETTINGS_BYTES;
@@ -58,6 +59,7 @@ fn describe(
     context: &Context,
     wanted: &DescribeConfigsResource,
 ) -> Result<Vec<Described>, ApiError> {
+    authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
     Ok(match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
         Resource::Topic(name) => {

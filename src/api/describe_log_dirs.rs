@@ -12,6 +12,7 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
+use crate::protocol::ApiError;
 use crate::runtime::fs;
 use crate::shard::Shard;
 use crate::storage::Store;
@@ -61,6 +62,10 @@ pub async fn handle(
         results.push(result.with_topics(topics.collect()));
     }
     DescribeLogDirsResponse::default().with_results(results)
+}
+
+pub fn refuse(_: DescribeLogDirsRequest, error: ApiError, _: i16) -> DescribeLogDirsResponse {
+    DescribeLogDirsResponse::default().with_error_code(error.code.code())
 }
 
 /// Absolute, and without a slash at its end.

@@ -10,9 +10,12 @@ use kafka_protocol::messages::describe_producers_response::{
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 use kafka_protocol::protocol::StrBytes;
 
+use super::error_fields::denial;
 use super::{Context, on_leaders};
 use crate::controller::check_topic_name;
+use crate::protocol::AclOperation::Read;
 use crate::protocol::ApiError;
+use crate::protocol::ResourceType::Topic;
 use crate::replication::Replica;
 use crate::types::Offset;
 
@@ -26,12 +29,17 @@ pub async fn handle(
     for topic in &mut request.topics {
         topic.partition_indexes.retain(|&index| seen.insert((topic.name.clone(), index)));
     }
-    let questions = (request.topics.iter())
-        .flat_map(|topic| topic.partition_indexes.iter().map(|&index| (&topic.name, index, ())));
+    let access = context.access();
+    let permitted = request.topics.iter().map(|topic| access.check(Read, Topic, &topic.name));
+    let permitted = Vec::from_iter(permitted);
+    let questions = request.topics.iter().zip(&permitted).flat_map(|(topic, &permitted)| {
+        topic.partition_indexes.iter().map(move |&index| (&topic.name, index, permitted))
+    });
     let mut answers = on_leaders::ask(&context.shard, questions, producers).await;
     let image = context.shard.image();
-    let topics = request.topics.iter().map(|topic| {
-        let known = check_topic_name(&topic.name).and_then(|()| match image.topic(&topic.name) {
+    let topics = request.topics.iter().zip(&permitted).map(|(topic, permitted)| {
+        let named = check_topic_name(&topic.name).and(permitted.map_err(denial));
+        let known = named.and_then(|()| match image.topic(&topic.name) {
             Some(_) => Ok(()),
             None => Err(ApiError::new(
                 ResponseError::UnknownTopicOrPartition,

@@ -30,13 +30,16 @@ pub async fn handle(
             if topic.topic_name.as_str() == METADATA_TOPIC
                 && topic.partitions.iter().map(|it| it.partition_index).eq([0]) =>
         {
-            describe(context, topic.topic_name.clone(), version).await.unwrap_or_else(|error| {
-                let (code, message) = code_and_message(Some(error));
-                DescribeQuorumResponse::default().with_error_code(code).with_error_message(message)
-            })
+            let described = describe(context, topic.topic_name.clone(), version).await;
+            described.unwrap_or_else(|error| refuse(request, error, version))
         }
         _ => refuse_each_partition(request),
     }
+}
+
+pub fn refuse(_: DescribeQuorumRequest, error: ApiError, _: i16) -> DescribeQuorumResponse {
+    let (code, message) = code_and_message(Some(error));
+    DescribeQuorumResponse::default().with_error_code(code).with_error_message(message)
 }
 
 fn refuse_each_partition(request: DescribeQuorumRequest) -> DescribeQuorumResponse {

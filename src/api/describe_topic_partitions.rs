@@ -13,9 +13,12 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
+use super::Context;
+use super::access::Access;
 use super::cluster_view::{ClusterView, broker_ids, missing_topic_error};
-use super::{Context, authorized_operations};
 use crate::metadata::{Topic, is_internal_topic};
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType;
 
 pub async fn handle(
     context: &Context,
@@ -35,16 +38,23 @@ pub async fn handle(
     let start = cursor.map_or(("", 0), |(name, index)| (name, index as usize));
     let limit = (request.response_partition_limit.max(1) as usize)
         .min(context.shard.config().max_request_partition_size_limit);
-    let view = ClusterView::of(context);
+    let (view, access) = (ClusterView::of(context), context.access());
     if names.is_empty() {
-        page(&view, view.image.topics_from(start.0).map(|topic| &*topic.name), start, limit)
-    } else {
-        page(&view, names.range(start.0..).copied(), start, limit)
+        let all = view.image.topics_from(start.0).map(|topic| &*topic.name);
+        let visible = all.filter(|name| access.allows(Describe, ResourceType::Topic, name));
+        return page(&view, &access, visible, start, limit);
     }
+    let (visible, denied): (Vec<&str>, Vec<&str>) = (names.range(start.0..).copied())
+        .partition(|name| access.check(Describe, ResourceType::Topic, name).is_ok());
+    let mut response = page(&view, &access, visible.into_iter(), start, limit);
+    let code = ResponseError::TopicAuthorizationFailed.code();
+    response.topics.extend(denied.into_iter().map(|name| named(name).with_error_code(code)));
+    response
 }
 
 fn page<'a>(
     view: &ClusterView,
+    access: &Access,
     names: impl Iterator<Item = &'a str>,
     start: (&str, usize),
     mut room: usize,
@@ -59,7 +69,7 @@ fn page<'a>(
         }
         let described = named(name)
             .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(authorized_operations::on_topic(true));
+            .with_topic_authorized_operations(access.operations(true, ResourceType::Topic, name));
         let Some(topic) = view.image.topic(name) else {
             response.topics.push(described.with_error_code(missing_topic_error(name).code()));
             continue;

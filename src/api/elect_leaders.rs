@@ -6,7 +6,7 @@ use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse};
 
 use super::Context;
 use super::error_fields::code_and_message;
-use crate::controller::{ByTopic, Election, refuse_all};
+use crate::controller::{ByTopic, Election, PartitionOutcomes, refuse_all};
 use crate::protocol::ApiError;
 
 const FIRST_VERSION_WITH_ERROR_CODE: i16 = 1;
@@ -19,16 +19,31 @@ pub async fn handle(
     if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
         return ElectLeadersResponse::default();
     }
-    let wanted: Option<ByTopic<()>> = request.topic_partitions.map(|topics| {
-        let indexes = |indexes: Vec<i32>| indexes.into_iter().map(|index| (index, ())).collect();
-        topics.into_iter().map(|topic| (topic.topic, indexes(topic.partitions))).collect()
-    });
+    let wanted = wanted(&request);
     let elect = |election| context.shard.controller().elect_leaders(election, wanted.clone());
     let outcomes = match request.election_type {
         0 => elect(Election::Preferred).await,
         1 => elect(Election::Unclean).await,
         _ => Err(ApiError::new(ResponseError::InvalidRequest, "The type of election is unknown.")),
     };
+    response(wanted, outcomes, version)
+}
+
+pub fn refuse(request: ElectLeadersRequest, error: ApiError, version: i16) -> ElectLeadersResponse {
+    response(wanted(&request), Err(error), version)
+}
+
+fn wanted(request: &ElectLeadersRequest) -> Option<ByTopic<()>> {
+    let indexes = |indexes: &[i32]| indexes.iter().map(|&index| (index, ())).collect();
+    let topics = request.topic_partitions.as_ref()?.iter();
+    Some(topics.map(|topic| (topic.topic.clone(), indexes(&topic.partitions))).collect())
+}
+
+fn response(
+    wanted: Option<ByTopic<()>>,
+    outcomes: Result<PartitionOutcomes, ApiError>,
+    version: i16,
+) -> ElectLeadersResponse {
     let mut response = ElectLeadersResponse::default();
     let outcomes = outcomes.unwrap_or_else(|error| {
         if version >= FIRST_VERSION_WITH_ERROR_CODE {

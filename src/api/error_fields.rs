@@ -23,3 +23,8 @@ pub fn fencing_code<T>(outcome: Result<T, ResponseError>, knows_producer_fenced:
         Err(error) => error.code(),
     }
 }
+
+/// For a reply that explains its errors.
+pub fn denial(code: ResponseError) -> ApiError {
+    ApiError::new(code, "The ACLs do not allow this.")
+}

@@ -8,6 +8,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::Context;
 use super::cluster_view::ClusterView;
 use crate::coordinator::InternalTopic;
+use crate::protocol::AclOperation::{ClusterAction, Describe};
+use crate::protocol::ResourceType::{Group, TransactionalId};
 use crate::types::TopicId;
 
 const GROUP: i8 = 0;
@@ -29,7 +31,14 @@ pub async fn handle(
         TRANSACTION => Some(InternalTopic::Transactions),
         _ => None,
     };
-    if let Some(topic) = topic.filter(|_| !keys.is_empty()) {
+    let access = context.access();
+    let permitted = Vec::from_iter(keys.iter().map(|key| match request.key_type {
+        GROUP => access.check(Describe, Group, key),
+        TRANSACTION => access.check(Describe, TransactionalId, key),
+        SHARE if version >= FIRST_VERSION_WITH_SHARE_KEYS => access.check_cluster(ClusterAction),
+        _ => Ok(()),
+    }));
+    if let Some(topic) = topic.filter(|_| permitted.contains(&Ok(()))) {
         topic.create_if_missing(shard).await;
     }
     let view = ClusterView::of(context);
@@ -41,8 +50,8 @@ pub async fn handle(
     };
     let known_type = matches!(request.key_type, GROUP | TRANSACTION | SHARE);
     let message = if known_type { "" } else { "There is no such key type." };
-    let describe = |key: StrBytes| {
-        let found = find(&key);
+    let describe = |(key, permitted): (StrBytes, Result<(), ResponseError>)| {
+        let found = permitted.and_then(|()| find(&key));
         let answer = Coordinator::default().with_key(key).with_error_message(Some(message.into()));
         match found {
             Ok(it) => answer.with_node_id(it.id).with_host(it.host.clone()).with_port(it.port),
@@ -51,7 +60,7 @@ pub async fn handle(
             }
         }
     };
-    let mut coordinators: Vec<_> = keys.into_iter().map(describe).collect();
+    let mut coordinators: Vec<_> = keys.into_iter().zip(permitted).map(describe).collect();
     let response = FindCoordinatorResponse::default();
     let Some(only) = coordinators.pop_if(|_| !has_many_keys) else {
         return response.with_coordinators(coordinators);

@@ -14,7 +14,7 @@ pub async fn handle(
     _version: i16,
 ) -> HeartbeatResponse {
     let beating = async {
-        group_ids::check(&request.group_id)?;
+        group_ids::check_member(context, &request.group_id)?;
         let id = request.group_id.clone();
         run(&context.shard, &id, |groups: &mut Groups, turn| groups.heartbeat(turn, request))
             .await?

@@ -6,6 +6,8 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use super::Context;
 use super::error_fields::fencing_code;
 use crate::coordinator::transaction::{self, Producer};
+use crate::protocol::AclOperation::{IdempotentWrite, Write};
+use crate::protocol::ResourceType::TransactionalId;
 
 const FIRST_VERSION_WITH_PRODUCER_FENCED: i16 = 4;
 
@@ -26,6 +28,7 @@ async fn init(
     context: &Context,
     request: InitProducerIdRequest,
 ) -> Result<Producer, ResponseError> {
+    authorize(context, request.transactional_id.as_ref().map(|id| id.as_str()))?;
     let (shard, timeout_ms) = (&context.shard, request.transaction_timeout_ms);
     let asker = Producer::new(request.producer_id.0, request.producer_epoch);
     if (asker.id == Producer::NONE.id) != (asker.epoch == Producer::NONE.epoch) {
@@ -45,5 +48,14 @@ async fn init(
         }
         // Without a transactional id, a producer that names its earlier id gets a new one too.
         None => Ok(Producer { id: transaction::new_producer_id(shard).await?, epoch: 0 }),
+    }
+}
+
+fn authorize(context: &Context, transactional_id: Option<&str>) -> Result<(), ResponseError> {
+    let access = context.access();
+    match transactional_id {
+        Some(id) => access.check(Write, TransactionalId, id),
+        None if access.allows_writing_some_topic() => Ok(()),
+        None => access.check_cluster(IdempotentWrite),
     }
 }

@@ -21,7 +21,7 @@ pub async fn handle(
         members.push(MemberIdentity::default().with_member_id(member_id));
     }
     let leaving = async {
-        group_ids::check(&group_id)?;
+        group_ids::check_member(context, &group_id)?;
         run(&context.shard, &group_id.clone(), move |groups: &mut Groups, turn| {
             groups.leave_group(turn, &group_id, &members).into_iter().zip(members)
         })

@@ -6,6 +6,7 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::Context;
 use super::config_resources::{BROKER, GROUP, RESOURCE_TYPES, TOPIC};
+use crate::protocol::ApiError;
 
 pub async fn handle(
     context: &Context,
@@ -34,4 +35,12 @@ pub async fn handle(
         resources.extend(image.topics().map(|topic| entry(TOPIC, topic.name.to_string())));
     }
     response.with_config_resources(resources)
+}
+
+pub fn refuse(
+    _: ListConfigResourcesRequest,
+    error: ApiError,
+    _version: i16,
+) -> ListConfigResourcesResponse {
+    ListConfigResourcesResponse::default().with_error_code(error.code.code())
 }

@@ -9,6 +9,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::Context;
 use crate::coordinator::group::Groups;
 use crate::coordinator::run_everywhere;
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType::Group;
 
 pub async fn handle(
     context: &Context,
@@ -21,7 +23,11 @@ pub async fn handle(
     });
     match listing.await {
         Ok(groups) => {
-            ListGroupsResponse::default().with_groups(groups.into_iter().flatten().collect())
+            let access = context.access();
+            let sees_all = access.allows_on_cluster(Describe);
+            let visible = (groups.into_iter().flatten())
+                .filter(|group| sees_all || access.allows(Describe, Group, &group.group_id));
+            ListGroupsResponse::default().with_groups(visible.collect())
         }
         Err(error) => ListGroupsResponse::default().with_error_code(error.code()),
     }

@@ -10,6 +10,8 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{Context, DEBUGGING_REPLICA, on_leaders};
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType::Topic;
 use crate::protocol::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 use crate::replication::Replica;
 use crate::runtime;
@@ -50,8 +52,9 @@ pub async fn handle(
     request: ListOffsetsRequest,
     version: i16,
 ) -> ListOffsetsResponse {
-    let mut asked = BTreeMap::new();
+    let (access, mut asked) = (context.access(), BTreeMap::new());
     for topic in &request.topics {
+        let permitted = access.check(Describe, Topic, &topic.name);
         for partition in &topic.partitions {
             let question = match partition.timestamp {
                 _ if !matches!(request.isolation_level, 0 | 1) => {
@@ -71,20 +74,17 @@ pub async fn handle(
             };
             asked
                 .entry((&topic.name, partition.partition_index))
-                .and_modify(|repeated| *repeated = Err(ResponseError::InvalidRequest))
-                .or_insert(question);
+                .and_modify(|repeated| {
+                    *repeated = permitted.and(Err(ResponseError::InvalidRequest))
+                })
+                .or_insert(permitted.and(question));
         }
     }
-    let questions =
-        asked.iter().filter_map(|(&(topic, index), question)| Some((topic, index, question.ok()?)));
-    let mut answers = on_leaders::ask(&context.shard, questions, find).await;
+    let questions = asked.iter().map(|(&(topic, index), &question)| (topic, index, question));
+    let answers = on_leaders::ask(&context.shard, questions, find).await;
 
     // The reply keeps the order of the request.
-    let mut answered: BTreeMap<_, _> = (asked.iter())
-        .map(|(&key, question)| {
-            (key, question.and_then(|_| answers.next().expect("each question is answered")))
-        })
-        .collect();
+    let mut answered: BTreeMap<_, _> = asked.keys().copied().zip(answers).collect();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().filter_map(|partition| {
             let response = ListOffsetsPartitionResponse::default()

@@ -12,7 +12,9 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::cluster_view::broker_ids;
+use super::error_fields::code_and_message;
 use crate::metadata::Topic;
+use crate::protocol::ApiError;
 
 pub async fn handle(
     context: &Context,
@@ -36,6 +38,25 @@ pub async fn handle(
         }
     };
     ListPartitionReassignmentsResponse::default().with_error_message(None).with_topics(topics)
+}
+
+pub fn refuse(
+    request: ListPartitionReassignmentsRequest,
+    error: ApiError,
+    _version: i16,
+) -> ListPartitionReassignmentsResponse {
+    let topics = request.topics.into_iter().flatten().map(|topic| {
+        let partitions = (topic.partition_indexes.into_iter())
+            .map(|index| OngoingPartitionReassignment::default().with_partition_index(index));
+        OngoingTopicReassignment::default()
+            .with_name(topic.name)
+            .with_partitions(partitions.collect())
+    });
+    let (code, message) = code_and_message(Some(error));
+    ListPartitionReassignmentsResponse::default()
+        .with_error_code(code)
+        .with_error_message(message)
+        .with_topics(topics.collect())
 }
 
 fn ongoing(topic: &Topic, indexes: impl Iterator<Item = i32>) -> Option<OngoingTopicReassignment> {

@@ -10,6 +10,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::Context;
 use crate::coordinator::transaction::{Filter, State, Transactions};
 use crate::coordinator::{self, MATCHING_WORK_AT_ONCE, Pattern, Turn};
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType::TransactionalId;
 use crate::runtime;
 use crate::types::ProducerId;
 use crate::types::limits::MAX_COORDINATOR_KEY_BYTES;
@@ -54,9 +56,11 @@ async fn list(
             transactions.list(&filter, turn.wall_clock_ms)
         },
     );
-    let (mut states, mut work) = (Vec::new(), 0);
+    let (access, mut states, mut work) = (context.access(), Vec::new(), 0);
     for listing in listings.await?.into_iter().flatten() {
-        if pattern.as_ref().is_none_or(|pattern| pattern.matches(&listing.id, &mut work)) {
+        if pattern.as_ref().is_none_or(|pattern| pattern.matches(&listing.id, &mut work))
+            && access.allows(Describe, TransactionalId, &listing.id)
+        {
             let state = TransactionState::default()
                 .with_transactional_id(StrBytes::from(listing.id.to_string()).into())
                 .with_producer_id(listing.producer_id.0.into())

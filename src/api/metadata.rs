@@ -11,10 +11,13 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{CreateTopicsRequest, MetadataRequest, MetadataResponse, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
+use super::Context;
+use super::access::Access;
 use super::cluster_view::{ClusterView, broker_ids, missing_topic_error};
-use super::{Context, authorized_operations};
 use crate::coordinator::InternalTopic;
 use crate::metadata::{Partition, Topic, is_internal_topic};
+use crate::protocol::AclOperation::{Create, Describe};
+use crate::protocol::ResourceType;
 use crate::types::limits::MAX_NEW_PARTITIONS_PER_REQUEST;
 use crate::types::{NodeId, TopicId};
 
@@ -24,21 +27,32 @@ const FIRST_VERSION_WITH_IDS: i16 = 12;
 /// Older clients do not know LISTENER_NOT_FOUND.
 const FIRST_VERSION_WITH_LISTENER_NOT_FOUND: i16 = 6;
 
+const DENIED: ResponseError = ResponseError::TopicAuthorizationFailed;
+
 pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
-    let view = ClusterView::of(context);
-    let operations = authorized_operations::on_topic(request.include_topic_authorized_operations);
+    let (view, access) = (ClusterView::of(context), context.access());
     // Version 0 has no null list, so there an empty one means every topic.
-    let topics = match request.topics.as_deref().filter(|list| version > 0 || !list.is_empty()) {
-        None => {
-            view.image.topics().map(|topic| describe(&view, topic, version, operations)).collect()
-        }
-        Some(wanted) => match look_up(&view, wanted, version, operations) {
+    let mut topics = match request.topics.as_deref().filter(|it| version > 0 || !it.is_empty()) {
+        None => (view.image.topics())
+            .filter(|topic| access.allows(Describe, ResourceType::Topic, &topic.name))
+            .map(|topic| describe(&view, topic, version))
+            .collect(),
+        Some(wanted) => match look_up(&view, &access, wanted, version) {
             Ok(topics) => topics,
             Err(error) => return refuse(wanted, error),
         },
     };
-    if request.allow_auto_topic_creation {
+    if request.allow_auto_topic_creation && context.shard.config().auto_create_topics {
+        deny_creations(&access, &mut topics);
         create_missing(context, &topics).await;
+    }
+    for topic in topics.iter_mut().filter(|topic| topic.error_code != DENIED.code()) {
+        let Some(name) = &topic.name else { continue };
+        topic.topic_authorized_operations = access.operations(
+            request.include_topic_authorized_operations,
+            ResourceType::Topic,
+            name,
+        );
     }
     let brokers = view.brokers().filter(|broker| !broker.fenced).map(|broker| {
         MetadataResponseBroker::default()
@@ -47,8 +61,7 @@ pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -
             .with_port(broker.port)
             .with_rack(broker.rack)
     });
-    let on_cluster =
-        authorized_operations::on_cluster(request.include_cluster_authorized_operations);
+    let on_cluster = access.cluster_operations(request.include_cluster_authorized_operations);
     MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(view.image.cluster_id().to_owned().into()))
@@ -60,20 +73,22 @@ pub async fn handle(context: &Context, request: MetadataRequest, version: i16) -
 /// As in Kafka, a request that gives any id has its names ignored.
 fn look_up(
     view: &ClusterView,
+    access: &Access,
     wanted: &[MetadataRequestTopic],
     version: i16,
-    operations: i32,
 ) -> Result<Vec<MetadataResponseTopic>, ResponseError> {
     let ids: BTreeSet<_> = wanted.iter().map(|it| it.topic_id).filter(|id| !id.is_nil()).collect();
     let names: Option<BTreeSet<_>> = wanted.iter().map(|topic| topic.name.as_ref()).collect();
+    let is_hidden = |name: &str| access.check(Describe, ResourceType::Topic, name).is_err();
     let by_name = |name: &TopicName| match view.image.topic(name) {
-        Some(topic) => describe(view, topic, version, operations),
+        _ if is_hidden(name) => failed(Some(name.clone()), DENIED),
+        Some(topic) => describe(view, topic, version),
         None => failed(Some(name.clone()), missing_topic_error(name))
-            .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(operations),
+            .with_is_internal(is_internal_topic(name)),
     };
     let by_id = |id| match view.image.topic_by_id(TopicId(id)) {
-        Some(topic) => describe(view, topic, version, operations),
+        Some(topic) if is_hidden(&topic.name) => failed(None, DENIED).with_topic_id(id),
+        Some(topic) => describe(view, topic, version),
         None => failed(None, ResponseError::UnknownTopicId).with_topic_id(id),
     };
     match names {
@@ -85,12 +100,7 @@ fn look_up(
     }
 }
 
-fn describe(
-    view: &ClusterView,
-    topic: &Topic,
-    version: i16,
-    operations: i32,
-) -> MetadataResponseTopic {
+fn describe(view: &ClusterView, topic: &Topic, version: i16) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
         describe_partition(view, partition, version).with_partition_index(index)
     });
@@ -99,7 +109,6 @@ fn describe(
         .with_topic_id(topic.id.0)
         .with_is_internal(topic.is_internal())
         .with_partitions(partitions.collect())
-        .with_topic_authorized_operations(operations)
 }
 
 fn describe_partition(
@@ -141,12 +150,21 @@ fn refuse(wanted: &[MetadataRequestTopic], error: ResponseError) -> MetadataResp
     MetadataResponse::default().with_topics(topics.collect()).with_error_code(error.code())
 }
 
+/// Of the topics that were named and do not exist.
+fn deny_creations(access: &Access, topics: &mut [MetadataResponseTopic]) {
+    for topic in topics.iter_mut().filter(|topic| ![0, DENIED.code()].contains(&topic.error_code)) {
+        if let Some(name) = &topic.name
+            && !access.allows_on_cluster(Create)
+            && access.check(Create, ResourceType::Topic, name).is_err()
+        {
+            topic.error_code = DENIED.code();
+        }
+    }
+}
+
 /// The reply still calls these topics unknown, as Kafka's does, but the client's retry finds them.
 async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
     let config = context.shard.config();
-    if !config.auto_create_topics {
-        return;
-    }
     let unknown = ResponseError::UnknownTopicOrPartition.code();
     let (internal, missing): (Vec<_>, Vec<_>) =
         topics.iter().filter(|topic| topic.error_code == unknown).partition(|it| it.is_internal);

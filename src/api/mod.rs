@@ -1,17 +1,19 @@
 //! A file for each request.
 
+mod access;
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
-mod authorized_operations;
 mod certificates;
 mod cluster_view;
 mod config_resources;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod context;
 mod controller_listener;
 mod create_partitions;
 mod create_topics;
@@ -58,17 +60,16 @@ mod unregister_broker;
 mod write_txn_markers;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
+use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::{Decodable, Encodable};
 
+pub use self::context::Context;
 pub use self::controller_listener::ControllerContext;
 pub use self::fetch::Sessions;
-use crate::coordinator::group::Client;
-use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service, Stream};
+use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
-use crate::shard::Shard;
+use crate::security::acl::Authorizer;
 
 /// The replica id with which tools read any replica, not only the leader.
 const DEBUGGING_REPLICA: i32 = -2;
@@ -77,15 +78,7 @@ const DEBUGGING_REPLICA: i32 = -2;
 pub struct ShardState {
     pub connections: Rc<Connections>,
     pub sessions: Sessions,
-}
-
-/// Where a request arrived.
-pub struct Context {
-    pub shard: Rc<Shard>,
-    /// Its place in the settings' listeners.
-    pub listener: usize,
-    /// The peer's address as Kafka's tools show it: after a slash.
-    client_host: Arc<str>,
+    pub authorizer: Option<Authorizer>,
 }
 
 impl Service for Context {
@@ -93,20 +86,22 @@ impl Service for Context {
         produce::start(self, request).await
     }
 
-    async fn answer(&self, request: Request, permit: Permit) -> Result<Reply, Closing> {
+    async fn answer(&self, mut request: Request, permit: Permit) -> Result<Reply, Closing> {
         if request.api == ApiKey::Fetch {
             return Ok(Box::pin(fetch::handle(self, request, permit)).await?);
         }
-        if request.api == ApiKey::JoinGroup {
-            return self.run_parked(request, permit, join_group::handle).await;
-        }
-        if request.api == ApiKey::SyncGroup {
-            return self.run_parked(request, permit, sync_group::handle).await;
-        }
-        let request = &request;
-        let frame = match request.api {
+        self.take_in_hand(&mut request, permit);
+        let frame = self.dispatch(&mut request).await;
+        self.release_request();
+        Ok(frame?.into())
+    }
+}
+
+impl Context {
+    async fn dispatch(&self, request: &mut Request) -> Result<Bytes, Closing> {
+        match request.api {
             ApiKey::ApiVersions if !request.version_is_served() => {
-                request.encode(&api_versions::unsupported_version())
+                Ok(request.encode(&api_versions::unsupported_version())?)
             }
             ApiKey::ApiVersions => self.run(request, api_versions::handle).await,
             ApiKey::Metadata => self.run(request, metadata::handle).await,
@@ -118,19 +113,49 @@ impl Service for Context {
                 self.run(request, describe_topic_partitions::handle).await
             }
             ApiKey::DescribeCluster => self.run(request, describe_cluster::handle).await,
-            ApiKey::ElectLeaders => self.run(request, elect_leaders::handle).await,
+            ApiKey::ElectLeaders => {
+                self.run_or_refuse(request, elect_leaders::handle, elect_leaders::refuse).await
+            }
             ApiKey::AlterPartitionReassignments => {
-                self.run(request, alter_partition_reassignments::handle).await
+                self.run_or_refuse(
+                    request,
+                    alter_partition_reassignments::handle,
+                    alter_partition_reassignments::refuse,
+                )
+                .await
             }
             ApiKey::ListPartitionReassignments => {
-                self.run(request, list_partition_reassignments::handle).await
+                self.run_or_refuse(
+                    request,
+                    list_partition_reassignments::handle,
+                    list_partition_reassignments::refuse,
+                )
+                .await
             }
-            ApiKey::UnregisterBroker => self.run(request, unregister_broker::handle).await,
-            ApiKey::DescribeQuorum => self.run(request, describe_quorum::handle).await,
-            ApiKey::AddRaftVoter => self.run(request, raft_voters::add).await,
-            ApiKey::RemoveRaftVoter => self.run(request, raft_voters::remove).await,
-            ApiKey::UnregisterController => self.run(request, raft_voters::unregister).await,
+            ApiKey::UnregisterBroker => {
+                self.run_or_refuse(request, unregister_broker::handle, unregister_broker::refuse)
+                    .await
+            }
+            ApiKey::DescribeQuorum => {
+                self.run_or_refuse(request, describe_quorum::handle, describe_quorum::refuse).await
+            }
+            ApiKey::AddRaftVoter => {
+                self.run_or_refuse(request, raft_voters::add, raft_voters::refuse_addition).await
+            }
+            ApiKey::RemoveRaftVoter => {
+                self.run_or_refuse(request, raft_voters::remove, raft_voters::refuse_removal).await
+            }
+            ApiKey::UnregisterController => {
+                self.run_or_refuse(
+                    request,
+                    raft_voters::unregister,
+                    raft_voters::refuse_unregistration,
+                )
+                .await
+            }
             ApiKey::FindCoordinator => self.run(request, find_coordinator::handle).await,
+            ApiKey::JoinGroup => self.run(request, join_group::handle).await,
+            ApiKey::SyncGroup => self.run(request, sync_group::handle).await,
             ApiKey::Heartbeat => self.run(request, heartbeat::handle).await,
             ApiKey::LeaveGroup => self.run(request, leave_group::handle).await,
             ApiKey::OffsetCommit => self.run(request, offset_commit::handle).await,
@@ -139,11 +164,7 @@ impl Service for Context {
             ApiKey::OffsetDelete => self.run(request, offset_delete::handle).await,
             ApiKey::DescribeGroups => self.run(request, describe_groups::handle).await,
             ApiKey::ConsumerGroupHeartbeat => {
-                let client = self.client(request);
-                self.run(request, async |context, body, version| {
-                    consumer_group_heartbeat::handle(context, body, version, client).await
-                })
-                .await
+                self.run(request, consumer_group_heartbeat::handle).await
             }
             ApiKey::ConsumerGroupDescribe => {
                 self.run(request, consumer_group_describe::handle).await
@@ -169,48 +190,37 @@ impl Service for Context {
             ApiKey::IncrementalAlterConfigs => {
                 self.run(request, incremental_alter_configs::handle).await
             }
-            ApiKey::ListConfigResources => self.run(request, list_config_resources::handle).await,
-            ApiKey::AlterReplicaLogDirs => self.run(request, alter_replica_log_dirs::handle).await,
-            ApiKey::DescribeLogDirs => self.run(request, describe_log_dirs::handle).await,
+            ApiKey::ListConfigResources => {
+                self.run_or_refuse(
+                    request,
+                    list_config_resources::handle,
+                    list_config_resources::refuse,
+                )
+                .await
+            }
+            ApiKey::AlterReplicaLogDirs => {
+                self.run_or_refuse(
+                    request,
+                    alter_replica_log_dirs::handle,
+                    alter_replica_log_dirs::refuse,
+                )
+                .await
+            }
+            ApiKey::DescribeLogDirs => {
+                self.run_or_refuse(request, describe_log_dirs::handle, describe_log_dirs::refuse)
+                    .await
+            }
             ApiKey::DescribeProducers => self.run(request, describe_producers::handle).await,
-            api => Err(BadRequest::UnknownApi { key: api as i16 }),
-        };
-        Ok(frame?.into())
-    }
-}
-
-impl Context {
-    pub fn new(shard: Rc<Shard>, listener: usize, socket: &Stream) -> Self {
-        let host = socket.peer_address().map(|peer| format!("/{}", peer.ip().to_canonical()));
-        Self { shard, listener, client_host: host.unwrap_or_default().into() }
-    }
-
-    fn client(&self, request: &Request) -> Client {
-        let id = request.client_id.as_deref().unwrap_or_default().into();
-        Client { id, host: self.client_host.clone() }
-    }
-
-    /// For a request that waits for other clients' requests, which the memory that it was admitted
-    /// with must not keep out. The group copies and counts what it keeps.
-    async fn run_parked<Body: Decodable, Response: Encodable>(
-        &self,
-        mut request: Request,
-        permit: Permit,
-        handle: impl AsyncFnOnce(&Self, Body, i16, Client) -> Response,
-    ) -> Result<Reply, Closing> {
-        let (body, client) = (request.decode()?, self.client(&request));
-        (request.body, request.client_id) = Default::default();
-        drop(permit);
-        Ok(request.encode(&Box::pin(handle(self, body, request.version, client)).await)?.into())
-    }
-
-    async fn run<Body: Decodable, Response: Encodable>(
-        &self,
-        request: &Request,
-        handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
-    ) -> Result<bytes::Bytes, BadRequest> {
-        // Boxed with its body, so that no request pays for the size of the largest.
-        Box::pin(async { request.encode(&handle(self, request.decode()?, request.version).await) })
-            .await
+            ApiKey::DescribeAcls => {
+                self.run_or_refuse(request, acls::describe, acls::refuse_description).await
+            }
+            ApiKey::CreateAcls => {
+                self.run_or_refuse(request, acls::create, acls::refuse_creation).await
+            }
+            ApiKey::DeleteAcls => {
+                self.run_or_refuse(request, acls::delete, acls::refuse_deletion).await
+            }
+            api => Err(BadRequest::UnknownApi { key: api as i16 }.into()),
+        }
     }
 }

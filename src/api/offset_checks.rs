@@ -4,9 +4,11 @@ use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
+use super::Context;
 use super::error_fields::code_of;
 use crate::coordinator::group::PartitionCommit;
-use crate::shard::Shard;
+use crate::protocol::AclOperation::Read;
+use crate::protocol::ResourceType::Topic;
 use crate::types::limits::MAX_GROUP_TEXT_BYTES;
 use crate::types::{PartitionId, TopicId};
 
@@ -21,19 +23,23 @@ pub struct Offered<'a> {
 /// Why each offset was refused, if it was, in the order of the request.
 pub struct Verdicts(Vec<Option<ResponseError>>);
 
-/// Returns the offsets that pass too.
+/// Returns the offsets that pass too. None does unless the request as a whole is `permitted`.
 pub fn check<'a>(
-    shard: &Shard,
+    context: &Context,
+    permitted: Result<(), ResponseError>,
     topics_by_id: bool,
     topics: impl Iterator<Item = (&'a str, Uuid, impl Iterator<Item = Offered<'a>>)>,
 ) -> (Verdicts, Vec<PartitionCommit>) {
+    let (shard, access) = (&context.shard, context.access());
     let (image, max_length) = (shard.image(), shard.config().groups.offset_metadata_max_length);
     let (mut verdicts, mut passed) = (Vec::new(), Vec::new());
     for (name, id, offers) in topics {
-        let topic = match topics_by_id {
-            true => image.topic_by_id(TopicId(id)).ok_or(UnknownTopicId),
-            false => image.topic(name).ok_or(UnknownTopicOrPartition),
-        };
+        let topic = permitted.and_then(|()| {
+            let by_id = topics_by_id.then(|| image.topic_by_id(TopicId(id)).ok_or(UnknownTopicId));
+            let by_id = by_id.transpose()?;
+            access.check(Read, Topic, by_id.map_or(name, |topic| &topic.name))?;
+            by_id.or_else(|| image.topic(name)).ok_or(UnknownTopicOrPartition)
+        });
         let mut check_one = |Offered { index, offset, leader_epoch, metadata }| {
             let partition = PartitionId { topic: topic?.id, index };
             topic?.partition(index).ok_or(UnknownTopicOrPartition)?;
@@ -57,19 +63,19 @@ pub fn check<'a>(
 }
 
 impl Verdicts {
-    /// If none does, the coordinator is not asked.
-    pub fn any_partition_exists(&self) -> bool {
-        !self.0.iter().all(names_no_partition)
+    pub fn concern_coordinator(&self) -> bool {
+        !self.0.iter().all(is_final)
     }
 
     /// The error code of each offset, given what the coordinator answered.
     pub fn into_codes(self, outcome: Result<(), ResponseError>) -> impl Iterator<Item = i16> {
         self.0.into_iter().map(move |verdict| {
-            code_of(if names_no_partition(&verdict) { verdict } else { outcome.err().or(verdict) })
+            code_of(if is_final(&verdict) { verdict } else { outcome.err().or(verdict) })
         })
     }
 }
 
-fn names_no_partition(verdict: &Option<ResponseError>) -> bool {
-    matches!(verdict, Some(UnknownTopicId | UnknownTopicOrPartition))
+/// Whether it stands whatever the coordinator says.
+fn is_final(verdict: &Option<ResponseError>) -> bool {
+    verdict.is_some_and(|error| error != OffsetMetadataTooLarge)
 }

@@ -9,12 +9,14 @@ use super::offset_checks::{self, Offered};
 use super::{Context, group_ids};
 use crate::coordinator::group::{Commit, Committer, Groups};
 use crate::coordinator::run;
+use crate::protocol::AclOperation::Read;
+use crate::protocol::ResourceType::Group;
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 const BROKERS_RETENTION: i64 = -1;
 
 pub async fn handle(
-    Context { shard, .. }: &Context,
+    context: &Context,
     request: OffsetCommitRequest,
     version: i16,
 ) -> OffsetCommitResponse {
@@ -27,8 +29,9 @@ pub async fn handle(
         });
         (topic.name.as_str(), topic.topic_id, offers)
     });
+    let permitted = context.access().check(Read, Group, &request.group_id);
     let (verdicts, partitions) =
-        offset_checks::check(shard, version >= FIRST_VERSION_WITH_TOPIC_IDS, topics);
+        offset_checks::check(context, permitted, version >= FIRST_VERSION_WITH_TOPIC_IDS, topics);
     let commit = Commit {
         group_id: request.group_id.0.clone(),
         committer: Committer {
@@ -42,8 +45,8 @@ pub async fn handle(
         partitions,
     };
     let mut outcome = group_ids::check_length(&request.group_id);
-    if outcome.is_ok() && verdicts.any_partition_exists() {
-        let committing = run(shard, &request.group_id, |groups: &mut Groups, turn| {
+    if outcome.is_ok() && verdicts.concern_coordinator() {
+        let committing = run(&context.shard, &request.group_id, |groups: &mut Groups, turn| {
             groups.commit_offsets(turn, commit)
         });
         outcome = committing.await.flatten();

@@ -7,15 +7,20 @@ use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics,
 };
 use kafka_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::Context;
+use super::access::Access;
 use super::error_fields::code_of;
 use crate::coordinator::group::{Groups, Reading};
 use crate::coordinator::run_each;
+use crate::metadata::Image;
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType::{Group, Topic};
+use crate::types::TopicId;
 
 const FIRST_VERSION_WITH_A_GROUP_ERROR: i16 = 2;
 const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
@@ -65,21 +70,57 @@ async fn fetch(
     reading: Reading,
 ) -> Vec<OffsetFetchResponseGroup> {
     drop_repeats(&mut groups);
-    let ids = Vec::from_iter(groups.iter().map(|group| group.group_id.clone()));
+    let access = context.access();
+    let asked = Vec::from_iter(groups.iter().map(|group| {
+        let permitted = access.check(Describe, Group, &group.group_id);
+        (group.group_id.clone(), group.topics.is_some(), permitted)
+    }));
+    let groups = groups.into_iter().zip(&asked).filter(|(_, (.., permitted))| permitted.is_ok());
+    let groups = Vec::from_iter(groups.map(|(group, _)| group));
     let outcomes = run_each(
         &context.shard,
         groups,
         |group| &group.group_id,
         move |groups: &mut Groups, turn, group| groups.fetch_offsets(turn.image, group, reading),
     );
-    let responses = ids.into_iter().zip(outcomes.await).map(|(id, outcome)| {
-        let outcome: Result<_, ResponseError> = outcome.flatten();
+    let (mut outcomes, image) = (outcomes.await.into_iter(), context.shard.image());
+    let responses = asked.into_iter().map(|(id, names_topics, permitted)| {
+        let mut outcome: Result<Vec<OffsetFetchResponseTopics>, ResponseError> =
+            permitted.and_then(|()| outcomes.next().expect("each group is answered").flatten());
+        match &mut outcome {
+            Ok(topics) if names_topics && access.is_enforced() => {
+                topics.iter_mut().for_each(|topic| withhold(&access, &image, topic, reading));
+            }
+            Ok(topics) => topics.retain(|topic| access.allows(Describe, Topic, &topic.name)),
+            Err(_) => {}
+        }
         OffsetFetchResponseGroup::default()
             .with_group_id(id)
             .with_error_code(code_of(outcome.as_ref().err().copied()))
             .with_topics(outcome.unwrap_or_default())
     });
     responses.collect()
+}
+
+/// Takes out the offsets of a topic that the client has named and may not describe.
+fn withhold(
+    access: &Access,
+    image: &Image,
+    topic: &mut OffsetFetchResponseTopics,
+    reading: Reading,
+) {
+    let name = match reading.topics_by_id {
+        true => image.topic_by_id(TopicId(topic.topic_id)).map(|found| &*found.name),
+        false => Some(topic.name.as_str()),
+    };
+    let name = name.ok_or(ResponseError::UnknownTopicId);
+    let Err(error) = name.and_then(|name| access.check(Describe, Topic, name)) else { return };
+    for partition in &mut topic.partitions {
+        *partition = OffsetFetchResponsePartitions::default()
+            .with_partition_index(partition.partition_index)
+            .with_committed_offset(-1)
+            .with_error_code(error.code());
+    }
 }
 
 /// A few bytes of request could otherwise ask for the same offsets without end.

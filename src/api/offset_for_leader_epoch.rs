@@ -9,6 +9,8 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
 use super::{Context, on_leaders};
+use crate::protocol::AclOperation::{ClusterAction, Describe};
+use crate::protocol::ResourceType::Topic;
 use crate::replication::Replica;
 use crate::types::{LeaderEpoch, Offset};
 
@@ -17,10 +19,14 @@ pub async fn handle(
     request: OffsetForLeaderEpochRequest,
     _version: i16,
 ) -> OffsetForLeaderEpochResponse {
+    let access = context.access();
+    let is_broker = access.allows_on_cluster(ClusterAction);
     let questions = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|asked| {
+        let permitted =
+            if is_broker { Ok(()) } else { access.check(Describe, Topic, &topic.topic) };
+        topic.partitions.iter().map(move |asked| {
             let epochs = (LeaderEpoch(asked.leader_epoch), LeaderEpoch(asked.current_leader_epoch));
-            (&topic.topic, asked.partition, epochs)
+            (&topic.topic, asked.partition, permitted.map(|()| epochs))
         })
     });
     let mut answers = on_leaders::ask(&context.shard, questions, end_of_epoch).await;

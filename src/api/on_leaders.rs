@@ -10,10 +10,10 @@ use crate::replication::Replica;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
 
-/// The answers come in the order of the questions.
+/// The answers come in the order of the questions. An error in place of a question is its answer.
 pub async fn ask<'a, Question, Answer, F>(
     shard: &Rc<Shard>,
-    questions: impl Iterator<Item = (&'a TopicName, i32, Question)>,
+    questions: impl Iterator<Item = (&'a TopicName, i32, Result<Question, ResponseError>)>,
     answer: fn(Rc<Replica>, Question) -> F,
 ) -> impl Iterator<Item = Result<Answer, ResponseError>>
 where
@@ -23,8 +23,11 @@ where
 {
     let (mut answers, mut sorted) = (Vec::new(), PerShard::default());
     for (place, (topic, index, question)) in questions.enumerate() {
-        match shard.locate(&TopicKey::Name(topic.0.clone()), index) {
-            Ok((partition, owner)) => sorted.push(owner, (place, partition, question), 0),
+        let located = || shard.locate(&TopicKey::Name(topic.0.clone()), index);
+        match question.and_then(|question| Ok((question, located()?))) {
+            Ok((question, (partition, owner))) => {
+                sorted.push(owner, (place, partition, question), 0)
+            }
             Err(error) => answers.push((place, Err(error))),
         }
     }

@@ -72,6 +72,29 @@ pub async fn unregister(
     UnregisterControllerResponse::default().with_error_code(code).with_error_message(message)
 }
 
+pub fn refuse_addition(_: AddRaftVoterRequest, error: ApiError, _: i16) -> AddRaftVoterResponse {
+    let (code, message) = code_and_message(Some(error));
+    AddRaftVoterResponse::default().with_error_code(code).with_error_message(message)
+}
+
+pub fn refuse_removal(
+    _: RemoveRaftVoterRequest,
+    error: ApiError,
+    _: i16,
+) -> RemoveRaftVoterResponse {
+    let (code, message) = code_and_message(Some(error));
+    RemoveRaftVoterResponse::default().with_error_code(code).with_error_message(message)
+}
+
+pub fn refuse_unregistration(
+    _: UnregisterControllerRequest,
+    error: ApiError,
+    _: i16,
+) -> UnregisterControllerResponse {
+    let (code, message) = code_and_message(Some(error));
+    UnregisterControllerResponse::default().with_error_code(code).with_error_message(message)
+}
+
 fn voter_key(node: i32, directory: Uuid) -> Result<VoterKey, ApiError> {
     if node < 0 || directory.is_nil() {
         let message = "A voter is named by its node id and its directory id.";

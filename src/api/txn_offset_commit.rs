@@ -10,6 +10,8 @@ use super::offset_checks::{self, Offered};
 use super::{Context, group_ids};
 use crate::coordinator::group::{Commit, Committer, Groups};
 use crate::coordinator::{Enlistment, run_in_transaction};
+use crate::protocol::AclOperation::{Read, Write};
+use crate::protocol::ResourceType::{Group, TransactionalId};
 use crate::types::ProducerId;
 
 const FIRST_VERSION_THAT_AWAITS_A_LOAD: i16 = 2;
@@ -18,7 +20,7 @@ const FIRST_VERSION_THAT_JOINS_THE_TRANSACTION: i16 = 5;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 6;
 
 pub async fn handle(
-    Context { shard, .. }: &Context,
+    context: &Context,
     request: TxnOffsetCommitRequest,
     version: i16,
 ) -> TxnOffsetCommitResponse {
@@ -31,8 +33,11 @@ pub async fn handle(
         });
         (topic.name.as_str(), topic.topic_id, offers)
     });
+    let (shard, access) = (&context.shard, context.access());
+    let permitted = (access.check(Write, TransactionalId, &request.transactional_id))
+        .and_then(|()| access.check(Read, Group, &request.group_id));
     let (verdicts, partitions) =
-        offset_checks::check(shard, version >= FIRST_VERSION_WITH_TOPIC_IDS, topics);
+        offset_checks::check(context, permitted, version >= FIRST_VERSION_WITH_TOPIC_IDS, topics);
     let committer = Committer {
         member_id: request.member_id,
         instance_id: request.group_instance_id,
@@ -49,7 +54,7 @@ pub async fn handle(
         adds: version >= FIRST_VERSION_THAT_JOINS_THE_TRANSACTION,
     };
     let mut outcome = group_ids::check(&group_id);
-    if outcome.is_ok() && verdicts.any_partition_exists() {
+    if outcome.is_ok() && verdicts.concern_coordinator() {
         let committing =
             run_in_transaction(shard, &group_id, enlistment, |groups: &mut Groups, turn| {
                 groups.commit_offsets(turn, commit)

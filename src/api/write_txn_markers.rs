@@ -7,6 +7,7 @@ use kafka_protocol::messages::write_txn_markers_response::{
 use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 
 use super::Context;
+use crate::protocol::AclOperation::{Alter, ClusterAction};
 use crate::protocol::TopicKey;
 use crate::record::Marker;
 use crate::shard::MarkerWrite;
@@ -37,9 +38,13 @@ pub async fn handle(
         })
     });
     let (mut writes, mut results) = (writes.peekable(), Vec::new());
+    let permitted = authorize(context, &request);
     while writes.peek().is_some() {
-        let some = writes.by_ref().take(MARKERS_AT_ONCE).collect();
-        results.extend(context.shard.write_markers(some).await);
+        let some = writes.by_ref().take(MARKERS_AT_ONCE);
+        match permitted {
+            Ok(()) => results.extend(context.shard.write_markers(some.collect()).await),
+            Err(error) => results.extend(some.map(|_| Err(error))),
+        }
     }
 
     let mut codes = results.into_iter().map(|it| it.err().as_ref().map_or(0, ResponseError::code));
@@ -60,4 +65,15 @@ pub async fn handle(
             .with_topics(topics.collect())
     });
     WriteTxnMarkersResponse::default().with_markers(markers.collect())
+}
+
+/// An operator may abort a hanging transaction through any listener. Only a coordinator commits.
+fn authorize(context: &Context, request: &WriteTxnMarkersRequest) -> Result<(), ResponseError> {
+    let access = context.access();
+    if !access.allows_on_cluster(Alter) {
+        access.check_cluster(ClusterAction)?;
+    }
+    let commits = request.markers.iter().any(|marker| marker.transaction_result);
+    let is_impostor = commits && !context.is_between_brokers();
+    if is_impostor { Err(ResponseError::ClusterAuthorizationFailed) } else { Ok(()) }
 }

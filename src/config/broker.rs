@@ -10,8 +10,8 @@ use super::listeners::{self, Channel, Listener};
 use super::quotas::QuotaConfig;
 use super::value::items;
 use super::{
-    ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig, QuorumConfig, Settings,
-    TransactionConfig, quoted, security, startup,
+    AuthorizerConfig, ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig,
+    QuorumConfig, Settings, TransactionConfig, quoted, security, startup,
 };
 use crate::types::NodeId;
 
@@ -26,6 +26,8 @@ pub struct BrokerConfig {
     /// The name of one of `listeners`.
     pub inter_broker_listener: String,
     pub quorum: QuorumConfig,
+    /// `None` lets every client do anything.
+    pub authorizer: Option<Arc<AuthorizerConfig>>,
     /// How many controllers the settings name; 1 if they name none.
     pub configured_voters: usize,
     /// Never empty.
@@ -158,6 +160,7 @@ impl BrokerConfig {
             inter_broker_listener,
             configured_voters: quorum.controllers.len().max(1),
             quorum,
+            authorizer: AuthorizerConfig::read(&layers),
             metadata_log_dir: layers
                 .optional("metadata.log.dir")
                 .unwrap_or_else(|| log_dirs[0].clone()),

@@ -5,6 +5,7 @@
 //! or a group's own settings go before all of them.
 
 mod alter;
+mod authorizer;
 mod broker;
 mod credentials;
 mod describe;
@@ -28,6 +29,7 @@ mod value;
 use std::collections::BTreeMap;
 
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
+pub use authorizer::AuthorizerConfig;
 pub use broker::BrokerConfig;
 pub use credentials::{FirstCredential, SecretBytes, TokenConfig};
 pub use describe::{

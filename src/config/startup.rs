@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::layers::Layers;
 use super::table::{Effect, TABLE};
-use super::{Settings, group, quoted, security};
+use super::{Settings, authorizer, group, quoted, security};
 
 pub fn check(
     settings: impl IntoIterator<Item = (String, String)>,
@@ -48,6 +48,7 @@ pub fn check(
     check_storage(&layers)?;
     super::credentials::first_credentials(&layers)?;
     group::check_defaults(&layers)?;
+    authorizer::check(&layers, &mut warnings)?;
     Ok((layers, warnings))
 }
 

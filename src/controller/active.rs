@@ -18,7 +18,7 @@ use super::draft::invalid_request;
 use super::quotas::{self, Mutator};
 use super::settings::alter_settings;
 use super::submission::{decode, encode};
-use super::{Draft, elections, producer_ids, reassignment, replicas};
+use super::{Draft, acls, elections, producer_ids, reassignment, replicas};
 use crate::metadata::{Image, QuotaKind};
 use crate::protocol::ApiError;
 use crate::quota::{Identity, Ledger};
@@ -153,6 +153,10 @@ impl Active {
                 Answer::Done
             }
             Command::Metered { mutator, command } => self.meter(draft, &mutator, &command)?,
+            Command::CreateAcls { acls } => acls::create(draft, acls).map(|()| Answer::Done)?,
+            Command::DeleteAcls { filters } => {
+                Answer::AclsDeleted { matches: acls::delete(draft, &filters)? }
+            }
             Command::ReserveProducerIds => {
                 let block = producer_ids::reserve_block(draft);
                 Answer::ProducerIds { first: block.start, end: block.end }

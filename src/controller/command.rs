@@ -11,8 +11,9 @@ use super::named_partitions::{ByTopic, PartitionOutcomes};
 use super::quotas::{Mutator, QuotaChange};
 use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
-use crate::metadata::{DelegationToken, Topic, versioned};
+use crate::metadata::{Acl, DelegationToken, Topic, versioned};
 use crate::protocol::ApiError;
+use crate::security::acl::Filter;
 use crate::types::{BrokerEpoch, NodeId, PartitionId};
 
 versioned! {
@@ -32,6 +33,8 @@ versioned! {
         (11, 0) ReserveProducerIds
         (12, 0) ElectLeaders { election: Election, partitions: Option<ByTopic<()>> }
         (13, 0) Reassign { targets: Targets, may_change_replication_factor: bool }
+        (20, 0) CreateAcls { acls: Vec<Acl> }
+        (21, 0) DeleteAcls { filters: Vec<Filter> }
         (25, 0) AlterCredentials { changes: Vec<CredentialChange> }
         (26, 0) CreateToken { token: Arc<DelegationToken>, lifetime_ms: i64 }
         (27, 0) RenewToken { plea: TokenPlea }
@@ -71,6 +74,7 @@ versioned! {
         (9, 0) SettingsAltered { outcomes: Outcomes<Resource, ()> }
         (10, 0) ProducerIds { first: i64, end: i64 }
         (11, 0) PartitionsChanged { outcomes: PartitionOutcomes }
+        (20, 0) AclsDeleted { matches: Vec<Vec<Acl>> }
         (25, 0) CredentialsAltered { outcomes: Outcomes<String, ()> }
         (26, 0) TokenCreated { token: Arc<DelegationToken> }
         (27, 0) TokenExpires { expiry_ms: i64 }

@@ -16,8 +16,9 @@ use super::quotas::{Mutator, QuotaChange};
 use super::submission::{Submitter, decode, encode};
 use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
-use crate::metadata::{DelegationToken, Topic};
+use crate::metadata::{Acl, DelegationToken, Topic};
 use crate::protocol::ApiError;
+use crate::security::acl::Filter;
 use crate::types::{BrokerEpoch, NodeId, PartitionId, ProducerId};
 
 /// Submits a command and takes its answer apart.
@@ -194,6 +195,16 @@ impl Handle {
 
     pub async fn alter_quotas(&self, changes: Vec<QuotaChange>) -> Result<(), ApiError> {
         self.perform(Command::AlterQuotas { changes }).await
+    }
+
+    /// All or none.
+    pub async fn create_acls(&self, acls: Vec<Acl>) -> Result<(), ApiError> {
+        self.perform(Command::CreateAcls { acls }).await
+    }
+
+    /// Returns the ACLs that each filter matched.
+    pub async fn delete_acls(&self, filters: Vec<Filter>) -> Result<Vec<Vec<Acl>>, ApiError> {
+        ask!(self, Command::DeleteAcls { filters }, Answer::AclsDeleted { matches } => matches)
     }
 
     pub async fn elect_leaders(

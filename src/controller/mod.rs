@@ -4,6 +4,7 @@
 //! The driver runs one at a time, commits its records as one entry of the Raft log, and releases the
 //! reply when every shard has the new image.
 
+mod acls;
 mod active;
 mod announcements;
 mod brokers;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 
-use super::{Broker, Credentials, Partition, QuotaTable, Record, Topic};
+use super::{Acls, Broker, Credentials, Partition, QuotaTable, Record, Topic};
 use crate::config::Settings;
 use crate::types::limits::REMEMBERED_TOPIC_DELETIONS;
 use crate::types::{NodeId, PartitionId, ProducerId, TopicId};
@@ -34,6 +34,7 @@ pub struct Image {
     settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
     group_settings: OrdMap<String, Settings>,
     next_producer_id: ProducerId,
+    acls: Acls,
 }
 
 /// A record that cannot follow those before it.
@@ -152,6 +153,10 @@ impl Image {
         &self.quotas
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
     /// The lowest producer id that is not reserved.
     pub fn next_producer_id(&self) -> ProducerId {
         self.next_producer_id
@@ -210,6 +215,8 @@ impl Image {
                 self.group_settings.insert(group, settings);
             }
             Record::ProducerIds { next } => self.next_producer_id = next,
+            Record::AddAcl { acl } => self.acls.insert(acl),
+            Record::RemoveAcl { acl } => self.acls.remove(&acl),
         }
         Ok(())
     }
@@ -232,6 +239,8 @@ impl Image {
             Record::GroupSettings { group: group.clone(), settings: settings.clone() }
         }));
         let settings = settings.chain(self.credentials.snapshot()).chain(self.quotas.snapshot());
+        let settings =
+            settings.chain(self.acls.iter().map(|acl| Record::AddAcl { acl: acl.clone() }));
         let deleted = self.deleted_oldest_first.iter().map(|&id| Record::RemoveTopic { id });
         let topics = self.topics.values().flat_map(|topic| Topic::clone(topic).into_records());
         head.into_iter().chain(brokers).chain(settings).chain(deleted).chain(topics)

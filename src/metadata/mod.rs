@@ -3,6 +3,7 @@
 //! Only replaying a record changes an image, and a snapshot is an image written out as records, so
 //! there is one format and one way to read it.
 
+mod acls;
 mod credentials;
 mod field;
 mod image;
@@ -14,6 +15,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use acls::{Acl, Acls, Pattern, WILDCARD};
 pub use credentials::{Credentials, DelegationToken, ScramCredential, ScramMechanism};
 pub(crate) use field::{Field, structs, versioned};
 pub use image::{Image, ReplayError};

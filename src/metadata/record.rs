@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::field::{Field, versioned};
-use super::{Broker, Partition};
+use super::{Acl, Broker, Partition};
 use super::{DelegationToken, QuotaEntity, Quotas, ScramCredential, ScramMechanism};
 use crate::config::Settings;
 use crate::types::{NodeId, ProducerId, TopicId};
@@ -37,6 +37,10 @@ versioned! {
         (10, 0) UnregisterBroker { id: NodeId }
         /// Replaces all the settings of a group, which need not exist.
         (11, 0) GroupSettings { group: String, settings: Settings }
+        /// Adds an ACL, unless it is there.
+        (20, 0) AddAcl { acl: Acl }
+        /// Removes an ACL, if it is there.
+        (21, 0) RemoveAcl { acl: Acl }
         /// Sets a user's credential for one mechanism or, with none, deletes it.
         (25, 0) ScramCredential {
             user: String, mechanism: ScramMechanism, credential: Option<ScramCredential>

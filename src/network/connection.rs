@@ -64,6 +64,8 @@ pub enum Closing {
     UnacknowledgedFailure(kafka_protocol::ResponseError),
     #[error("it sent {0:?} to a controller listener, which is not for clients")]
     NotForController(ApiKey),
+    #[error("it may not send {0:?}")]
+    Forbidden(ApiKey),
     #[error("the client hung up")]
     HungUp,
     #[error("it was idle for connections.max.idle.ms")]

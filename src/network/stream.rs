@@ -10,6 +10,7 @@ use super::tunnel::{SEND_PIECE_BYTES, Tunnel};
 use crate::runtime::Socket;
 use crate::runtime::fs::File;
 use crate::security::tls::Tls;
+use crate::security::{Principal, Session};
 
 /// One task may receive while another sends. It can be moved to another shard.
 pub struct Stream {
@@ -56,6 +57,12 @@ impl Stream {
     /// The name that `ssl.principal.mapping.rules` give to the client's certificate, if it showed one.
     pub fn certificate_name(&self) -> Option<&str> {
         self.certificate_name.as_deref()
+    }
+
+    /// Of a connection that was accepted. `None` if the peer has gone, since ACLs may name its address.
+    pub fn session(&self) -> Option<Session> {
+        let principal = self.certificate_name().map_or(Principal::ANONYMOUS, Principal::user);
+        Some(Session::new(principal, self.peer_address().ok()?.ip()))
     }
 
     pub fn peer_address(&self) -> io::Result<SocketAddr> {

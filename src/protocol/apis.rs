@@ -1,11 +1,15 @@
-//! The one table of what is served. ApiVersions answers from it and the framing enforces it.
+//! The one table of what is served, and to whom. ApiVersions answers from it, and the framing and
+//! the dispatcher enforce it.
 
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::ApiKey;
 
+use super::AclOperation::*;
 use super::BadRequest;
-use crate::types::limits::{MAX_LIST_REQUEST_BYTES, MAX_PLAIN_REQUEST_BYTES};
+use super::Needs::{self, *};
+use super::ResourceType::*;
+use crate::types::limits::{MAX_LIST_REQUEST_BYTES as LIST, MAX_PLAIN_REQUEST_BYTES as PLAIN};
 
 #[derive(Debug)]
 pub struct Api {
@@ -14,66 +18,162 @@ pub struct Api {
     pub served: RangeInclusive<i16>,
     /// Applies besides `socket.request.max.bytes`.
     pub max_frame_bytes: usize,
+    pub needs: Needs,
 }
+
+const ALTERING_CONFIGS: Needs =
+    Rights(&[(AlterConfigs, Topic), (AlterConfigs, Group), (AlterConfigs, Cluster)]);
 
 /// In the order of their keys, with the versions of a Kafka 4.4 broker.
 pub const APIS: &[Api] = &[
     // librdkafka before 2.11.1 stops compressing unless it sees v0.
-    Api { key: ApiKey::Produce, advertised: 0..=13, served: 3..=13, max_frame_bytes: usize::MAX },
-    Api::new(ApiKey::Fetch, 4..=18, MAX_LIST_REQUEST_BYTES),
+    Api {
+        key: ApiKey::Produce,
+        advertised: 0..=13,
+        served: 3..=13,
+        max_frame_bytes: usize::MAX,
+        needs: Rights(&[(Write, Topic), (Write, TransactionalId)]),
+    },
+    Api::new(ApiKey::Fetch, 4..=18, LIST, Rights(&[(Read, Topic), (ClusterAction, Cluster)])),
     // Burrow sends v0 without asking what is advertised.
-    Api { served: 0..=11, ..Api::new(ApiKey::ListOffsets, 1..=11, MAX_LIST_REQUEST_BYTES) },
-    Api::new(ApiKey::Metadata, 0..=13, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::OffsetCommit, 2..=10, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::OffsetFetch, 1..=10, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::FindCoordinator, 0..=6, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::JoinGroup, 0..=9, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::Heartbeat, 0..=4, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::LeaveGroup, 0..=5, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::SyncGroup, 0..=5, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeGroups, 0..=6, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ListGroups, 0..=5, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::ApiVersions, 0..=5, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::CreateTopics, 2..=7, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DeleteTopics, 1..=6, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DeleteRecords, 0..=2, MAX_LIST_REQUEST_BYTES),
+    Api {
+        served: 0..=11,
+        ..Api::new(ApiKey::ListOffsets, 1..=11, LIST, Rights(&[(Describe, Topic)]))
+    },
+    Api::new(
+        ApiKey::Metadata,
+        0..=13,
+        LIST,
+        Rights(&[(Describe, Topic), (Create, Topic), (Create, Cluster), (Describe, Cluster)]),
+    ),
+    Api::new(ApiKey::OffsetCommit, 2..=10, LIST, Rights(&[(Read, Group), (Read, Topic)])),
+    Api::new(ApiKey::OffsetFetch, 1..=10, LIST, Rights(&[(Describe, Group), (Describe, Topic)])),
+    Api::new(
+        ApiKey::FindCoordinator,
+        0..=6,
+        LIST,
+        Rights(&[(Describe, Group), (Describe, TransactionalId), (ClusterAction, Cluster)]),
+    ),
+    Api::new(ApiKey::JoinGroup, 0..=9, LIST, Rights(&[(Read, Group)])),
+    Api::new(ApiKey::Heartbeat, 0..=4, PLAIN, Rights(&[(Read, Group)])),
+    Api::new(ApiKey::LeaveGroup, 0..=5, LIST, Rights(&[(Read, Group)])),
+    Api::new(ApiKey::SyncGroup, 0..=5, LIST, Rights(&[(Read, Group)])),
+    Api::new(ApiKey::DescribeGroups, 0..=6, LIST, Rights(&[(Describe, Group)])),
+    Api::new(ApiKey::ListGroups, 0..=5, PLAIN, Rights(&[(Describe, Cluster), (Describe, Group)])),
+    Api::new(ApiKey::ApiVersions, 0..=5, PLAIN, Nothing),
+    Api::new(
+        ApiKey::CreateTopics,
+        2..=7,
+        LIST,
+        Rights(&[(Create, Cluster), (Create, Topic), (DescribeConfigs, Topic)]),
+    ),
+    Api::new(
+        ApiKey::DeleteTopics,
+        1..=6,
+        LIST,
+        Rights(&[(Delete, Cluster), (Delete, Topic), (Describe, Topic)]),
+    ),
+    Api::new(ApiKey::DeleteRecords, 0..=2, LIST, Rights(&[(Delete, Topic)])),
     // The schema has a v6, which Kafka marks unstable and does not offer.
-    Api::new(ApiKey::InitProducerId, 0..=5, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::OffsetForLeaderEpoch, 2..=4, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AddPartitionsToTxn, 0..=5, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AddOffsetsToTxn, 0..=4, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::EndTxn, 0..=5, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::WriteTxnMarkers, 1..=2, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::TxnOffsetCommit, 0..=6, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeConfigs, 1..=4, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AlterConfigs, 0..=2, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeLogDirs, 1..=5, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::CreatePartitions, 0..=3, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DeleteGroups, 0..=3, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ElectLeaders, 0..=2, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::IncrementalAlterConfigs, 0..=1, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AlterPartitionReassignments, 0..=1, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ListPartitionReassignments, 0..=0, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::OffsetDelete, 0..=0, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeQuorum, 0..=2, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeCluster, 0..=2, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeProducers, 0..=0, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::UnregisterBroker, 0..=0, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeTransactions, 0..=0, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ListTransactions, 0..=2, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ConsumerGroupHeartbeat, 0..=1, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ConsumerGroupDescribe, 0..=1, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::ListConfigResources, 0..=1, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::DescribeTopicPartitions, 0..=0, MAX_LIST_REQUEST_BYTES),
-    Api::new(ApiKey::AddRaftVoter, 0..=1, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::RemoveRaftVoter, 0..=0, MAX_PLAIN_REQUEST_BYTES),
-    Api::new(ApiKey::UnregisterController, 0..=0, MAX_PLAIN_REQUEST_BYTES),
+    Api::new(
+        ApiKey::InitProducerId,
+        0..=5,
+        PLAIN,
+        Rights(&[(Write, TransactionalId), (IdempotentWrite, Cluster), (Write, Topic)]),
+    ),
+    Api::new(
+        ApiKey::OffsetForLeaderEpoch,
+        2..=4,
+        LIST,
+        Rights(&[(ClusterAction, Cluster), (Describe, Topic)]),
+    ),
+    Api::new(
+        ApiKey::AddPartitionsToTxn,
+        0..=5,
+        LIST,
+        Rights(&[(Write, TransactionalId), (Write, Topic), (ClusterAction, Cluster)]),
+    ),
+    Api::new(
+        ApiKey::AddOffsetsToTxn,
+        0..=4,
+        PLAIN,
+        Rights(&[(Write, TransactionalId), (Read, Group)]),
+    ),
+    Api::new(ApiKey::EndTxn, 0..=5, PLAIN, Rights(&[(Write, TransactionalId)])),
+    Api::new(
+        ApiKey::WriteTxnMarkers,
+        1..=2,
+        LIST,
+        Rights(&[(Alter, Cluster), (ClusterAction, Cluster)]),
+    ),
+    Api::new(
+        ApiKey::TxnOffsetCommit,
+        0..=6,
+        LIST,
+        Rights(&[(Write, TransactionalId), (Read, Group), (Read, Topic)]),
+    ),
+    Api::new(ApiKey::DescribeAcls, 1..=3, LIST, OnCluster(Describe)),
+    Api::new(ApiKey::CreateAcls, 1..=3, LIST, OnCluster(Alter)),
+    Api::new(ApiKey::DeleteAcls, 1..=3, LIST, OnCluster(Alter)),
+    Api::new(
+        ApiKey::DescribeConfigs,
+        1..=4,
+        LIST,
+        Rights(&[(DescribeConfigs, Topic), (DescribeConfigs, Group), (DescribeConfigs, Cluster)]),
+    ),
+    Api::new(ApiKey::AlterConfigs, 0..=2, LIST, ALTERING_CONFIGS),
+    Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, LIST, OnCluster(Alter)),
+    Api::new(ApiKey::DescribeLogDirs, 1..=5, LIST, OnCluster(Describe)),
+    Api::new(ApiKey::CreatePartitions, 0..=3, LIST, Rights(&[(Alter, Topic)])),
+    Api::new(ApiKey::DeleteGroups, 0..=3, LIST, Rights(&[(Delete, Group)])),
+    Api::new(ApiKey::ElectLeaders, 0..=2, LIST, OnCluster(Alter)),
+    Api::new(ApiKey::IncrementalAlterConfigs, 0..=1, LIST, ALTERING_CONFIGS),
+    Api::new(ApiKey::AlterPartitionReassignments, 0..=1, LIST, OnCluster(Alter)),
+    Api::new(ApiKey::ListPartitionReassignments, 0..=0, LIST, OnCluster(Describe)),
+    Api::new(ApiKey::OffsetDelete, 0..=0, LIST, Rights(&[(Delete, Group), (Read, Topic)])),
+    Api::new(ApiKey::DescribeQuorum, 0..=2, PLAIN, OnCluster(Describe)),
+    Api::new(
+        ApiKey::DescribeCluster,
+        0..=2,
+        PLAIN,
+        Rights(&[(Describe, Cluster), (Alter, Cluster)]),
+    ),
+    Api::new(ApiKey::DescribeProducers, 0..=0, LIST, Rights(&[(Read, Topic)])),
+    Api::new(ApiKey::UnregisterBroker, 0..=0, PLAIN, OnCluster(Alter)),
+    Api::new(
+        ApiKey::DescribeTransactions,
+        0..=0,
+        LIST,
+        Rights(&[(Describe, TransactionalId), (Describe, Topic)]),
+    ),
+    Api::new(ApiKey::ListTransactions, 0..=2, LIST, Rights(&[(Describe, TransactionalId)])),
+    Api::new(
+        ApiKey::ConsumerGroupHeartbeat,
+        0..=1,
+        LIST,
+        Rights(&[(Read, Group), (Describe, Topic)]),
+    ),
+    Api::new(
+        ApiKey::ConsumerGroupDescribe,
+        0..=1,
+        LIST,
+        Rights(&[(Describe, Group), (Describe, Topic)]),
+    ),
+    Api::new(ApiKey::ListConfigResources, 0..=1, PLAIN, OnCluster(DescribeConfigs)),
+    Api::new(ApiKey::DescribeTopicPartitions, 0..=0, LIST, Rights(&[(Describe, Topic)])),
+    Api::new(ApiKey::AddRaftVoter, 0..=1, PLAIN, OnCluster(Alter)),
+    Api::new(ApiKey::RemoveRaftVoter, 0..=0, PLAIN, OnCluster(Alter)),
+    Api::new(ApiKey::UnregisterController, 0..=0, PLAIN, OnCluster(Alter)),
 ];
 
 impl Api {
-    const fn new(key: ApiKey, served: RangeInclusive<i16>, max_frame_bytes: usize) -> Self {
-        Self { key, advertised: *served.start()..=*served.end(), served, max_frame_bytes }
+    const fn new(
+        key: ApiKey,
+        served: RangeInclusive<i16>,
+        max_frame_bytes: usize,
+        needs: Needs,
+    ) -> Self {
+        Self { key, advertised: *served.start()..=*served.end(), served, max_frame_bytes, needs }
     }
 
     pub fn find(key: i16) -> Result<&'static Self, BadRequest> {

@@ -16,6 +16,7 @@ mod hints;
 mod oldest_list_offsets;
 pub mod produce;
 mod request;
+mod rights;
 #[cfg(test)]
 pub(crate) mod tests;
 mod wire;
@@ -28,6 +29,9 @@ pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 pub use self::hints::{CurrentLeader, LeaderEndpoint};
 pub use self::oldest_list_offsets::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 pub use self::request::Request;
+pub use self::rights::{
+    AclOperation, CLUSTER_NAME, Needs, Operations, PatternType, Permission, ResourceType,
+};
 pub(crate) use self::wire::write_unsigned_varint;
 pub use self::wire::{Malformed, Reader, Writer};
 use crate::types::TopicId;

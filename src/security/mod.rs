@@ -1,6 +1,10 @@
 //! Who is at the other end of a connection, and what they may do.
 
+pub mod acl;
 pub mod credentials;
+mod principal;
 pub mod sasl;
 pub mod tls;
 pub mod tokens;
+
+pub use self::principal::{Principal, Requester, Session};

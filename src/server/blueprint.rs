@@ -16,6 +16,7 @@ use crate::coordinator::transaction::{self, Transactions};
 use crate::network::{Admission, Connections, Replies, Transport};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
+use crate::security::acl::Authorizer;
 use crate::shard::{Mailboxes, Shard};
 use crate::storage::directory::Directories;
 use crate::storage::recovery::Survey;
@@ -67,6 +68,7 @@ impl Blueprint {
                 config.socket_request_max_bytes,
                 config.connections_max_idle,
             )),
+            authorizer: config.authorizer.clone().map(Authorizer::new),
             sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
         };
         let mut attachments: Vec<Box<dyn Any>> =

@@ -64,6 +64,7 @@ async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket) {
     let tls = shard.transport().keyring.of(&shard.config().listeners[listener].name);
     let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
     let connections = shard.attachment::<ShardState>().connections.clone();
-    let context = Context::new(shard.clone(), listener, &stream);
+    let Some(session) = stream.session() else { return };
+    let context = Context::new(shard.clone(), listener, session);
     connections.serve(stream, BytesMut::new(), context).await;
 }

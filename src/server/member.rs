@@ -78,7 +78,8 @@ impl Tools {
         runtime::spawn(async move {
             while let Some((socket, received)) = self.0.next().await {
                 let connections = shard.attachment::<ShardState>().connections.clone();
-                let context = ControllerContext(Context::new(shard.clone(), 0, &socket));
+                let Some(session) = socket.session() else { continue };
+                let context = ControllerContext(Context::new(shard.clone(), 0, session));
                 runtime::spawn(connections.serve(socket, received, context));
             }
         });

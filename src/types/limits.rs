@@ -214,6 +214,31 @@ pub const MAX_TRANSACTION_PARTITION_LIST_BYTES: usize = 512 << 10;
 /// new id gets POLICY_VIOLATION, and beyond twice as much so does a new partition.
 pub const MAX_TRANSACTION_STATE_BYTES_PER_PARTITION: usize = 64 << 20;
 
+// Access control
+
+/// The memory of all ACLs, which is about 300,000 of them. Additions then get POLICY_VIOLATION.
+pub const MAX_ACL_BYTES: usize = 64 << 20;
+
+/// An ACL's name, principal or host: the longest that every version of a reply can hold.
+pub const MAX_ACL_TEXT_BYTES: usize = i16::MAX as usize;
+
+/// The memory of the ACLs that one DeleteAcls matches, which is about 80,000 of them, and how many
+/// its filters look at. Beyond either it gets INVALID_REQUEST and deletes none.
+pub const MAX_DELETED_ACL_BYTES: usize = 16 << 20;
+pub const MAX_ACL_VISITS_PER_DELETION: usize = 2_000_000;
+
+/// The decisions that a shard remembers. When they fill this, it starts afresh.
+pub const MAX_ACL_DECISION_BYTES_PER_SHARD: usize = 8 << 20;
+
+/// How many denials a shard logs in one period, in all and of one principal and address. The rest
+/// are counted.
+pub const DENIAL_LOG_PERIOD_MS: u64 = 10_000;
+pub const MAX_LOGGED_DENIALS: usize = 100;
+pub const MAX_LOGGED_DENIALS_PER_CLIENT: usize = 10;
+
+/// Of a principal or a resource, in the log of a denial.
+pub const MAX_LOGGED_NAME_BYTES: usize = 256;
+
 // The metadata quorum
 
 /// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.

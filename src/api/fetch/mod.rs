@@ -15,18 +15,20 @@ use std::time::Duration;
 
 use futures::future::poll_fn;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchRequest;
+use kafka_protocol::messages::{ApiKey, FetchRequest};
 
 pub use self::sessions::Sessions;
 
 use self::read::{Outcome, read_changed};
 use self::session::Session;
+use super::access::Access;
 use super::hints::Hints;
 use super::{Context, DEBUGGING_REPLICA, ShardState};
 use crate::network::{Permit, Reply};
 use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse, Part};
 use crate::protocol::{BadRequest, Request};
 use crate::runtime;
+use crate::security::Requester;
 use crate::shard::Shard;
 use crate::storage::{Piece, Watcher};
 use crate::types::limits::MAX_FETCH_WAIT_MS;
@@ -62,10 +64,11 @@ enum Reader {
 }
 
 pub async fn handle(
-    Context { shard, listener, .. }: &Context,
+    context: &Context,
     mut request: Request,
     permit: Permit,
 ) -> Result<Reply, BadRequest> {
+    let Context { shard, listener, .. } = context;
     let mut fetch: FetchRequest = request.decode()?;
     (request.body, request.client_id) = Default::default();
     if shard.attachment::<ShardState>().connections.replies.are_crowded() {
@@ -77,18 +80,19 @@ pub async fn handle(
     };
     // Only a session that is counted may keep a fetch waiting where its connection cannot end it.
     if home != shard.id && !sessions::resumes(&fetch) {
-        let id = std::mem::take(&mut fetch.session_id);
+        let (id, principal) =
+            (std::mem::take(&mut fetch.session_id), context.session.principal.clone());
         shard
             .call(home, async move |shard: Rc<Shard>| {
-                shard.attachment::<ShardState>().sessions.close(id)
+                shard.attachment::<ShardState>().sessions.close_for(&principal, id)
             })
             .await;
         home = shard.id;
     }
     let (version, is_follower) = (request.version, fetch.replica_state.replica_id.0 >= 0);
-    let config = shard.config();
-    let is_between_brokers = config.listeners[*listener].name == config.inter_broker_listener;
-    let answering = shard.call(home, move |shard| begin(shard, fetch, version, is_between_brokers));
+    let (requester, is_between_brokers) = (context.requester.clone(), context.is_between_brokers());
+    let answering =
+        shard.call(home, move |shard| begin(shard, fetch, version, requester, is_between_brokers));
     drop(permit);
 
     let mut response = answering.await;
@@ -114,6 +118,7 @@ fn begin(
     shard: Rc<Shard>,
     fetch: FetchRequest,
     version: i16,
+    requester: Requester,
     is_between_brokers: bool,
 ) -> impl Future<Output = Response> {
     let replica = if version >= FIRST_WITH_REPLICA_STATE {
@@ -145,14 +150,14 @@ fn begin(
         },
     };
     let session = match fetch.isolation_level {
-        0 | 1 => sessions.enter(&fetch, version >= FIRST_WITH_TOPIC_IDS),
+        0 | 1 => sessions.enter(&requester.principal, &fetch, version >= FIRST_WITH_TOPIC_IDS),
         _ => Err(ResponseError::UnknownServerError),
     };
     let session = session.map(|session| (session.borrow().turn(), session.clone()));
     async move {
         let gathered = async {
             let (turn, session) = session?;
-            gather(&shard, &session, turn, &terms).await
+            gather(&shard, &requester, &session, turn, &terms).await
         };
         gathered.await.unwrap_or_else(|error| FetchResponse {
             error: Some(error),
@@ -164,6 +169,7 @@ fn begin(
 
 async fn gather(
     shard: &Rc<Shard>,
+    requester: &Requester,
     session: &RefCell<Session>,
     (turn, watcher): (u64, Arc<Watcher>),
     terms: &Terms,
@@ -174,8 +180,10 @@ async fn gather(
     let deadline = runtime::now() + terms.max_wait;
     let mut may_wait = !terms.max_wait.is_zero() && !session.borrow().is_empty();
     loop {
-        let changed = session.borrow_mut().changed(turn)?;
-        let outcomes = read_changed(shard, changed, terms, &watcher).await;
+        // Anew at each read, so that a right which was revoked during the wait yields no records.
+        let access = Access::new(shard, requester, ApiKey::Fetch);
+        let changed = session.borrow_mut().changed(turn, access.generation())?;
+        let outcomes = read_changed(shard, access, changed, terms, &watcher).await;
         let has_news = session.borrow_mut().note_read(turn, &outcomes)?;
 
         let available =

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 
 use super::{Reader, Terms};
-use crate::protocol::TopicKey;
+use crate::api::access::Access;
 use crate::protocol::fetch::CompactionBounds;
+use crate::protocol::{AclOperation, TopicKey};
 use crate::replication::Replica;
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
@@ -37,7 +38,7 @@ pub struct Wanted {
 
 pub struct Outcome {
     pub wanted: Wanted,
-    /// Whether the metadata has the partition.
+    /// Whether the metadata has the partition, and the client may read it.
     pub known: bool,
     pub result: Result<Read, ResponseError>,
 }
@@ -81,13 +82,23 @@ impl Outcome {
 /// The outcomes come in the order of the reply, and fit its limits.
 pub async fn read_changed(
     shard: &Rc<Shard>,
+    access: Access<'_>,
     changed: Vec<(TopicKey, i32, Wanted)>,
     terms: &Terms,
     watcher: &Arc<Watcher>,
 ) -> Vec<Outcome> {
     let (mut sorted, mut unknown, count) = (PerShard::default(), Vec::new(), changed.len());
+    let may_follow = match terms.reader {
+        Reader::Follower(..) => access.check_cluster(AclOperation::ClusterAction),
+        Reader::Consumer { .. } => Ok(()),
+    };
+    let may_follow = may_follow.map_err(|_| ResponseError::TopicAuthorizationFailed);
     for (topic, index, wanted) in changed {
-        match shard.locate(&topic, index) {
+        let route = match terms.reader {
+            Reader::Follower(..) => may_follow.and_then(|()| shard.route(&topic)),
+            Reader::Consumer { .. } => access.route(shard, AclOperation::Read, &topic),
+        };
+        match route.and_then(|route| route.locate(index)) {
             Ok((partition, owner)) => sorted.push(owner, (partition, wanted), count),
             Err(error) => unknown.push(Outcome { wanted, known: false, result: Err(error) }),
         }

@@ -26,6 +26,8 @@ pub struct Session {
     pub uses_topic_ids: bool,
     pub memory_bytes: usize,
     read_committed: bool,
+    /// That of the ACLs under which its partitions were last read.
+    acl_generation: u64,
     /// Counts the requests, so that a fetch can tell that a later one has replaced it.
     requests: u64,
     slots: Slab<Slot>,
@@ -72,10 +74,7 @@ impl Session {
         if std::mem::replace(&mut self.read_committed, fetch.isolation_level == 1)
             != self.read_committed
         {
-            for (place, slot) in &mut self.slots {
-                slot.drained_at = None;
-                self.changed.insert(slot.order, place as u32);
-            }
+            self.mark_all_changed();
         }
         for topic in &fetch.topics {
             let key = self.key(&topic.topic, topic.topic_id);
@@ -95,6 +94,13 @@ impl Session {
                 let key = self.key(&topic.topic, topic.topic_id);
                 topic.partitions.iter().for_each(|&index| self.forget(&key, index));
             }
+        }
+    }
+
+    fn mark_all_changed(&mut self) {
+        for (place, slot) in &mut self.slots {
+            slot.drained_at = None;
+            self.changed.insert(slot.order, place as u32);
         }
     }
 
@@ -147,8 +153,15 @@ impl Session {
     }
 
     /// The partitions to read, in order.
-    pub fn changed(&mut self, turn: u64) -> Result<Vec<(TopicKey, i32, Wanted)>, ResponseError> {
+    pub fn changed(
+        &mut self,
+        turn: u64,
+        acl_generation: u64,
+    ) -> Result<Vec<(TopicKey, i32, Wanted)>, ResponseError> {
         self.check_turn(turn)?;
+        if std::mem::replace(&mut self.acl_generation, acl_generation) != acl_generation {
+            self.mark_all_changed();
+        }
         for place in self.watcher.take_changes() {
             if let Some(slot) = self.slots.get_mut(place as usize) {
                 (slot.watched, slot.drained_at) = (false, None);

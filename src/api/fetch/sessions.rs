@@ -10,6 +10,7 @@ use kafka_protocol::messages::FetchRequest;
 use super::session::Session;
 use crate::config::BrokerConfig;
 use crate::runtime::{self, HashMap};
+use crate::security::Principal;
 use crate::types::ShardId;
 use crate::types::limits::FETCH_SESSION_EVICTABLE_AFTER_MS;
 
@@ -31,6 +32,8 @@ pub struct Sessions {
 }
 
 struct Open {
+    /// To any other, the session does not exist.
+    owner: Principal,
     session: Rc<RefCell<Session>>,
     next_epoch: i32,
     last_used: Instant,
@@ -63,13 +66,14 @@ impl Sessions {
     /// The session that serves a request, with the request applied to it.
     pub(super) fn enter(
         &self,
+        principal: &Principal,
         fetch: &FetchRequest,
         uses_topic_ids: bool,
     ) -> Result<Rc<RefCell<Session>>, ResponseError> {
         if resumes(fetch) {
-            return self.resume(fetch, uses_topic_ids);
+            return self.resume(principal, fetch, uses_topic_ids);
         }
-        self.close(fetch.session_id);
+        self.close_for(principal, fetch.session_id);
         let mut session = Session::default();
         session.uses_topic_ids = uses_topic_ids;
         session.apply(fetch);
@@ -82,18 +86,25 @@ impl Sessions {
         let session = Rc::new(RefCell::new(session));
         self.open.borrow_mut().insert(
             id,
-            Open { session: session.clone(), next_epoch: 1, last_used: runtime::now() },
+            Open {
+                owner: principal.clone(),
+                session: session.clone(),
+                next_epoch: 1,
+                last_used: runtime::now(),
+            },
         );
         Ok(session)
     }
 
     fn resume(
         &self,
+        principal: &Principal,
         fetch: &FetchRequest,
         uses_topic_ids: bool,
     ) -> Result<Rc<RefCell<Session>>, ResponseError> {
         let mut all = self.open.borrow_mut();
-        let open = all.get_mut(&fetch.session_id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        let open = all.get_mut(&fetch.session_id).filter(|open| open.owner == *principal);
+        let open = open.ok_or(ResponseError::FetchSessionIdNotFound)?;
         if open.next_epoch != fetch.session_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
         }
@@ -118,7 +129,13 @@ impl Sessions {
         Ok(shared)
     }
 
-    pub(super) fn close(&self, id: i32) {
+    pub(super) fn close_for(&self, principal: &Principal, id: i32) {
+        if self.open.borrow().get(&id).is_some_and(|open| open.owner == *principal) {
+            self.close(id);
+        }
+    }
+
+    fn close(&self, id: i32) {
         if let Some(open) = self.open.borrow_mut().remove(&id) {
             let mut session = open.session.borrow_mut();
             session.id = 0;

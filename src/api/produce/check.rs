@@ -6,9 +6,10 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::{Responses, Write};
-use crate::protocol::ApiError;
+use crate::api::access::Access;
 use crate::protocol::produce::{PartitionResponse, ProduceRequest};
-use crate::record::{Rejection, RequestBudget};
+use crate::protocol::{AclOperation, ApiError, ResourceType};
+use crate::record::{BatchHeader, Rejection, RequestBudget};
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
 use crate::types::ShardId;
@@ -30,6 +31,7 @@ pub type TransactionalWrite = (Write, ShardId, Arc<str>);
 
 pub async fn check(
     shard: &Shard,
+    access: &Access<'_>,
     produce: &mut ProduceRequest,
     version: i16,
     now_ms: i64,
@@ -38,8 +40,10 @@ pub async fn check(
     let mut budget = RequestBudget::default();
     let (mut turn_ends, mut stored_bytes) = (None, 0);
     let count = produce.partitions.len();
+    let permitted =
+        if access.is_enforced() { authorize_transaction(access, produce) } else { Ok(()) };
     for topic in &produce.topics {
-        let route = shard.route(&topic.topic);
+        let route = permitted.and_then(|()| access.route(shard, AclOperation::Write, &topic.topic));
         let is_internal = route.as_ref().is_ok_and(|route| route.topic.is_internal());
         for place in topic.partitions.clone() {
             let data = &mut produce.partitions[place];
@@ -83,4 +87,16 @@ pub async fn check(
         }
     }
     Checked { writes, transactional, refusals, stored_bytes }
+}
+
+/// One transactional batch puts the whole request under the rights of its transactional id.
+fn authorize_transaction(access: &Access, produce: &ProduceRequest) -> Result<(), ResponseError> {
+    let mut headers = produce.partitions.iter().filter_map(|it| BatchHeader::parse(&it.records));
+    match &produce.transactional_id {
+        Some(id) if headers.any(|header| header.is_transactional()) => {
+            access.check(AclOperation::Write, ResourceType::TransactionalId, id)
+        }
+        // Without an id, such batches are refused later.
+        _ => Ok(()),
+    }
 }

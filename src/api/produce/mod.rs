@@ -10,6 +10,7 @@ use std::time::Duration;
 use self::append::append;
 use self::check::{Checked, check};
 use super::Context;
+use super::access::Access;
 use super::hints::Hints;
 use crate::network::{Closing, LaterReply};
 use crate::protocol::Request;
@@ -43,9 +44,10 @@ type Responses = Vec<(usize, PartitionResponse)>;
 pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply, Closing> {
     let (shard, listener) = (context.shard.clone(), context.listener);
     let mut produce = ProduceRequest::decode(&request)?;
+    let access = Access::new(&context.shard, &context.requester, request.api);
     let now_ms = runtime::wall_clock_ms();
     let Checked { writes, transactional, mut refusals, stored_bytes } =
-        check(&shard, &mut produce, request.version, now_ms).await;
+        check(&shard, &access, &mut produce, request.version, now_ms).await;
     let terms = Terms {
         acks: if produce.acks == -1 { Acks::All } else { Acks::Leader },
         timeout: Duration::from_millis(produce.timeout_ms.max(0) as u64),

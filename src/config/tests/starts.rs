@@ -152,7 +152,7 @@ fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
         ("listeners=PLAINTEXT://:1,plaintext://:2", "twice"),
         ("advertised.listeners=OTHER://a:1", "which listeners does not"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:1", "can reach"),
-        ("authorizer.class.name=a.B", "no access control"),
+        ("authorizer.class.name=a.B", "StandardAuthorizer"),
         ("create.topic.policy.class.name=a.B", "Java classes"),
         ("listener.name.plaintext.principal.builder.class=a.B", "Java classes"),
         ("security.inter.broker.protocol=ssl", "no listener for clients"),

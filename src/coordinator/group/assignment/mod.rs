@@ -13,7 +13,7 @@ mod tests;
 mod uniform;
 
 pub use self::partitions::Partitions;
-pub use self::pattern::{Matches, Scan};
+pub use self::pattern::{Matches, Scan, matching_digest};
 pub use self::subscriptions::{Subscription, Subscriptions};
 pub use self::tally::Tally;
 pub use self::target::{Candidate, Target};

@@ -3,15 +3,28 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::config::AuthorizerConfig;
 use crate::coordinator::group::Id;
 use crate::coordinator::{MATCHING_WORK_AT_ONCE, Pattern};
 use crate::metadata::Image;
+use crate::protocol::AclOperation::Describe;
+use crate::protocol::ResourceType::Topic;
+use crate::security::Requester;
+use crate::security::acl::allowed_operations;
+
+/// What consulting the ACLs counts as, in the unit of [`MATCHING_WORK_AT_ONCE`].
+const DECISION_WORK: usize = MATCHING_WORK_AT_ONCE / 4096;
+
+/// Changes whenever a pattern may have come to match other topics.
+pub fn matching_digest(image: &Image) -> i64 {
+    image.topics_digest() ^ image.acls().digest()
+}
 
 /// The topics that a pattern was found to match.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Matches {
     pub topics: BTreeSet<Id>,
-    /// That of the image in which they were sought.
+    /// The [`matching_digest`] of the image in which they were sought.
     pub topics_digest: i64,
     pub timestamp_ms: i64,
 }
@@ -22,6 +35,8 @@ pub struct Scan {
     /// One that does not compile, as one of another release might not, matches nothing.
     pattern: Option<Pattern>,
     image: Arc<Image>,
+    /// Under access control, only the topics that this client may describe match.
+    viewer: Option<(Arc<AuthorizerConfig>, Requester)>,
     next_name: Id,
     found: BTreeSet<Id>,
 }
@@ -29,7 +44,19 @@ pub struct Scan {
 impl Scan {
     pub fn new(text: Id, image: Arc<Image>) -> Self {
         let (next_name, found) = Default::default();
-        Self { pattern: Pattern::new(&text).ok(), text, image, next_name, found }
+        Self { pattern: Pattern::new(&text).ok(), text, image, viewer: None, next_name, found }
+    }
+
+    pub fn seen_by(self, viewer: Option<(Arc<AuthorizerConfig>, Requester)>) -> Self {
+        Self { viewer, ..self }
+    }
+
+    fn is_visible(&self, topic: &str, work: &mut usize) -> bool {
+        self.viewer.as_ref().is_none_or(|(config, requester)| {
+            *work += DECISION_WORK;
+            allowed_operations(config, self.image.acls(), requester, Topic, topic)
+                .contains(Describe)
+        })
     }
 
     /// Gives the matches once it has seen every topic.
@@ -41,11 +68,12 @@ impl Scan {
                 self.next_name = topic.name.clone();
                 return None;
             }
-            if pattern.matches(&topic.name, &mut work) {
+            if pattern.matches(&topic.name, &mut work) && self.is_visible(&topic.name, &mut work) {
                 self.found.insert(topic.name.clone());
             }
         }
-        let (topics, topics_digest) = (std::mem::take(&mut self.found), self.image.topics_digest());
+        let (topics, topics_digest) =
+            (std::mem::take(&mut self.found), matching_digest(&self.image));
         Some(Matches { topics, topics_digest, timestamp_ms: wall_clock_ms })
     }
 }

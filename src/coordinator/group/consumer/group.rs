@@ -12,6 +12,7 @@ use crate::coordinator::group::assignment::{Matches, Subscriptions, Tally, Targe
 use crate::coordinator::group::membership::{self, Committer, Listing, Membership};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::group::{Id, Turn};
+use crate::security::Requester;
 use crate::types::PartitionId;
 
 /// A member's epoch of 0 means that it is joining, so no assignment has that one.
@@ -39,6 +40,8 @@ pub struct ConsumerGroup {
     pub followed: Option<(i64, usize)>,
     /// For patterns whose last scan made no record, the digest of the topics that it saw.
     pub scanned: BTreeMap<Id, i64>,
+    /// Under access control, whose rights each pattern is matched with. No record holds them either.
+    pub subscribers: BTreeMap<Id, Requester>,
 }
 
 impl Default for ConsumerGroup {
@@ -56,6 +59,7 @@ impl Default for ConsumerGroup {
             classic_protocols: Tally::default(),
             weight_bytes: 0,
             followed: None,
+            subscribers: BTreeMap::new(),
             scanned: BTreeMap::new(),
         }
     }
@@ -130,6 +134,7 @@ impl ConsumerGroup {
         }
         if self.subscriptions.patterns.count(&old.subscription.pattern) == 0 {
             self.scanned.remove(&old.subscription.pattern);
+            self.subscribers.remove(&old.subscription.pattern);
         }
         self.assignor_votes.replace(old.assignor.clone(), new.assignor.clone());
         let [old_names, new_names] =

@@ -15,6 +15,7 @@ use crate::coordinator::Pattern;
 use crate::coordinator::group::assignment::{Partitions, Subscription};
 use crate::coordinator::group::{Client, Groups, Id, Turn};
 use crate::protocol::ApiError;
+use crate::security::Requester;
 use crate::types::limits::MAX_GROUP_TEXT_BYTES;
 use crate::types::{TopicId, uuid_text};
 
@@ -27,6 +28,8 @@ const FIRST_VERSION_WITH_OWN_IDS: i16 = 1;
 pub struct ConsumerHeartbeat {
     request: ConsumerGroupHeartbeatRequest,
     client: Client,
+    /// `None` if there is no access control.
+    requester: Option<Requester>,
     names: Option<Arc<BTreeSet<Id>>>,
     owned: Option<Partitions>,
 }
@@ -57,7 +60,11 @@ impl ConsumerHeartbeat {
         let owned = request.topic_partitions.take().map(|topics| {
             Partitions::from_topics(topics.iter().map(|it| (TopicId(it.topic_id), &*it.partitions)))
         });
-        Ok(Self { request, client, names, owned })
+        Ok(Self { request, client, requester: None, names, owned })
+    }
+
+    pub fn sent_by(self, requester: Option<Requester>) -> Self {
+        Self { requester, ..self }
     }
 
     fn is_joining(&self) -> bool {
@@ -242,6 +249,7 @@ impl Step<'_, '_> {
         };
         let resubscribed = self.enrol(&id, profile, predecessor.as_ref())?;
         self.renew_session(&id);
+        heartbeat.requester.iter().for_each(|requester| self.note_subscriber(&id, requester));
         self.catch_up()?;
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;

@@ -8,7 +8,8 @@ use super::deadlines::Deadline;
 use super::record::Change;
 use super::step::Step;
 use crate::coordinator::group::Id;
-use crate::coordinator::group::assignment::Scan;
+use crate::coordinator::group::assignment::{Scan, matching_digest};
+use crate::security::Requester;
 use crate::types::limits::{MAX_MATCHES_PER_GROUP, MAX_SCANS_PER_COORDINATOR};
 
 const SCAN_RETRY_MS: i32 = 100;
@@ -17,7 +18,7 @@ impl Step<'_, '_> {
     /// Raises the epoch if the group's topics have changed.
     pub fn follow_topics(&mut self) -> Result<(), ResponseError> {
         let image = self.turn.image;
-        let stamp = (image.topics_digest(), image.partition_count());
+        let stamp = (matching_digest(image), image.partition_count());
         if self.group().followed == Some(stamp) {
             return Ok(());
         }
@@ -33,6 +34,18 @@ impl Step<'_, '_> {
             group.followed = Some(stamp);
         }
         Ok(())
+    }
+
+    /// The member's pattern is next matched against the topics that this client may describe.
+    pub fn note_subscriber(&mut self, id: &Id, requester: &Requester) {
+        let Some(group) = self.groups.consumer.groups.get_mut(&self.id) else { return };
+        let Some(member) = group.members.get(id) else { return };
+        let pattern = &member.profile.subscription.pattern;
+        if !pattern.is_empty()
+            && group.subscribers.insert(pattern.clone(), requester.clone()).is_none()
+        {
+            group.followed = None;
+        }
     }
 
     fn follow_hash(&mut self) -> Result<(), ResponseError> {
@@ -52,14 +65,20 @@ impl Step<'_, '_> {
         patterns.find(|&pattern| {
             let recorded = || group.subscriptions.matches(pattern).map(|it| it.topics_digest);
             let seen = group.scanned.get(pattern).copied().or_else(recorded);
-            seen != Some(self.turn.image.topics_digest())
+            seen != Some(matching_digest(self.turn.image))
+                // After a load, a pattern keeps its matches until one of its members is heard.
+                && (self.turn.config.authorizer.is_none() || group.subscribers.contains_key(pattern))
         })
     }
 
     /// Does one piece of matching the group's patterns against the topics.
     fn scan(&mut self) -> Result<(), ResponseError> {
-        let begin =
-            |step: &Self| Some(Scan::new(step.stale_pattern()?.clone(), step.turn.image.clone()));
+        let begin = |step: &Self| {
+            let pattern = step.stale_pattern()?;
+            let subscriber = step.group().subscribers.get(pattern).cloned();
+            let viewer = step.turn.config.authorizer.clone().zip(subscriber);
+            Some(Scan::new(pattern.clone(), step.turn.image.clone()).seen_by(viewer))
+        };
         let Some(mut scan) = self.groups.consumer.scans.remove(&self.id).or_else(|| begin(self))
         else {
             return Ok(());

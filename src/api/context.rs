@@ -1,0 +1,116 @@
+//! What a handler is given: its connection, and the request that the connection has in hand.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+
+use super::access::Access;
+use super::error_fields::denial;
+use crate::coordinator::group::Client;
+use crate::network::{Closing, Permit};
+use crate::protocol::AclOperation::ClusterAction;
+use crate::protocol::{Api, ApiError, Needs, Request};
+use crate::security::{Requester, Session};
+use crate::shard::Shard;
+
+pub struct Context {
+    pub shard: Rc<Shard>,
+    /// Its place in the settings' listeners.
+    pub listener: usize,
+    pub session: Session,
+    pub(super) requester: Requester,
+    /// These three are of the request in hand. Produce and Fetch never are.
+    api: Cell<ApiKey>,
+    client_id: RefCell<Option<StrBytes>>,
+    permit: Cell<Option<Permit>>,
+}
+
+impl Context {
+    pub fn new(shard: Rc<Shard>, listener: usize, session: Session) -> Self {
+        let (requester, api) = (session.requester(), Cell::new(ApiKey::ApiVersions));
+        let (client_id, permit) = Default::default();
+        Self { shard, listener, session, requester, api, client_id, permit }
+    }
+
+    pub(super) fn take_in_hand(&self, request: &mut Request, permit: Permit) {
+        self.api.set(request.api);
+        self.client_id.replace(request.client_id.take());
+        self.permit.set(Some(permit));
+    }
+
+    /// A request that waits for other clients' requests does this first, so that the memory that it
+    /// was admitted with does not keep them out.
+    pub(super) fn release_request(&self) {
+        self.client_id.take();
+        self.permit.take();
+    }
+
+    pub(super) fn client(&self) -> Client {
+        let id = self.client_id.borrow().as_deref().unwrap_or_default().into();
+        // Kafka's tools show an address after a slash.
+        Client { id, host: format!("/{}", self.session.host).into() }
+    }
+
+    pub(super) fn access(&self) -> Access<'_> {
+        Access::new(&self.shard, &self.requester, self.api.get())
+    }
+
+    pub(super) fn is_between_brokers(&self) -> bool {
+        let config = self.shard.config();
+        config.listeners[self.listener].name == config.inter_broker_listener
+    }
+
+    /// Brokers use one listener, so no client of another is one, whatever the ACLs say.
+    pub(super) fn check_is_broker(&self) -> Result<(), ResponseError> {
+        self.access().check_cluster(ClusterAction)?;
+        self.is_between_brokers().then_some(()).ok_or(ResponseError::ClusterAuthorizationFailed)
+    }
+
+    pub(super) async fn run<Body: Decodable, Response: Encodable>(
+        &self,
+        request: &mut Request,
+        handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
+    ) -> Result<Bytes, Closing> {
+        self.check_whole_request().map_err(|_| Closing::Forbidden(request.api))?;
+        self.respond(request, handle).await
+    }
+
+    /// For an API that needs an operation on the cluster. `refuse` answers a client that lacks it.
+    pub(super) async fn run_or_refuse<Body: Decodable, Response: Encodable>(
+        &self,
+        request: &mut Request,
+        handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
+        refuse: fn(Body, ApiError, i16) -> Response,
+    ) -> Result<Bytes, Closing> {
+        let guarded = async |context: &Self, body, version| match context.check_whole_request() {
+            Ok(()) => handle(context, body, version).await,
+            Err(error) => refuse(body, denial(error), version),
+        };
+        self.respond(request, guarded).await
+    }
+
+    fn check_whole_request(&self) -> Result<(), ResponseError> {
+        match Api::find(self.api.get() as i16).map(|api| api.needs) {
+            Ok(Needs::OnCluster(operation)) => self.access().check_cluster(operation),
+            _ => Ok(()),
+        }
+    }
+
+    async fn respond<Body: Decodable, Response: Encodable>(
+        &self,
+        request: &mut Request,
+        handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
+    ) -> Result<Bytes, Closing> {
+        // Boxed with its body, so that no request pays for the size of the largest.
+        Box::pin(async {
+            let body = request.decode()?;
+            request.body = Bytes::new();
+            Ok(request.encode(&handle(self, body, request.version).await)?)
+        })
+        .await
+    }
+}
