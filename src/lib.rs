@@ -57,6 +57,9 @@ pub mod api;
 // Start and stop.
 pub mod server;
 
+// What matters to a broker on this machine, and changing it.
+pub mod tuning;
+
 // The command line.
 pub mod cli;
 

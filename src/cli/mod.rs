@@ -3,6 +3,7 @@
 mod manuals;
 mod secrets;
 mod start;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ struct Arguments {
 enum Command {
     /// Runs a broker until SIGTERM or SIGINT.
     Start(start::Start),
+    /// Reports what to tune on this machine, and measures the data disks.
+    Tune(tune::Tune),
     /// Writes the man pages and the shell completions.
     #[command(hide = true)]
     Manuals(manuals::Manuals),
@@ -30,6 +33,7 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Start(start) => start.run(),
+            Self::Tune(tune) => tune.run(),
             Self::Manuals(manuals) => manuals.run(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -29,10 +29,8 @@ impl Start {
         log_to_standard_error();
         abort_on_panic();
         secrets::hide_overrides(&self.overrides);
-        let mut settings = Vec::new();
+        let settings = read_properties(self.properties.as_deref())?;
         if let Some(path) = &self.properties {
-            let read = || anyhow::Ok(parse_properties(&std::fs::read(path)?)?);
-            settings = read().with_context(|| format!("cannot read {path:?}"))?;
             secrets::check_file(path, &settings)?;
         }
         let (config, warnings) =
@@ -40,9 +38,16 @@ impl Start {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         host::raise_open_file_limit()?;
         let termination = host::termination()?;
-        let options = server::Options { storage: None, on_listening };
+        let supervisor = server::Supervisor::of_this_process();
+        let options = server::Options { storage: None, supervisor, on_listening };
         task::run(async move || server::run(config, options, termination).await)
     }
+}
+
+pub(super) fn read_properties(path: Option<&Path>) -> Result<Vec<(String, String)>> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let read = || anyhow::Ok(parse_properties(&std::fs::read(path)?)?);
+    read().with_context(|| format!("cannot read {path:?}"))
 }
 
 fn log_to_standard_error() {

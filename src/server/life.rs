@@ -12,6 +12,7 @@ use futures::future::join_all;
 use super::blueprint::{self, Blueprint};
 use super::listeners::{self, Bound};
 use super::member::Tools;
+use super::supervisor::{Phase, Supervisor};
 use super::{certificates, unflushed};
 use crate::api::ShardState;
 use crate::controller::{Arrival, LifeCycle};
@@ -22,6 +23,7 @@ use crate::storage::Store;
 pub struct Life<'a> {
     pub shard: Rc<Shard>,
     pub blueprint: &'a Blueprint,
+    pub supervisor: &'a Supervisor,
     pub raft_id: u64,
     /// For clients.
     pub listeners: Vec<Bound>,
@@ -37,6 +39,13 @@ impl Life<'_> {
     /// `announce` is called when the node begins to serve.
     pub async fn run(self, announce: impl FnOnce(), stop: impl Future<Output = ()>) -> Result<()> {
         let stop = stop.inspect(|()| tracing::info!("stopping")).shared();
+        let supervisor = self.supervisor;
+        let announce = || {
+            announce();
+            supervisor.enter(Phase::Serving);
+        };
+        supervisor.watch(&self.blueprint.mailboxes);
+        supervisor.enter(Phase::Joining);
         let Some(image) = unless(stop.clone(), self.shard.controller().catch_up()).await else {
             return Ok(());
         };
@@ -64,8 +73,9 @@ impl Life<'_> {
         announce: impl FnOnce(),
         stop: impl Future<Output = ()> + Clone,
     ) -> Result<()> {
-        let Self { shard, blueprint, raft_id, listeners, tools } = self;
+        let Self { shard, blueprint, supervisor, raft_id, listeners, tools } = self;
         let (config, handle) = (&blueprint.config, shard.controller());
+        supervisor.enter(Phase::Recovering);
         shard::recovery::recover(&shard, &blueprint.surveys, &recovered).await?;
         let losses = shard.count_losses(&recovered, blueprint.directories.abandons).await;
         let arrival = Arrival {
@@ -75,6 +85,7 @@ impl Life<'_> {
             offline: losses.offline,
             lost: losses.lost,
         };
+        supervisor.enter(Phase::Registering);
         let registering =
             LifeCycle::register(handle.clone(), config.clone(), arrival, || shard.image());
         let Some(life_cycle) = unless(stop.clone(), registering).await.transpose()? else {

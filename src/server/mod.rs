@@ -6,6 +6,7 @@ mod certificates;
 mod life;
 mod listeners;
 mod member;
+mod supervisor;
 mod unflushed;
 
 use std::net::SocketAddr;
@@ -21,6 +22,8 @@ use futures::future::{Either, join, pending, select, try_join_all};
 use self::blueprint::Blueprint;
 use self::budget::Budget;
 use self::life::Life;
+use self::supervisor::Phase;
+pub use self::supervisor::Supervisor;
 use crate::config::BrokerConfig;
 use crate::controller;
 use crate::network::Transport;
@@ -33,6 +36,7 @@ use crate::types::ShardId;
 pub struct Options {
     /// Replaces the sizes that follow from the memory budget.
     pub storage: Option<Tuning>,
+    pub supervisor: Supervisor,
     /// Is told each listener's name and address, once the node serves.
     pub on_listening: fn(&str, SocketAddr),
 }
@@ -41,6 +45,16 @@ pub struct Options {
 pub async fn run(
     config: BrokerConfig,
     options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    options.supervisor.enter(Phase::Opening);
+    let stop = stop.inspect(|()| options.supervisor.enter(Phase::Stopping));
+    first(run_node(config, &options, stop), options.supervisor.vouch()).await
+}
+
+async fn run_node(
+    config: BrokerConfig,
+    options: &Options,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let config = Arc::new(config);
@@ -78,8 +92,8 @@ pub async fn run(
     let serving = run_shards(&blueprint, &directories, inboxes, async |shard| {
         let announce =
             || addresses.iter().for_each(|(name, address)| (options.on_listening)(name, *address));
-        let life =
-            Life { shard, blueprint: &blueprint, raft_id: directories.raft_id, listeners, tools };
+        let (supervisor, raft_id) = (&options.supervisor, directories.raft_id);
+        let life = Life { shard, blueprint: &blueprint, supervisor, raft_id, listeners, tools };
         let failure = async {
             member_ended.await.unwrap_or_default();
             bail!("the node has left the metadata quorum")

@@ -30,6 +30,31 @@ impl Mailboxes {
     pub fn close(&self) {
         self.0.iter().for_each(mpsc::UnboundedSender::close_channel);
     }
+
+    /// Sends a job at once, from any thread. `None` if the shard has ended.
+    pub fn ask<T, J>(&self, to: ShardId, job: J) -> impl Future<Output = Option<T>> + use<T, J>
+    where
+        T: Send + 'static,
+        J: AsyncFnOnce(Rc<Shard>) -> T + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        drop(self.0[to.0].unbounded_send(Box::new(move |shard| {
+            let shard = shard.clone();
+            runtime::spawn(async move { drop(sender.send(job(shard).await)) });
+        })));
+        async { receiver.await.ok() }
+    }
+
+    /// Resolves once the shard has worked off its mailbox and run a new task, or has ended. While
+    /// it is stuck, that is never.
+    pub fn progress_of(&self, shard: ShardId) -> impl Future<Output = ()> + use<> {
+        let answer = self.ask(shard, async |_| ());
+        async { answer.await.unwrap_or_default() }
+    }
+
+    pub async fn progress_of_every_shard(&self) {
+        join_all((0..self.0.len()).map(|id| self.progress_of(ShardId(id)))).await;
+    }
 }
 
 impl Inbox {

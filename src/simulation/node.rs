@@ -40,8 +40,11 @@ impl Node {
         let exited = Rc::new(Cell::new(false));
         let (own_trouble, own_exited) = (trouble.clone(), exited.clone());
         let process = machine.start(async move || {
-            let options =
-                server::Options { storage: Some(stage.plan.tuning), on_listening: |_, _| () };
+            let options = server::Options {
+                storage: Some(stage.plan.tuning),
+                supervisor: Default::default(),
+                on_listening: |_, _| (),
+            };
             let result = server::run(config, options, stopped.map(drop)).await;
             tracing::info!("the node exits with {result:?}");
             own_exited.set(true);

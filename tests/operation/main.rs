@@ -1,1 +1,5 @@
 //! The package, tuning, metrics, the console, the command line and balancing.
+
+mod package;
+mod supervision;
+mod tune;

@@ -13,3 +13,5 @@ install_missing openssl:openssl
 install_missing curl:curl /usr/share/doc/postgresql:postgresql
 tests/tools/install-debezium
 tests/tools/install-clients
+install_missing mmdebstrap:mmdebstrap systemd-nspawn:systemd-container dpkg-shlibdeps:dpkg-dev
+tests/tools/install-debian-root

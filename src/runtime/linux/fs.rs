@@ -46,6 +46,11 @@ impl File {
         }
     }
 
+    /// For direct reads and writes. It is in no directory's listing, and ends with its descriptor.
+    pub async fn unnamed(directory: &Path) -> io::Result<Self> {
+        Self::open_with(directory, libc::O_TMPFILE | libc::O_RDWR | libc::O_DIRECT).await
+    }
+
     async fn open_with(path: &Path, flags: i32) -> io::Result<Self> {
         let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, flags | libc::O_CLOEXEC);
         let open = opcode::OpenAt::new(types::Fd(libc::AT_FDCWD), path.as_ptr());

@@ -16,7 +16,7 @@ use super::{host, reactor};
 use crate::types::ShardId;
 
 /// What glommio insists on; a shard's rings take about half of it.
-const LOCKED_BYTES_PER_SHARD: u64 = 512 * 1024;
+pub const LOCKED_BYTES_PER_SHARD: u64 = 512 * 1024;
 
 /// If glommio's preemption timer fires just before a round of its loop, it takes the round for one
 /// without work and sleeps on its own ring, which nothing ever wakes. With one task queue there is

@@ -138,7 +138,11 @@ impl Site {
         let stop = Rc::new(Signal::default());
         let (exit, stopped) = (self.exit.clone(), stop.clone());
         let process = self.machines[node].start(async move || {
-            let options = server::Options { storage: Some(tuning), on_listening: |_, _| () };
+            let options = server::Options {
+                storage: Some(tuning),
+                supervisor: Default::default(),
+                on_listening: |_, _| (),
+            };
             if let Err(error) = server::run(config, options, stopped.wait()).await {
                 exit.replace(Some(format!("{error:#}")));
             }

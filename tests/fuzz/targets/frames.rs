@@ -117,7 +117,11 @@ impl Broker {
         let config = BrokerConfig::from_settings(settings.map(|(a, b)| (a.into(), b.into())))?.0;
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::spawn(move || {
-            let options = server::Options { storage: None, on_listening: |_, _| () };
+            let options = server::Options {
+                storage: None,
+                supervisor: Default::default(),
+                on_listening: |_, _| (),
+            };
             let stopped = async { stopped.await.unwrap_or_default() };
             task::run(async move || server::run(config, options, stopped).await)
         });

@@ -19,6 +19,7 @@ pub struct HotspoolBuilder {
     port: u16,
     settings: BTreeMap<String, String>,
     wrapper: Vec<OsString>,
+    environment: Vec<(String, OsString)>,
     command_line: Option<Vec<OsString>>,
 }
 
@@ -44,6 +45,11 @@ impl HotspoolBuilder {
     /// Runs the broker under a command such as `taskset -c 0` or `strace -f`.
     pub fn wrapper(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.wrapper = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    pub fn environment(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.into(), value.into()));
         self
     }
 
@@ -87,6 +93,7 @@ impl HotspoolBuilder {
             .entry("listeners".into())
             .or_insert(format!("PLAINTEXT://127.0.0.1:{}", self.port));
         let mut command = Command::new(&self.binary);
+        command.envs(self.environment.iter().cloned());
         if let Some(words) = &self.command_line {
             return Process::spawn(&self.wrapper, command.args(words));
         }
@@ -113,6 +120,7 @@ impl Hotspool {
             port: 0,
             settings: BTreeMap::new(),
             wrapper: vec![],
+            environment: vec![],
             command_line: None,
         }
         .set("log.dirs", data.as_ref().display())

@@ -33,6 +33,7 @@ pub use codec::Codec;
 pub use hotspool::{Hotspool, HotspoolBuilder};
 pub use kafka::{Kafka, KafkaBuilder, Ports, kafka_tool, tools_directory};
 pub use layout::{Layout, Role};
+pub use network::Network;
 pub use payments::{Library, Orders, Payments, Receipt};
 pub use process::{Process, ScratchDirectory, output_of, wait_for};
 pub use tools::Tools;

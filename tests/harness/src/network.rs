@@ -16,7 +16,7 @@ const DEVICE: &str = "wire";
 const NOBODYS_HARDWARE_ADDRESS: &str = "02:00:00:00:00:01";
 
 /// Descriptors alone keep the namespaces, so nothing outlives the test's processes.
-pub(crate) struct Network {
+pub struct Network {
     namespaces: BTreeMap<Ipv4Addr, File>,
 }
 
