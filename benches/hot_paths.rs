@@ -34,7 +34,14 @@ fn batch(records: usize, value_bytes: usize, codec: Codec) -> Bytes {
 }
 
 fn request(api: ApiKey, version: i16, body: Vec<u8>) -> Request {
-    Request { api, version, correlation_id: 0, client_id: None, body: body.into() }
+    Request {
+        api,
+        version,
+        correlation_id: 0,
+        client_id: None,
+        body: body.into(),
+        throttle_time_ms: 0,
+    }
 }
 
 fn validation(criterion: &mut Criterion) {

@@ -10,6 +10,7 @@ mod load;
 mod meter;
 mod options;
 mod perf_test;
+mod quotas;
 mod report;
 mod rows;
 mod sample;
@@ -82,6 +83,10 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
             Row::Settling => {
                 Setup { settings: settling::SETTINGS, ..setup }.start()?.attend(settling::measure)
             }
+            Row::Quotas if setup.product == Product::Kafka => continue,
+            Row::Quotas => Setup { shards: 2, settings: quotas::SETTINGS, ..setup }
+                .start()?
+                .attend(quotas::measure),
             Row::Steady => setup.start()?.attend(steady::measure),
             _ => lifecycle::start(setup),
         };

@@ -30,6 +30,7 @@ pub enum Row {
     Compaction,
     Cleaning,
     Settling,
+    Quotas,
     Replicated,
     Failover,
     Steady,
@@ -95,7 +96,7 @@ impl Row {
             Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
             Self::Default | Self::PerfTest | Self::Compaction => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
-            Self::Chatty => CHATTY,
+            Self::Chatty | Self::Quotas => CHATTY,
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
@@ -119,7 +120,7 @@ impl Row {
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
-            || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling)
+            || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
     }
 
     /// How many brokers it runs on.

@@ -7,8 +7,9 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::error_fields::denial;
 use super::{Context, certificates};
-use crate::config::{self, Alteration, Scope};
+use crate::config::{self, Alteration, BrokerConfig, Scope};
 use crate::controller::{Resource, check_topic_name, refusal};
+use crate::metadata::Image;
 use crate::protocol::{AclOperation, ApiError, ResourceType};
 use crate::types::NodeId;
 
@@ -92,6 +93,7 @@ pub async fn alter(
                 .and_then(|settings| config::check_group_bounds(&broker, &settings))
                 .map_err(refusal)?;
         }
+        check_connection_limits(&broker, &image, &resource, &alteration)?;
         accepted.push((resource, alteration));
         Ok(())
     };
@@ -110,6 +112,24 @@ pub async fn alter(
         context.shard.transport().keyring.refresh(|| context.shard.config()).await;
     }
     outcomes
+}
+
+/// They depend on this broker's file too. Whatever else is wrong, the controller finds.
+fn check_connection_limits(
+    broker: &BrokerConfig,
+    image: &Image,
+    resource: &Resource,
+    alteration: &Alteration,
+) -> Result<(), ApiError> {
+    let (shared, own) = (image.cluster_settings(), image.broker_settings(broker.node_id));
+    let altered = match resource {
+        Resource::Cluster => config::alter(Scope::Cluster, shared, alteration)
+            .map(|shared| broker.with_dynamic(&shared, own)),
+        Resource::Broker(_) => config::alter(Scope::Broker, own, alteration)
+            .map(|own| broker.with_dynamic(shared, &own)),
+        _ => return Ok(()),
+    };
+    altered.map_or(Ok(()), |altered| config::check_connection_limits(&altered).map_err(refusal))
 }
 
 pub fn check_distinct<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), ApiError> {

@@ -6,14 +6,16 @@ use std::rc::Rc;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
+use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::access::Access;
 use super::error_fields::denial;
+use super::throttling::Throttled;
 use crate::coordinator::group::Client;
 use crate::network::{Closing, Permit};
 use crate::protocol::AclOperation::ClusterAction;
 use crate::protocol::{Api, ApiError, Needs, Request};
+use crate::quota;
 use crate::security::{Requester, Session};
 use crate::shard::Shard;
 
@@ -23,6 +25,7 @@ pub struct Context {
     pub listener: usize,
     pub session: Session,
     pub(super) requester: Requester,
+    pub(super) quotas: quota::Client,
     /// These three are of the request in hand. Produce and Fetch never are.
     api: Cell<ApiKey>,
     client_id: RefCell<Option<StrBytes>>,
@@ -33,10 +36,16 @@ impl Context {
     pub fn new(shard: Rc<Shard>, listener: usize, session: Session) -> Self {
         let (requester, api) = (session.requester(), Cell::new(ApiKey::ApiVersions));
         let (client_id, permit) = Default::default();
-        Self { shard, listener, session, requester, api, client_id, permit }
+        let quotas = quota::Client::new(shard.throttles.clients.clone(), shard.stopwatch.clone());
+        Self { shard, listener, session, requester, quotas, api, client_id, permit }
     }
 
     pub(super) fn take_in_hand(&self, request: &mut Request, permit: Permit) {
+        let is_for_brokers = matches!(
+            (request.api, request.version),
+            (ApiKey::WriteTxnMarkers, _) | (ApiKey::AddPartitionsToTxn, 4..)
+        );
+        self.put_under_quotas(request, is_for_brokers);
         self.api.set(request.api);
         self.client_id.replace(request.client_id.take());
         self.permit.set(Some(permit));
@@ -61,7 +70,10 @@ impl Context {
 
     pub(super) fn is_between_brokers(&self) -> bool {
         let config = self.shard.config();
-        config.listeners[self.listener].name == config.inter_broker_listener
+        config
+            .listeners
+            .get(self.listener)
+            .is_some_and(|it| it.name == config.inter_broker_listener)
     }
 
     /// Brokers use one listener, so no client of another is one, whatever the ACLs say.
@@ -70,7 +82,7 @@ impl Context {
         self.is_between_brokers().then_some(()).ok_or(ResponseError::ClusterAuthorizationFailed)
     }
 
-    pub(super) async fn run<Body: Decodable, Response: Encodable>(
+    pub(super) async fn run<Body: Decodable, Response: Throttled>(
         &self,
         request: &mut Request,
         handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
@@ -80,7 +92,7 @@ impl Context {
     }
 
     /// For an API that needs an operation on the cluster. `refuse` answers a client that lacks it.
-    pub(super) async fn run_or_refuse<Body: Decodable, Response: Encodable>(
+    pub(super) async fn run_or_refuse<Body: Decodable, Response: Throttled>(
         &self,
         request: &mut Request,
         handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
@@ -100,7 +112,7 @@ impl Context {
         }
     }
 
-    async fn respond<Body: Decodable, Response: Encodable>(
+    async fn respond<Body: Decodable, Response: Throttled>(
         &self,
         request: &mut Request,
         handle: impl AsyncFnOnce(&Self, Body, i16) -> Response,
@@ -109,7 +121,9 @@ impl Context {
         Box::pin(async {
             let body = request.decode()?;
             request.body = Bytes::new();
-            Ok(request.encode(&handle(self, body, request.version).await)?)
+            let mut response = handle(self, body, request.version).await;
+            response.set_throttle_time(self.quotas.throttle_ms());
+            Ok(request.encode(&response)?)
         })
         .await
     }

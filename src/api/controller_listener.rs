@@ -12,6 +12,7 @@ use super::{Context, api_versions};
 use crate::network::{Closing, LaterReply, Permit, Reply, Service};
 use crate::protocol::AclOperation::Alter;
 use crate::protocol::Request;
+use crate::quota;
 use crate::raft::{Member, Seat};
 
 /// None of them looks at the context's listener.
@@ -22,6 +23,13 @@ const SERVED: &[ApiKey] = &[
     ApiKey::DeleteAcls,
     ApiKey::DescribeConfigs,
     ApiKey::AlterConfigs,
+    ApiKey::CreateDelegationToken,
+    ApiKey::RenewDelegationToken,
+    ApiKey::ExpireDelegationToken,
+    ApiKey::DescribeDelegationToken,
+    ApiKey::AlterClientQuotas,
+    ApiKey::DescribeUserScramCredentials,
+    ApiKey::AlterUserScramCredentials,
     ApiKey::ElectLeaders,
     ApiKey::IncrementalAlterConfigs,
     ApiKey::AlterPartitionReassignments,
@@ -41,6 +49,14 @@ fn not_served(request: &Request) -> Closing {
 }
 
 impl Service for ControllerContext {
+    fn quotas(&self) -> &quota::Client {
+        self.0.quotas()
+    }
+
+    fn is_spared(&self) -> bool {
+        true
+    }
+
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
         Err(not_served(&request))
     }

@@ -8,10 +8,12 @@ use super::error_fields::code_and_message;
 use crate::protocol::AclOperation::Alter;
 use crate::protocol::ResourceType::Topic;
 
+const FIRST_VERSION_WITH_QUOTA_EXCEEDED: i16 = 3;
+
 pub async fn handle(
     context: &Context,
     mut request: CreatePartitionsRequest,
-    _version: i16,
+    version: i16,
 ) -> CreatePartitionsResponse {
     let (access, mut outcomes) = (context.access(), Vec::new());
     request.topics.retain(|topic| {
@@ -19,7 +21,10 @@ pub async fn handle(
         checked.map_err(|error| outcomes.push((topic.name.clone(), Err(error.into())))).is_ok()
     });
     if !request.topics.is_empty() {
-        outcomes.extend(context.shard.controller().create_partitions(request).await);
+        let can_be_refused = version >= FIRST_VERSION_WITH_QUOTA_EXCEEDED;
+        outcomes.extend(
+            context.mutate(can_be_refused, async |it| it.create_partitions(request).await).await,
+        );
     }
     let results = outcomes.into_iter().map(|(name, outcome)| {
         let (code, message) = code_and_message(outcome.err());

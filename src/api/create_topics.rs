@@ -12,10 +12,12 @@ use crate::config::{self, BrokerConfig, Settings};
 use crate::protocol::AclOperation::{Create, DescribeConfigs};
 use crate::protocol::ResourceType::Topic;
 
+const FIRST_VERSION_WITH_QUOTA_EXCEEDED: i16 = 6;
+
 pub async fn handle(
     context: &Context,
     mut request: CreateTopicsRequest,
-    _version: i16,
+    version: i16,
 ) -> CreateTopicsResponse {
     let (access, mut outcomes) = (context.access(), Vec::new());
     if !access.allows_on_cluster(Create) {
@@ -25,7 +27,10 @@ pub async fn handle(
         });
     }
     if !request.topics.is_empty() {
-        outcomes.extend(context.shard.controller().create_topics(request).await);
+        let can_be_refused = version >= FIRST_VERSION_WITH_QUOTA_EXCEEDED;
+        outcomes.extend(
+            context.mutate(can_be_refused, async |it| it.create_topics(request).await).await,
+        );
     }
     let config = context.shard.config();
     // The topics of a large request mostly have the same settings, so they share the text.

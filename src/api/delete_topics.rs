@@ -18,6 +18,8 @@ use crate::types::TopicId;
 /// Older clients do not know TOPIC_DELETION_DISABLED.
 const FIRST_VERSION_WITH_DELETION_DISABLED: i16 = 3;
 
+const FIRST_VERSION_WITH_QUOTA_EXCEEDED: i16 = 5;
+
 pub async fn handle(
     context: &Context,
     request: DeleteTopicsRequest,
@@ -34,7 +36,10 @@ pub async fn handle(
         });
     }
     if !wanted.is_empty() {
-        outcomes.extend(context.shard.controller().delete_topics(wanted).await);
+        let can_be_refused = version >= FIRST_VERSION_WITH_QUOTA_EXCEEDED;
+        outcomes.extend(
+            context.mutate(can_be_refused, async |it| it.delete_topics(wanted).await).await,
+        );
     }
     let results = outcomes.into_iter().map(|((name, id), mut outcome)| {
         if let Err(error) = &mut outcome

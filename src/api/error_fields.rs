@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::protocol::ApiError;
+use crate::types::limits::MAX_ALTERED_ENTITIES_PER_REQUEST;
 
 pub fn code_of(error: Option<ResponseError>) -> i16 {
     error.map_or(0, |error| error.code())
@@ -27,4 +28,12 @@ pub fn fencing_code<T>(outcome: Result<T, ResponseError>, knows_producer_fenced:
 /// For a reply that explains its errors.
 pub fn denial(code: ResponseError) -> ApiError {
     ApiError::new(code, "The ACLs do not allow this.")
+}
+
+pub fn check_entity_count(count: usize) -> Result<(), ApiError> {
+    if count <= MAX_ALTERED_ENTITIES_PER_REQUEST {
+        return Ok(());
+    }
+    let message = format!("One request may make {MAX_ALTERED_ENTITIES_PER_REQUEST} changes.");
+    Err(ApiError::new(ResponseError::PolicyViolation, message))
 }

@@ -191,7 +191,9 @@ async fn create_missing(context: &Context, topics: &[MetadataResponseTopic]) {
         return;
     }
     let request = CreateTopicsRequest::default().with_topics(wanted);
-    let outcomes = context.shard.controller().create_topics(request).await;
+    // A pause would hold up the records that share this connection.
+    let (outcomes, _) =
+        context.charge_mutations(true, async |it| it.create_topics(request).await).await;
     let mut failures = outcomes.into_iter().filter_map(|(name, it)| Some((name, it.err()?)));
     if let Some((name, error)) = failures.find(|it| it.1.code != ResponseError::TopicAlreadyExists)
     {

@@ -4,9 +4,11 @@ mod access;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod certificates;
 mod cluster_view;
@@ -17,9 +19,11 @@ mod context;
 mod controller_listener;
 mod create_partitions;
 mod create_topics;
+mod delegation_tokens;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -28,6 +32,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod error_fields;
@@ -53,8 +58,10 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod on_leaders;
 mod produce;
+mod quota_entities;
 mod raft_voters;
 mod sync_group;
+mod throttling;
 mod txn_offset_commit;
 mod unregister_broker;
 mod write_txn_markers;
@@ -69,6 +76,7 @@ pub use self::controller_listener::ControllerContext;
 pub use self::fetch::Sessions;
 use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
+use crate::quota;
 use crate::security::acl::Authorizer;
 
 /// The replica id with which tools read any replica, not only the leader.
@@ -82,6 +90,14 @@ pub struct ShardState {
 }
 
 impl Service for Context {
+    fn quotas(&self) -> &quota::Client {
+        &self.quotas
+    }
+
+    fn is_spared(&self) -> bool {
+        self.shard.config().spares_listener(self.listener)
+    }
+
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
         produce::start(self, request).await
     }
@@ -220,6 +236,42 @@ impl Context {
             ApiKey::DeleteAcls => {
                 self.run_or_refuse(request, acls::delete, acls::refuse_deletion).await
             }
+            ApiKey::DescribeClientQuotas => {
+                self.run_or_refuse(
+                    request,
+                    describe_client_quotas::handle,
+                    describe_client_quotas::refuse,
+                )
+                .await
+            }
+            ApiKey::AlterClientQuotas => {
+                self.run_or_refuse(
+                    request,
+                    alter_client_quotas::handle,
+                    alter_client_quotas::refuse,
+                )
+                .await
+            }
+            ApiKey::DescribeUserScramCredentials => {
+                self.run_or_refuse(
+                    request,
+                    describe_user_scram_credentials::handle,
+                    describe_user_scram_credentials::refuse,
+                )
+                .await
+            }
+            ApiKey::AlterUserScramCredentials => {
+                self.run_or_refuse(
+                    request,
+                    alter_user_scram_credentials::handle,
+                    alter_user_scram_credentials::refuse,
+                )
+                .await
+            }
+            ApiKey::CreateDelegationToken => self.run(request, delegation_tokens::create).await,
+            ApiKey::RenewDelegationToken => self.run(request, delegation_tokens::renew).await,
+            ApiKey::ExpireDelegationToken => self.run(request, delegation_tokens::expire).await,
+            ApiKey::DescribeDelegationToken => self.run(request, delegation_tokens::describe).await,
             api => Err(BadRequest::UnknownApi { key: api as i16 }.into()),
         }
     }

@@ -137,6 +137,13 @@ impl BrokerConfig {
         Some(Channel { listener: own.name.clone(), protocol: own.protocol })
     }
 
+    /// Whether the broker-wide limits on connections pass this listener by, so that clients cannot
+    /// keep the other brokers out.
+    pub fn spares_listener(&self, place: usize) -> bool {
+        self.listeners.len() > 1
+            && self.listeners.get(place).is_some_and(|it| it.name == self.inter_broker_listener)
+    }
+
     pub fn min_insync_replicas_in_file(&self) -> Option<i32> {
         self.layers.file.get("min.insync.replicas")?.trim().parse().ok()
     }

@@ -42,7 +42,9 @@ pub use layers::Source;
 pub use listeners::{Channel, Listener};
 pub use properties::parse_properties;
 pub use quorum::{ControllerAddress, QuorumConfig};
-pub use quotas::{ConnectionLimits, QuotaConfig, QuotaWindows, is_host_name};
+pub use quotas::{
+    ConnectionLimits, QuotaConfig, QuotaWindows, check_connection_limits, is_host_name,
+};
 pub use security::{ScopedSettings, SecurityProtocol};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use transactions::TransactionConfig;

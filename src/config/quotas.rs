@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::layers::Layers;
 use super::value::items;
-use super::{Listener, quoted};
+use super::{BrokerConfig, ConfigError, Listener, quoted};
 
 const PER_ADDRESS: &str = "max.connections.per.ip";
 pub(super) const OVERRIDES: &str = "max.connections.per.ip.overrides";
@@ -61,14 +61,19 @@ impl QuotaConfig {
             most_of_hosts: overrides(&layers.get::<String>(OVERRIDES)).unwrap_or_default(),
         }
     }
+}
 
-    /// Refuses limits under which nobody could connect to mend them.
-    pub fn check(&self) -> Result<(), String> {
-        if self.most_per_address == 0 && self.most_of_hosts.is_empty() {
-            return Err(format!("{PER_ADDRESS} can be 0 only if {OVERRIDES} lets someone in"));
-        }
-        Ok(())
+/// Refuses limits under which nobody could connect to mend them.
+pub(super) fn check(layers: &Layers) -> Result<(), String> {
+    if layers.get::<usize>(PER_ADDRESS) == 0 && layers.get::<String>(OVERRIDES).is_empty() {
+        return Err(format!("{PER_ADDRESS} can be 0 only if {OVERRIDES} lets someone in"));
     }
+    Ok(())
+}
+
+/// The same, for a broker under its dynamic settings.
+pub fn check_connection_limits(broker: &BrokerConfig) -> Result<(), ConfigError> {
+    check(&broker.layers).map_err(ConfigError::InvalidRequest)
 }
 
 /// Whether the text could be the name of a host, or an IPv4 address.

@@ -46,6 +46,7 @@ pub fn check(
     let mut layers = Layers { file: Arc::new(file), ..Layers::default() };
     unite_ids(&mut layers)?;
     check_storage(&layers)?;
+    super::quotas::check(&layers)?;
     super::credentials::first_credentials(&layers)?;
     group::check_defaults(&layers)?;
     authorizer::check(&layers, &mut warnings)?;

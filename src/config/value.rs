@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use super::quoted;
 use super::table::{Effect, Setting};
+use super::{quotas, quoted};
 
 /// A setting's type. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,16 +60,8 @@ impl Setting {
         if self.effect == Effect::Refused && !value.is_empty() && Some(&*value) != self.default {
             return Err(format!("{name} cannot be {}. {}", quoted(&value), self.doc));
         }
-        // A limit of zero is how Kafka is told to keep addresses out.
-        let shuts_out = match name {
-            "max.connections.per.ip" => value == "0",
-            "max.connections.per.ip.overrides" => items(&value)
-                .filter_map(|item| item.rsplit_once(':'))
-                .any(|(_, count)| count.trim().parse() == Ok(0)),
-            _ => false,
-        };
-        if shuts_out {
-            return Err(format!("{name} shuts addresses out, which Hotspool cannot do yet"));
+        if name == quotas::OVERRIDES {
+            quotas::overrides(&value)?;
         }
         Ok(value)
     }

@@ -190,6 +190,8 @@ impl Active {
         draft.mutations.allowed = refusing.map(|share| -share.charge(0.0, now));
         let answer = encode(&self.run(draft, command)?).into();
         let pause = share.map(|share| share.charge_and_pause(draft.mutations.count, now));
+        // A client that can be refused learns of its debt only then, as in Kafka.
+        let pause = pause.filter(|_| draft.mutations.has_refused || !can_be_refused);
         let pause_ms = pause.unwrap_or_default().as_nanos().div_ceil(1_000_000) as u64;
         Ok(Answer::Metered { answer, pause_ms })
     }

@@ -50,12 +50,14 @@ pub struct Mutations {
     pub count: f64,
     /// Once the count is above this, further topics are refused.
     pub allowed: Option<f64>,
+    pub has_refused: bool,
 }
 
 impl Mutations {
     /// One topic may overdraw the allowance, or a large one could never be created.
     pub fn charge(&mut self, partitions: usize) -> Result<(), ApiError> {
         if self.allowed.is_some_and(|allowed| self.count > allowed) {
+            self.has_refused = true;
             let message = "The client is over its controller_mutation_rate.";
             return Err(ApiError::new(ResponseError::ThrottlingQuotaExceeded, message));
         }

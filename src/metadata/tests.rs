@@ -88,6 +88,62 @@ fn the_format_on_disk_does_not_drift() {
 }
 
 #[test]
+fn credentials_and_quotas_keep_their_format_and_survive_a_snapshot() {
+    let [salt, stored_key, server_key, fingerprint] = ["s", "k", "v", "f"].map(Into::into);
+    let credential = ScramCredential { salt, iterations: 4096, stored_key, server_key };
+    let token = DelegationToken {
+        id: "t".into(),
+        owner: "o".into(),
+        requester: "q".into(),
+        renewers: vec!["r".into()],
+        issued_ms: 1,
+        expiry_ms: 2,
+        max_expiry_ms: 3,
+        fingerprint,
+        sha_256: credential.clone(),
+        sha_512: credential.clone(),
+    };
+    let mut quotas = Quotas::default();
+    quotas.set(QuotaKind::Connections, Some(2.0));
+    quotas.address = Some([10, 0, 0, 1].into());
+    let of_user = |credential| Record::ScramCredential {
+        user: "u".into(),
+        mechanism: ScramMechanism::Sha512,
+        credential,
+    };
+    let entity = QuotaEntity { user: None, client_id: Some(None), ip: Some(Some("h".into())) };
+    let records = [
+        of_user(Some(credential)),
+        Record::DelegationToken { token: token.into() },
+        Record::Quotas { entity, quotas },
+        Record::RemoveDelegationToken { id: "t".into() },
+        of_user(None),
+    ];
+    let keys = "00000001 73 00001000 00000001 6b 00000001 76";
+    let expected = format!(
+        "1900 00000001 75 02 01 {keys} \
+         1a00 00000001 74 00000001 6f 00000001 71 00000001 00000001 72 \
+              0000000000000001 0000000000000002 0000000000000003 00000001 66 {keys} {keys} \
+         1e00 00 0100 0101 00000001 68 {} 4000000000000000 01 00000000000000000000ffff0a000001 \
+         1b00 00000001 74 \
+         1900 00000001 75 02 00",
+        "0".repeat(64)
+    );
+    let bytes = encode_records(records.clone());
+    assert_eq!(
+        String::from_iter(bytes.iter().map(|it| format!("{it:02x}"))),
+        expected.replace(' ', "")
+    );
+    assert!(!format!("{records:?}").contains("b\"k\""), "a key is printed");
+    let mut image = Image::default();
+    for record in records {
+        replay(&mut image, [record]);
+        assert_eq!(through_a_snapshot(&image), image);
+    }
+    assert!(image.credentials().has_had_users() && image.credentials().users().next().is_none());
+}
+
+#[test]
 fn a_cut_or_newer_record_is_refused() {
     for record in one_of_each_kind() {
         let mut bytes = encode_records([record]);

@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use slab::Slab;
 use super::frames::Frames;
 use super::{Admission, Permit, Replies, Reply, Stream};
 use crate::protocol::{BadRequest, Request};
+use crate::quota;
 use crate::runtime::{self, Signal, first};
 use crate::types::limits::{MAX_PRODUCES_IN_FLIGHT, PARTITIONS_PER_PRODUCE_IN_FLIGHT};
 
@@ -40,6 +42,9 @@ impl LaterReply {
 }
 
 pub trait Service: 'static {
+    fn quotas(&self) -> &quota::Client;
+    /// Whether the connection stays when there are more than `max.connections`.
+    fn is_spared(&self) -> bool;
     /// Returns as soon as the request's batches have their places in order.
     fn produce(&self, request: Request) -> impl Future<Output = Result<LaterReply, Closing>>;
     /// The permit may be dropped early by a request that goes on to wait without its frame.
@@ -70,6 +75,8 @@ pub enum Closing {
     HungUp,
     #[error("it was idle for connections.max.idle.ms")]
     Idle,
+    #[error("there were more than max.connections, and it had been idle longest")]
+    Evicted,
     #[error("the broker is stopping")]
     Stopping,
 }
@@ -92,6 +99,8 @@ struct Connection {
     /// How many sweeps in a row have found that nothing happened.
     quiet_sweeps: Cell<u32>,
     stop: Signal,
+    is_spared: bool,
+    is_evicted: Cell<bool>,
     /// Produce requests whose replies have not left: first `appending`, then `unsent`.
     in_flight: Cell<usize>,
     appending: RefCell<VecDeque<(LaterReply, Permit)>>,
@@ -129,7 +138,7 @@ impl Connections {
         }
         let peer =
             socket.peer_address().map_or_else(|_| "a client".into(), |peer| peer.to_string());
-        let connection = Rc::new(Connection::new(socket));
+        let connection = Rc::new(Connection::new(socket, service.is_spared()));
         let key = self.open.borrow_mut().insert(Rc::downgrade(&connection));
 
         if let Some(max_idle) = self.max_idle
@@ -140,7 +149,11 @@ impl Connections {
 
         let interruption = async {
             connection.stop.wait().await;
-            if self.stopping.get() { Closing::Stopping } else { Closing::Idle }
+            match (self.stopping.get(), connection.is_evicted.get()) {
+                (true, _) => Closing::Stopping,
+                (_, true) => Closing::Evicted,
+                _ => Closing::Idle,
+            }
         };
         let reading = async {
             let closing = first(self.read(&connection, received, &service), interruption).await;
@@ -148,7 +161,10 @@ impl Connections {
             closing
         };
         // Each poll goes through these in order, so one stage need not wake the next.
-        let closing = first(reading, first(connection.complete(), connection.send())).await;
+        let closing = service
+            .quotas()
+            .timed(pin!(first(reading, first(connection.complete(), connection.send()))))
+            .await;
         match closing {
             Closing::HungUp | Closing::Idle | Closing::Stopping => {
                 tracing::debug!("closed the connection from {peer}: {closing}")
@@ -169,6 +185,25 @@ impl Connections {
         while !self.open.borrow().is_empty() {
             self.one_closed.wait().await;
         }
+    }
+
+    /// The rank of each connection that may be evicted. Those that are leaving already come first.
+    pub fn idleness(&self) -> Vec<(bool, u32)> {
+        self.evictable().iter().map(|connection| connection.idleness()).collect()
+    }
+
+    pub fn close_idlest(&self, count: usize) {
+        let mut connections = self.evictable();
+        connections.sort_by_key(|connection| connection.idleness());
+        for connection in connections.iter().rev().take(count) {
+            connection.is_evicted.set(true);
+            connection.stop.raise();
+        }
+    }
+
+    fn evictable(&self) -> Vec<Rc<Connection>> {
+        let open = self.open.borrow();
+        open.iter().filter_map(|(_, it)| it.upgrade()).filter(|it| !it.is_spared).collect()
     }
 
     /// Runs while any is open. It looks a few times in each period, which spares every request a timer.
@@ -194,6 +229,7 @@ impl Connections {
     ) -> Closing {
         let mut frames = Frames::new(&connection.socket, &connection.quiet_sweeps, received);
         let mut step = async || {
+            service.quotas().wait_out_pause().await;
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
             if frames.begin(self.max_request_bytes).await? == ApiKey::Produce as i16 {
                 let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
@@ -224,13 +260,15 @@ impl Connections {
 }
 
 impl Connection {
-    fn new(socket: Stream) -> Self {
+    fn new(socket: Stream, is_spared: bool) -> Self {
         let (quiet_sweeps, stop, in_flight, appending, unsent, has_appending, has_unsent, has_room) =
             Default::default();
         Self {
             socket,
             quiet_sweeps,
             stop,
+            is_spared,
+            is_evicted: Cell::new(false),
             in_flight,
             appending,
             unsent,
@@ -238,6 +276,10 @@ impl Connection {
             has_unsent,
             has_room,
         }
+    }
+
+    fn idleness(&self) -> (bool, u32) {
+        (self.is_evicted.get(), self.quiet_sweeps.get())
     }
 
     async fn at_most_in_flight(&self, count: usize) {

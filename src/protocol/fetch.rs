@@ -82,8 +82,7 @@ impl<Records: IntoIterator> FetchResponse<Records> {
         mut send: impl FnMut(Part<Records::Item>),
     ) -> Result<(), BadRequest> {
         let mut writer = request.start_response(80 + 64 * self.partitions.len());
-        let throttle_time_ms = 0;
-        writer.i32(throttle_time_ms);
+        writer.i32(request.throttle_time_ms);
         if request.version >= FIRST_WITH_SESSIONS {
             writer.error_code(self.error);
             writer.i32(self.session_id);

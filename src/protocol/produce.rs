@@ -202,8 +202,7 @@ impl ProduceRequest {
             }
             writer.no_tagged_fields();
         }
-        let throttle_time_ms = 0;
-        writer.i32(throttle_time_ms);
+        writer.i32(request.throttle_time_ms);
         write_endpoints(leaders, &mut writer);
         request.finish_response(writer, 0)
     }

@@ -16,6 +16,8 @@ pub struct Request {
     pub correlation_id: i32,
     pub client_id: Option<StrBytes>,
     pub body: Bytes,
+    /// What its reply will tell, if it is a Produce or a Fetch.
+    pub throttle_time_ms: i32,
 }
 
 impl Request {
@@ -36,7 +38,7 @@ impl Request {
         reader.flexible = api.request_header_version(version) >= 2;
         reader.skip_tagged_fields().map_err(MalformedHeader)?;
         frame.advance(frame.len() - reader.remaining());
-        Ok(Self { api, version, correlation_id, client_id, body: frame })
+        Ok(Self { api, version, correlation_id, client_id, body: frame, throttle_time_ms: 0 })
     }
 
     /// False only for an ApiVersions request, whose body must then be left unread.

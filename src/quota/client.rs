@@ -1,7 +1,7 @@
 //! One connection under its quotas. Where none is set, a request costs it a few reads of cells.
 
 use std::cell::{Cell, RefCell};
-use std::pin::pin;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,7 +35,7 @@ struct Shares {
 
 pub enum FetchAllowance {
     Unlimited,
-    Bytes(usize),
+    Bytes(i32),
     /// It gets no records, or a client could evade its pauses by connecting anew.
     Withheld,
 }
@@ -100,7 +100,7 @@ impl Client {
             return FetchAllowance::Withheld;
         }
         // A second's worth at a time keeps the pauses short.
-        FetchAllowance::Bytes(share.pace.per_second.max(-debt) as usize)
+        FetchAllowance::Bytes(share.pace.per_second.max(-debt) as i32)
     }
 
     #[inline]
@@ -135,12 +135,10 @@ impl Client {
     }
 
     /// Runs the connection's task, and charges the time that its turns take.
-    pub async fn timed<T>(&self, task: impl Future<Output = T>) -> T {
-        let mut task = pin!(task);
-        poll_fn(|context| {
+    pub fn timed<F: Future>(&self, mut task: Pin<&mut F>) -> impl Future<Output = F::Output> {
+        poll_fn(move |context| {
             let payer = self.shares.borrow().as_ref().and_then(|shares| shares.time.clone());
             self.stopwatch.time(payer.as_ref(), || task.as_mut().poll(context))
         })
-        .await
     }
 }

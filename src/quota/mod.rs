@@ -6,11 +6,15 @@
 mod bucket;
 mod client;
 mod connections;
+mod hosts;
 mod ledger;
 mod stopwatch;
+#[cfg(test)]
+mod tests;
 
 pub use self::bucket::{Bucket, Pace};
 pub use self::client::{Client, FetchAllowance};
 pub use self::connections::{Entrance, Refusal};
+pub use self::hosts::Resolver;
 pub use self::ledger::{Identity, Ledger, Share};
 pub use self::stopwatch::Stopwatch;

@@ -1,9 +1,10 @@
-//! Limits on how fast replicas are copied and compacted, shared by a broker's shards.
+//! Limits on how fast replicas are copied and compacted and clients are served, shared by a
+//! broker's shards.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::quota::{Bucket, Pace};
+use crate::quota::{Bucket, Ledger, Pace};
 
 /// How much unused allowance is kept. It covers the pauses between a throttled follower's fetches.
 const BURST: Duration = Duration::from_secs(1);
@@ -14,6 +15,7 @@ pub struct Throttles {
     pub follower: Throttle,
     pub log_dir_moves: Throttle,
     pub cleaner: Throttle,
+    pub clients: Arc<Ledger>,
 }
 
 /// Bytes may pass while there is no debt; what they cost is paid off afterwards.

@@ -9,11 +9,12 @@ use anyhow::{Context as _, Result};
 use bytes::BytesMut;
 use futures::future::join_all;
 
+use super::entrance::{Porter, Seat};
 use crate::api::{Context, ShardState};
 use crate::config::{self, BrokerConfig};
 use crate::metadata::Endpoint;
 use crate::network::{self, Stream};
-use crate::runtime::{self, Listener, Socket};
+use crate::runtime::{self, Listener, Socket, first};
 use crate::shard::Shard;
 use crate::types::ShardId;
 
@@ -48,19 +49,27 @@ pub async fn bind(config: &BrokerConfig, setting: &config::Listener) -> Result<B
 /// Accepts until it is dropped.
 pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
     let accepted = Cell::new(0);
-    join_all(listeners.iter().enumerate().map(async |(listener, bound)| {
+    let accept_on = async |porter: &Porter, listener, bound: &Bound| {
         loop {
             let socket = network::accept(&bound.listener).await;
+            let Ok(peer) = socket.peer_address() else { continue };
+            let admitted = porter.admit(listener, peer.ip().to_canonical(), socket).await;
+            let Some((socket, seat)) = admitted else { continue };
             let turn = accepted.replace(accepted.get() + 1);
             shard.post(ShardId(turn % shard.count()), move |shard| {
-                runtime::spawn(serve(shard.clone(), listener, socket));
+                runtime::spawn(serve(shard.clone(), listener, socket, seat));
             });
         }
-    }))
+    };
+    Porter::attend(shard, async |porter| {
+        let each =
+            listeners.iter().enumerate().map(|(place, bound)| accept_on(porter, place, bound));
+        first(join_all(each), porter.evict_excess()).await
+    })
     .await;
 }
 
-async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket) {
+async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket, _seat: Seat) {
     let tls = shard.transport().keyring.of(&shard.config().listeners[listener].name);
     let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
     let connections = shard.attachment::<ShardState>().connections.clone();

@@ -10,6 +10,7 @@ use bytes::BytesMut;
 use futures::channel::{mpsc, oneshot};
 use futures::{FutureExt, StreamExt};
 
+use super::entrance::Porter;
 use super::listeners::Bound;
 use crate::api::{Context, ControllerContext, ShardState};
 use crate::config::BrokerConfig;
@@ -75,13 +76,22 @@ pub fn spawn(
 impl Tools {
     /// Serves them on this shard, which must have an image.
     pub fn serve_on(mut self, shard: Rc<Shard>) {
+        // As in Kafka, they are counted apart from the broker's clients.
+        let listener = shard.config().listeners.len();
         runtime::spawn(async move {
-            while let Some((socket, received)) = self.0.next().await {
-                let connections = shard.attachment::<ShardState>().connections.clone();
-                let Some(session) = socket.session() else { continue };
-                let context = ControllerContext(Context::new(shard.clone(), 0, session));
-                runtime::spawn(connections.serve(socket, received, context));
-            }
+            let serve = async |porter: &Porter| {
+                while let Some((socket, received)) = self.0.next().await {
+                    let Some(session) = socket.session() else { continue };
+                    let admitted = porter.admit(listener, session.host, socket).await;
+                    let Some((socket, seat)) = admitted else { continue };
+                    let connections = shard.attachment::<ShardState>().connections.clone();
+                    let context = ControllerContext(Context::new(shard.clone(), 0, session));
+                    runtime::spawn(
+                        connections.serve(socket, received, context).map(|()| drop(seat)),
+                    );
+                }
+            };
+            Porter::attend(&shard, serve).await;
         });
     }
 }

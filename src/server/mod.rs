@@ -3,6 +3,7 @@
 mod blueprint;
 mod budget;
 mod certificates;
+mod entrance;
 mod life;
 mod listeners;
 mod member;

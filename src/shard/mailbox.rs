@@ -1,11 +1,12 @@
 //! Running work on another shard.
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
-use futures::future::{Either, join_all, pending};
+use futures::future::{Either, join_all, pending, poll_fn};
 use smallvec::SmallVec;
 
 use super::Shard;
@@ -71,7 +72,7 @@ impl Shard {
     }
 
     /// Sends a job at once. Jobs from one shard to another begin in the order in which they were
-    /// sent; the futures that they return overlap.
+    /// sent; the futures that they return overlap. Their time is charged as the caller's is.
     pub fn call<J, F>(
         self: &Rc<Self>,
         to: ShardId,
@@ -85,9 +86,15 @@ impl Shard {
             return Either::Left(job(self.clone()));
         }
         let (sender, receiver) = oneshot::channel();
+        let payer = self.stopwatch.payer();
         self.post(to, move |shard| {
-            let work = job(shard.clone());
-            runtime::spawn(async move { drop(sender.send(work.await)) });
+            let work = shard.stopwatch.time(payer.as_ref(), || job(shard.clone()));
+            let stopwatch = shard.stopwatch.clone();
+            runtime::spawn(async move {
+                let mut work = pin!(work);
+                let timed = poll_fn(|it| stopwatch.time(payer.as_ref(), || work.as_mut().poll(it)));
+                drop(sender.send(timed.await));
+            });
         });
         // A shard drops a job only when the process is ending.
         Either::Right(async {

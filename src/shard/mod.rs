@@ -36,6 +36,7 @@ use crate::controller;
 use crate::metadata::Image;
 use crate::network::Transport;
 use crate::protocol::TopicKey;
+use crate::quota::Stopwatch;
 use crate::record::Validator;
 use crate::replication::{Fetcher, Throttles};
 use crate::runtime::{Changes, HashMap};
@@ -50,6 +51,7 @@ pub struct Shard {
     moves: moves::Moves,
     pub validator: RefCell<Validator>,
     pub throttles: Arc<Throttles>,
+    pub stopwatch: Rc<Stopwatch>,
     /// What the layers above keep for each shard.
     attachments: OnceCell<Vec<Box<dyn Any>>>,
     /// How many updates it has shown.
@@ -97,6 +99,7 @@ impl Shard {
             placements,
             moves: moves::Moves::default(),
             validator,
+            stopwatch: Rc::default(),
             throttles,
             attachments,
             updates,
@@ -116,6 +119,13 @@ impl Shard {
     /// With the dynamic settings applied.
     pub fn config(&self) -> Arc<BrokerConfig> {
         self.view.borrow().config.clone()
+    }
+
+    /// Unlike the two above, it writes to no count that other cores share.
+    #[inline]
+    pub fn with_view<T>(&self, read: impl FnOnce(&Image, &BrokerConfig) -> T) -> T {
+        let view = self.view.borrow();
+        read(&view.image, &view.config)
     }
 
     pub fn controller(&self) -> &controller::Handle {

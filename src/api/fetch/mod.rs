@@ -27,6 +27,7 @@ use super::{Context, DEBUGGING_REPLICA, ShardState};
 use crate::network::{Permit, Reply};
 use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse, Part};
 use crate::protocol::{BadRequest, Request};
+use crate::quota::FetchAllowance;
 use crate::runtime;
 use crate::security::Requester;
 use crate::shard::Shard;
@@ -36,6 +37,9 @@ use crate::types::{BrokerEpoch, NodeId, ShardId};
 
 /// While a fetch has some bytes but too few, it looks again no more often than this.
 const GATHERING_PAUSE: Duration = Duration::from_millis(2);
+
+/// About what a partition takes in a reply, beside its records.
+const PARTITION_HEADER_BYTES: usize = 40;
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_WITH_REPLICA_STATE: i16 = 15;
@@ -70,7 +74,16 @@ pub async fn handle(
 ) -> Result<Reply, BadRequest> {
     let Context { shard, listener, .. } = context;
     let mut fetch: FetchRequest = request.decode()?;
+    let (version, is_follower) = (request.version, fetch.replica_state.replica_id.0 >= 0);
+    context.put_under_quotas(&request, is_follower);
     (request.body, request.client_id) = Default::default();
+    let allowance = context.quotas.fetch_allowance();
+    match allowance {
+        FetchAllowance::Unlimited => {}
+        FetchAllowance::Bytes(bytes) => fetch.max_bytes = fetch.max_bytes.min(bytes),
+        FetchAllowance::Withheld => sessions::open_none(&mut fetch),
+    }
+    let is_withheld = matches!(allowance, FetchAllowance::Withheld);
     if shard.attachment::<ShardState>().connections.replies.are_crowded() {
         fetch.max_bytes = fetch.max_bytes.min(1);
     }
@@ -89,10 +102,10 @@ pub async fn handle(
             .await;
         home = shard.id;
     }
-    let (version, is_follower) = (request.version, fetch.replica_state.replica_id.0 >= 0);
     let (requester, is_between_brokers) = (context.requester.clone(), context.is_between_brokers());
-    let answering =
-        shard.call(home, move |shard| begin(shard, fetch, version, requester, is_between_brokers));
+    let answering = shard.call(home, move |shard| {
+        begin(shard, fetch, version, requester, is_between_brokers, is_withheld)
+    });
     drop(permit);
 
     let mut response = answering.await;
@@ -103,6 +116,10 @@ pub async fn handle(
     }
     // Brokers know each other's addresses.
     let endpoints = if is_follower { &[][..] } else { &hints.endpoints };
+    context.quotas.charge_fetched(|| {
+        response.partitions.iter().map(|it| PARTITION_HEADER_BYTES + it.records_bytes).sum()
+    });
+    request.throttle_time_ms = context.quotas.throttle_ms();
     let mut reply = Reply::default();
     response.encode(&request, endpoints, |part| {
         reply.0.push(match part {
@@ -120,6 +137,7 @@ fn begin(
     version: i16,
     requester: Requester,
     is_between_brokers: bool,
+    is_withheld: bool,
 ) -> impl Future<Output = Response> {
     let replica = if version >= FIRST_WITH_REPLICA_STATE {
         fetch.replica_state.replica_id
@@ -157,6 +175,9 @@ fn begin(
     async move {
         let gathered = async {
             let (turn, session) = session?;
+            if is_withheld {
+                return Ok(session.borrow_mut().respond(Vec::new()));
+            }
             gather(&shard, &requester, &session, turn, &terms).await
         };
         gathered.await.unwrap_or_else(|error| FetchResponse {

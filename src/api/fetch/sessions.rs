@@ -44,6 +44,13 @@ pub fn resumes(fetch: &FetchRequest) -> bool {
     !matches!(fetch.session_epoch, OPENING_EPOCH | CLOSING_EPOCH)
 }
 
+/// Clients take an empty reply to mean that no session was opened.
+pub fn open_none(fetch: &mut FetchRequest) {
+    if fetch.session_epoch == OPENING_EPOCH {
+        fetch.session_epoch = CLOSING_EPOCH;
+    }
+}
+
 impl Sessions {
     pub fn new(
         shard: ShardId,

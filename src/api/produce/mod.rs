@@ -43,6 +43,7 @@ type Responses = Vec<(usize, PartitionResponse)>;
 
 pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply, Closing> {
     let (shard, listener) = (context.shard.clone(), context.listener);
+    context.put_under_quotas(&request, false);
     let mut produce = ProduceRequest::decode(&request)?;
     let access = Access::new(&context.shard, &context.requester, request.api);
     let now_ms = runtime::wall_clock_ms();
@@ -67,6 +68,8 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
     let partitions = produce.partitions.len();
     let added_bytes =
         stored_bytes.saturating_sub(request.body.len()) + partitions * PARTITION_OVERHEAD_BYTES;
+    context.quotas.charge_produced(request.body.len());
+    request.throttle_time_ms = context.quotas.throttle_ms();
     request.body.clear();
 
     let frame = Box::pin(async move {

@@ -77,5 +77,5 @@ fn a_listener_s_setting_falls_back_on_the_broker_s() {
 fn documentation_says_when_a_setting_does_nothing() {
     let doc = |name| find(describe_broker(&broker("")), name).documentation().unwrap();
     assert_eq!(doc("log.retention.hours"), "The age at which segments are deleted.");
-    assert!(doc("max.connections.per.ip").ends_with(". It has no effect yet."));
+    assert!(doc("telemetry.max.bytes").ends_with(". It has no effect yet."));
 }

@@ -20,7 +20,7 @@ socket.send.buffer.bytes=102400
 log.dirs=/srv/données,/srv/b
 offsets.topic.replication.factor=1
 log.retention.hours=168
-max.connections.per.ip=100
+telemetry.max.bytes=100
 ";
 
 fn listener(name: &str, bound: (&str, u16), advertised: (Option<&str>, u16)) -> Listener {
@@ -58,7 +58,7 @@ fn a_kafka_node_s_file_starts_and_is_told_what_is_ignored() {
     assert_eq!(config.socket_send_buffer_bytes, Some(102_400));
     let [meaningless, pending] = &warnings[..] else { panic!("{warnings:?}") };
     assert!(meaningless.ends_with(r#"nothing here: "num.io.threads", "num.network.threads""#));
-    assert!(pending.contains("no effect yet") && pending.contains("max.connections.per.ip"));
+    assert!(pending.contains("no effect yet") && pending.contains("telemetry.max.bytes"));
 }
 
 #[test]
@@ -157,8 +157,8 @@ fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
         ("listener.name.plaintext.principal.builder.class=a.B", "Java classes"),
         ("security.inter.broker.protocol=ssl", "no listener for clients"),
         ("remote.log.storage.system.enable=TRUE", "tiered storage"),
-        ("max.connections.per.ip=0", "shuts addresses out"),
-        ("max.connections.per.ip.overrides=a:5,b:0", "shuts addresses out"),
+        ("max.connections.per.ip=0", "can be 0 only if"),
+        ("max.connections.per.ip.overrides=a:5,b", "expected host:count"),
         ("process.roles=broker", "name the controllers"),
         ("process.roles=", "names no role"),
         ("process.roles=controller", "is no broker"),

@@ -7,6 +7,7 @@ mod compaction;
 mod failures;
 mod impostors;
 mod moves;
+mod quotas;
 mod retention;
 mod scrub;
 mod site;

@@ -5,6 +5,7 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod client_quotas;
 mod cluster;
 mod compaction;
 mod consumer_group_heartbeat;
@@ -47,8 +48,10 @@ mod produce_malformed;
 mod produce_transactional;
 mod raft_voters;
 mod read_committed;
+mod scram_credentials;
 mod static_members;
 mod sync_group;
+mod throttling;
 mod transaction_epochs;
 mod txn_offset_commit;
 mod unregister_broker;
@@ -64,6 +67,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &alter_partition_reassignments::SCENARIOS,
         &alter_replica_log_dirs::SCENARIOS,
         &api_versions::SCENARIOS,
+        &client_quotas::SCENARIOS,
         &cluster::SCENARIOS,
         &compaction::SCENARIOS,
         &consumer_group_heartbeat::SCENARIOS,
@@ -106,8 +110,10 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &produce_transactional::SCENARIOS,
         &raft_voters::SCENARIOS,
         &read_committed::SCENARIOS,
+        &scram_credentials::SCENARIOS,
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
+        &throttling::SCENARIOS,
         &transaction_epochs::SCENARIOS,
         &txn_offset_commit::SCENARIOS,
         &unregister_broker::SCENARIOS,

@@ -1,6 +1,6 @@
 //! Where two replies differ.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::messages::ApiKey;
 
@@ -19,7 +19,9 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
             "results_by_partition",
         ],
     ),
+    (ApiKey::AlterClientQuotas, &["entries", "entity"]),
     (ApiKey::AlterConfigs, &["responses"]),
+    (ApiKey::AlterUserScramCredentials, &["results"]),
     (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
     (ApiKey::ConsumerGroupDescribe, &["groups", "members", "topic_partitions"]),
     (ApiKey::ConsumerGroupHeartbeat, &["topic_partitions"]),
@@ -28,13 +30,16 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::DeleteGroups, &["results"]),
     (ApiKey::DeleteRecords, &["topics", "partitions"]),
     (ApiKey::DeleteTopics, &["responses"]),
+    (ApiKey::DescribeClientQuotas, &["entries", "entity", "values"]),
     (ApiKey::DescribeCluster, &["brokers"]),
     (ApiKey::DescribeConfigs, &["results", "configs"]),
+    (ApiKey::DescribeDelegationToken, &["tokens"]),
     (ApiKey::DescribeGroups, &["groups", "members"]),
     (ApiKey::DescribeLogDirs, &["results", "topics", "partitions"]),
     (ApiKey::DescribeTopicPartitions, &["isr_nodes"]),
     (ApiKey::DescribeProducers, &["active_producers"]),
     (ApiKey::DescribeTransactions, &["topics", "partitions"]),
+    (ApiKey::DescribeUserScramCredentials, &["results", "credential_infos"]),
     (ApiKey::IncrementalAlterConfigs, &["responses"]),
     (ApiKey::JoinGroup, &["members"]),
     (ApiKey::ListConfigResources, &["config_resources"]),
@@ -66,6 +71,13 @@ const IDENTIFYING_FIELDS: &[&str] = &[
     "producer_id",
     "group_id",
     "member_id",
+    "token_id",
+    "user",
+    "mechanism",
+    "entity",
+    "entity_type",
+    "entity_name",
+    "key",
 ];
 
 /// A line for each, such as
@@ -134,11 +146,12 @@ impl Walk<'_> {
 }
 
 fn identity(item: &Value) -> String {
-    if let Value::Leaf(text) = item {
-        return text.clone();
-    }
-    let parts = IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name));
-    parts.map(|part| part.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
+    let parts: Vec<_> = match item {
+        Value::Leaf(text) => return text.clone(),
+        Value::List(items) => BTreeSet::from_iter(items.iter().map(identity)).into_iter().collect(),
+        _ => IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name)).map(identity).collect(),
+    };
+    parts.join(" ").replace('"', "")
 }
 
 #[test]

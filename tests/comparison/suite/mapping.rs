@@ -157,6 +157,7 @@ impl Mapping {
             }
             "finalized_features_epoch" if within(0, i64::MAX) => "a metadata offset",
             "transaction_start_time_ms" if within(self.start_ms, now_ms()) => "a recent time",
+            "throttle_time_ms" if within(1, i64::MAX) => "a pause",
             "usable_bytes" if within(1, self.disk_bytes - 1) => "part of the disk",
             // Until its own JoinGroup is answered, a member's id is known only by its form.
             "member_id"

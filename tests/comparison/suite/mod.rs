@@ -14,5 +14,5 @@ mod transactions;
 pub use consumers::{Consumer, describe_consumer_groups};
 pub use nodes::Nodes;
 pub use scenario::{Scenario, advertised_by_hotspool};
-pub use session::Session;
+pub use session::{Compared, Session};
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};

@@ -164,6 +164,11 @@ impl Session {
         self.client = Client::connect(self.address).unwrap();
     }
 
+    /// The same, under another client id.
+    pub fn reconnect_as(&mut self, client_id: &str) {
+        self.client = Client::connect(self.address).unwrap().named(client_id);
+    }
+
     /// Goes on with another connection, while requests wait on this one. The first is number 0.
     pub fn on(&mut self, connection: usize) -> &mut Self {
         if connection != self.connection {

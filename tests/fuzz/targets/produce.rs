@@ -28,8 +28,14 @@ fn version(choice: u8) -> i16 {
 pub fn check(input: &[u8]) {
     let Some((&choice, body)) = input.split_first() else { return };
     let (version, body) = (version(choice), Bytes::copy_from_slice(body));
-    let request =
-        Request { api: ApiKey::Produce, version, correlation_id: 1, client_id: None, body };
+    let request = Request {
+        api: ApiKey::Produce,
+        version,
+        correlation_id: 1,
+        client_id: None,
+        body,
+        throttle_time_ms: 0,
+    };
     let (ours, theirs) =
         (ProduceRequest::decode(&request), request.decode::<messages::ProduceRequest>());
     let Ok(ours) = ours else { return };

@@ -15,6 +15,8 @@ use rustls::{ClientConfig, ClientConnection};
 use crate::process::PATIENCE;
 use crate::tls::{Authority, Identity};
 
+const CLIENT_ID: &str = "harness";
+
 /// Puts the size prefix before a payload.
 pub fn frame(payload: &[u8]) -> Vec<u8> {
     [&(payload.len() as i32).to_be_bytes(), payload].concat()
@@ -22,12 +24,21 @@ pub fn frame(payload: &[u8]) -> Vec<u8> {
 
 /// A request's header and body, without the size prefix.
 pub fn encode_request<R: Request>(version: i16, correlation_id: i32, body: &R) -> Result<Vec<u8>> {
+    encode_request_of(CLIENT_ID, version, correlation_id, body)
+}
+
+fn encode_request_of<R: Request>(
+    client_id: &str,
+    version: i16,
+    correlation_id: i32,
+    body: &R,
+) -> Result<Vec<u8>> {
     let mut payload = Vec::new();
     RequestHeader::default()
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some(StrBytes::from_static_str("harness")))
+        .with_client_id(Some(StrBytes::from_string(client_id.into())))
         .encode(&mut payload, R::header_version(version))?;
     body.encode(&mut payload, version)?;
     Ok(payload)
@@ -44,6 +55,7 @@ pub fn decode_response<R: Request>(version: i16, mut payload: Bytes) -> Result<(
 /// One connection. Reads and writes fail rather than hang.
 pub struct Client {
     stream: TcpStream,
+    client_id: String,
     tls: Option<Box<ClientConnection>>,
     last_correlation_id: i32,
     awaited: VecDeque<i32>,
@@ -53,7 +65,13 @@ impl Client {
     pub fn connect(address: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        let client = Self { stream, tls: None, last_correlation_id: 0, awaited: VecDeque::new() };
+        let client = Self {
+            stream,
+            client_id: CLIENT_ID.into(),
+            tls: None,
+            last_correlation_id: 0,
+            awaited: VecDeque::new(),
+        };
         client.set_timeout(PATIENCE)?;
         Ok(client)
     }
@@ -87,6 +105,11 @@ impl Client {
         }
     }
 
+    /// Sends this client id from now on.
+    pub fn named(self, client_id: &str) -> Self {
+        Self { client_id: client_id.into(), ..self }
+    }
+
     pub fn set_timeout(&self, timeout: Duration) -> Result<()> {
         self.stream.set_read_timeout(Some(timeout))?;
         Ok(self.stream.set_write_timeout(Some(timeout))?)
@@ -113,7 +136,12 @@ impl Client {
     /// Sends a request that gets no reply: a Produce with `acks=0`.
     pub fn send_unanswered<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
         self.last_correlation_id = self.last_correlation_id.wrapping_add(1);
-        self.send_raw(&frame(&encode_request(version, self.last_correlation_id, request)?))
+        self.send_raw(&frame(&encode_request_of(
+            &self.client_id,
+            version,
+            self.last_correlation_id,
+            request,
+        )?))
     }
 
     /// The next reply, which must answer the oldest request that awaits one.

@@ -14,9 +14,11 @@ const CLASSES: &[(&str, &str)] = &[
     ("kafka-configs", "ConfigCommand"),
     ("kafka-console-consumer", "consumer.ConsoleConsumer"),
     ("kafka-consumer-groups", "consumer.group.ConsumerGroupCommand"),
+    ("kafka-delegation-tokens", "DelegationTokenCommand"),
     ("kafka-delete-records", "DeleteRecordsCommand"),
     ("kafka-get-offsets", "GetOffsetShell"),
     ("kafka-groups", "GroupsCommand"),
+    ("kafka-topics", "TopicCommand"),
     ("kafka-producer-perf-test", "ProducerPerformance"),
 ];
 
