@@ -10,8 +10,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use harness::{Batch, Ports};
 use kafka_protocol::messages::{
-    ConsumerGroupHeartbeatResponse, CreateTopicsResponse, DescribeQuorumResponse, FetchResponse,
-    InitProducerIdResponse, JoinGroupResponse, ProduceRequest,
+    ConsumerGroupHeartbeatResponse, CreateDelegationTokenResponse, CreateTopicsResponse,
+    DescribeQuorumResponse, FetchResponse, InitProducerIdResponse, JoinGroupResponse,
+    ProduceRequest,
 };
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
@@ -19,6 +20,7 @@ use uuid::Uuid;
 use super::reply::Value;
 
 const BATCH_HEADER_BYTES: usize = 61;
+const HOUR_MS: i64 = 3_600_000;
 
 pub struct Mapping {
     /// From a field's name and its value on this broker, to its meaning.
@@ -27,6 +29,8 @@ pub struct Mapping {
     bodies_sent: HashSet<u32>,
     start_ms: i64,
     step: usize,
+    /// Of the reply that is being mapped. A batch has a `max_timestamp` too.
+    is_about_tokens: bool,
     disk_bytes: i64,
     /// The record sets of the fetch reply that is being mapped.
     fetched: std::vec::IntoIter<Bytes>,
@@ -40,6 +44,7 @@ impl Mapping {
             bodies_sent: HashSet::new(),
             start_ms: now_ms(),
             step: 0,
+            is_about_tokens: false,
             disk_bytes: (disk.blocks() * disk.fragment_size()) as i64,
             fetched: Default::default(),
         };
@@ -71,6 +76,7 @@ impl Mapping {
 
     pub fn map<Reply: Debug + Clone + 'static>(&mut self, reply: &Reply) -> Value {
         self.step += 1;
+        self.is_about_tokens = std::any::type_name::<Reply>().contains("DelegationToken");
         let mut reply = reply.clone();
         let any: &mut dyn Any = &mut reply;
         if let Some(fetch) = any.downcast_mut::<FetchResponse>() {
@@ -108,6 +114,12 @@ impl Mapping {
         } else if let Some(member_id) = made_up_member_id(any) {
             let meaning = format!("the member id of step {}", self.step);
             ["member_id", "leader"].iter().for_each(|field| self.learn(field, member_id, &meaning));
+        } else if let Some(CreateDelegationTokenResponse { token_id, hmac, .. }) =
+            any.downcast_ref()
+            && !hmac.is_empty()
+        {
+            self.learn("token_id", token_id, &format!("the token of step {}", self.step));
+            self.learn("hmac", hmac, &format!("the {} bytes of step {}", hmac.len(), self.step));
         } else if let Some(InitProducerIdResponse { producer_id, .. }) = any.downcast_ref()
             && producer_id.0 >= 0
         {
@@ -159,6 +171,12 @@ impl Mapping {
             "transaction_start_time_ms" if within(self.start_ms, now_ms()) => "a recent time",
             "throttle_time_ms" if within(1, i64::MAX) => "a pause",
             "usable_bytes" if within(1, self.disk_bytes - 1) => "part of the disk",
+            _ if self.is_about_tokens
+                && is_time_of_token(name)
+                && within(self.start_ms, i64::MAX) =>
+            {
+                return Some(format!("in {} hours", (number? - self.start_ms) / HOUR_MS));
+            }
             // Until its own JoinGroup is answered, a member's id is known only by its form.
             "member_id"
                 if !self.meanings.contains_key(&(name.into(), text.into()))
@@ -209,6 +227,13 @@ impl Mapping {
         }
         Value::List(batches)
     }
+}
+
+fn is_time_of_token(field: &str) -> bool {
+    matches!(
+        field.trim_end_matches("_ms"),
+        "issue_timestamp" | "expiry_timestamp" | "max_timestamp"
+    )
 }
 
 fn before_uuid(member_id: &str) -> Option<&str> {
