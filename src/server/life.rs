@@ -118,7 +118,8 @@ impl Life<'_> {
             }
             tools.serve_on(shard.clone());
             announce();
-            first(listeners::accept(listeners, &shard).map(Ok), life_cycle.run(stop)).await?;
+            let accepting = Box::pin(listeners::accept(listeners, &shard));
+            first(accepting.map(Ok), life_cycle.run(stop)).await?;
             shard
                 .call_all(async |shard: Rc<Shard>| {
                     shard.stop_replication();

@@ -99,7 +99,8 @@ async fn run_node(
             member_ended.await.unwrap_or_default();
             bail!("the node has left the metadata quorum")
         };
-        first(life.run(announce, stop), failure).await
+        // Boxed, since each `first` on the way here doubles the size of what it runs.
+        first(Box::pin(life.run(announce, stop)), failure).await
     });
     // The broker needs the quorum until its last partition has been handed over.
     let (served, member) =
