@@ -98,13 +98,6 @@ impl Scene {
         assert_eq!(offender.consume("target", 0, 0).unwrap(), []);
         self.assert_bystander_is_served();
     }
-
-    fn peak_memory_bytes(&self) -> u64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.broker.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
-    }
 }
 
 fn payload<R: Request>(version: i16, request: &R) -> Vec<u8> {
@@ -143,7 +136,7 @@ fn an_impossible_size_closes_the_connection_before_the_frame_is_read() {
         scene.assert_bytes_close("too short", &size.to_be_bytes());
     }
     let api_versions =
-        [&MAX_FRAME_BYTES.to_be_bytes()[..], &ApiVersionsRequest::KEY.to_be_bytes()].concat();
+        [&(1_i32 << 20).to_be_bytes()[..], &ApiVersionsRequest::KEY.to_be_bytes()].concat();
     scene.assert_bytes_close("for that API", &api_versions);
 }
 
@@ -176,7 +169,7 @@ fn an_api_or_version_that_is_not_served_closes_the_connection() {
 #[test]
 fn a_count_or_length_that_lies_closes_the_connection_and_takes_no_memory() {
     let mut scene = Scene::new();
-    let before = scene.peak_memory_bytes();
+    let before = scene.broker.peak_memory_bytes().unwrap();
     let (huge, huge_varint) = (i32::MAX.to_be_bytes(), [0xff, 0xff, 0xff, 0xff, 0x07]);
     let no_partitions = requests::produce("target", []);
     for lie in [
@@ -202,7 +195,7 @@ fn a_count_or_length_that_lies_closes_the_connection_and_takes_no_memory() {
     ] {
         scene.assert_bytes_close("request", &lie);
     }
-    assert!(scene.peak_memory_bytes() < before + (64 << 20));
+    assert!(scene.broker.peak_memory_bytes().unwrap() < before + (64 << 20));
 }
 
 #[test]
@@ -241,7 +234,7 @@ fn a_batch_that_expands_without_end_is_refused_in_bounded_memory() {
     let claims_two_gigabytes = [0xff, 0xff, 0xff, 0xff, 0x07, 0, 0];
     let batch = Batch::of([""]).codec(Codec::BareSnappy).encode_with_body(&claims_two_gigabytes);
     scene.assert_refuses(ResponseError::UnknownServerError, Some(batch));
-    assert!(scene.peak_memory_bytes() < 512 << 20);
+    assert!(scene.broker.peak_memory_bytes().unwrap() < 512 << 20);
 }
 
 #[test]
@@ -296,7 +289,7 @@ fn clients_that_announce_large_frames_and_stall_hold_up_nobody() {
     let start = payload(12, &ProduceRequest::default());
     let mut stalled = Vec::new();
     // Together far more than the broker's memory, with small ones to fill any gap.
-    for size in [MAX_FRAME_BYTES, 10 << 20, 1 << 20, 100 << 10] {
+    for size in [15 << 20, 10 << 20, 1 << 20, 100 << 10] {
         for _ in 0..30 {
             let mut offender = scene.broker.client().unwrap();
             offender.send_raw(&[&size.to_be_bytes()[..], &start].concat()).unwrap();
@@ -325,7 +318,7 @@ fn clients_that_never_read_their_replies_hold_up_nobody() {
     }
     // More than the tail cache holds, while the unsent replies still refer to it.
     (0..1500).for_each(|_| scene.assert_bystander_is_served());
-    assert!(scene.peak_memory_bytes() < 512 << 20);
+    assert!(scene.broker.peak_memory_bytes().unwrap() < 512 << 20);
 }
 
 #[test]
@@ -343,7 +336,7 @@ fn consumers_stalled_at_different_places_cannot_pin_the_whole_log() {
         stalled.push(offender);
         scene.assert_bystander_is_served();
     }
-    assert!(scene.peak_memory_bytes() < 384 << 20);
+    assert!(scene.broker.peak_memory_bytes().unwrap() < 384 << 20);
 }
 
 #[test]

@@ -17,7 +17,6 @@ use crate::controller::Resource;
 use crate::protocol::AclOperation::DescribeConfigs;
 use crate::protocol::ApiError;
 use crate::runtime;
-use crate::types::limits::MAX_DESCRIBED_SETTINGS_BYTES;
 
 pub async fn handle(
     context: &Context,
@@ -26,13 +25,14 @@ pub async fn handle(
 ) -> DescribeConfigsResponse {
     let types_are_known =
         request.resources.iter().all(|wanted| RESOURCE_TYPES.contains(&wanted.resource_type));
+    let room_bytes = context.shard.attachment::<super::ShardState>().memory.working_bytes();
     let mut described_bytes = 0;
     let mut results = Vec::new();
     for wanted in &request.resources {
         let outcome = if !types_are_known {
             // As in Kafka, one unknown type spoils the whole request.
             Err(invalid("The request holds an unknown resource type."))
-        } else if described_bytes > MAX_DESCRIBED_SETTINGS_BYTES {
+        } else if described_bytes > room_bytes {
             Err(invalid("The reply is too large. Describe fewer resources at a time."))
         } else {
             describe(context, wanted)

@@ -78,6 +78,7 @@ use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
 use crate::quota;
 use crate::security::acl::Authorizer;
+use crate::types::ShardMemory;
 
 /// The replica id with which tools read any replica, not only the leader.
 const DEBUGGING_REPLICA: i32 = -2;
@@ -87,6 +88,7 @@ pub struct ShardState {
     pub connections: Rc<Connections>,
     pub sessions: Sessions,
     pub authorizer: Option<Authorizer>,
+    pub memory: ShardMemory,
 }
 
 impl Service for Context {

@@ -19,6 +19,8 @@ pub struct Registration {
     pub rack: Option<String>,
     pub endpoints: Vec<Endpoint>,
     pub min_insync_replicas: Option<i32>,
+    pub max_replicas: u32,
+
     /// Its last run did not flush what it acknowledged, and did not stop cleanly.
     pub may_have_lost_data: bool,
     /// Replaces all its earlier marks.
@@ -84,6 +86,7 @@ pub fn register(draft: &mut Draft, registration: Registration) -> BrokerEpoch {
         rack: registration.rack,
         endpoints: registration.endpoints,
         min_insync_replicas: registration.min_insync_replicas,
+        max_replicas: registration.max_replicas,
     };
     draft.add(Record::RegisterBroker { broker });
     let (offline, lost) = (BTreeSet::from_iter(offline), BTreeSet::from_iter(lost));

@@ -69,7 +69,8 @@ structs! {
     ApiError { code, message }
     Sender { id, epoch }
     Registration {
-        id, raft_id, run_id, rack, endpoints, min_insync_replicas, may_have_lost_data, offline, lost
+        id, raft_id, run_id, rack, endpoints, min_insync_replicas, max_replicas, may_have_lost_data,
+        offline, lost
     }
     IsrChange { partition, leader_epoch, partition_epoch, isr }
 }

@@ -29,6 +29,8 @@ const LINGER_AFTER_HANDOVER: Duration = Duration::from_millis(250);
 pub struct Arrival {
     pub raft_id: u64,
     pub endpoints: Vec<Endpoint>,
+    pub max_replicas: u32,
+
     /// The last run had `hotspool.fsync=false` and did not stop cleanly.
     pub may_have_lost_data: bool,
     pub offline: Vec<PartitionId>,
@@ -61,6 +63,7 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
             rack: config.rack.clone(),
             endpoints: arrival.endpoints,
             min_insync_replicas: config.min_insync_replicas_in_file(),
+            max_replicas: arrival.max_replicas,
             may_have_lost_data: arrival.may_have_lost_data,
             offline: arrival.offline,
             lost: arrival.lost,

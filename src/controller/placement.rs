@@ -45,7 +45,7 @@ pub fn place(image: &Image, count: usize, replicas: usize) -> Result<Vec<Partiti
     if active == 0 {
         return refuse("Every broker is fenced or shutting down.".to_owned());
     }
-    check_total(image, count)?;
+    check_total(image, count, replicas)?;
     let turns = image.partition_count()..image.partition_count() + count;
     turns.clone().for_each(|turn| candidates[turn % active].load += 1);
     let partition = |turn| new_partition(image, choose(&mut candidates, active, turn, replicas));
@@ -104,7 +104,7 @@ pub fn accept<'a>(
     assignments: impl ExactSizeIterator<Item = &'a [BrokerId]>,
     replicas: usize,
 ) -> Result<Vec<Partition>, ApiError> {
-    check_total(image, assignments.len())?;
+    check_total(image, assignments.len(), replicas)?;
     assignments.map(|brokers| accept_one(image, brokers, replicas)).collect()
 }
 
@@ -150,14 +150,24 @@ pub fn check_request_size(new_partitions: usize) -> Result<(), ApiError> {
     Ok(())
 }
 
-fn check_total(image: &Image, new_partitions: usize) -> Result<(), ApiError> {
+fn check_total(image: &Image, new_partitions: usize, replicas: usize) -> Result<(), ApiError> {
     let existing = image.partition_count();
     if existing + new_partitions > MAX_PARTITIONS {
         let message = format!(
             "A cluster may hold {MAX_PARTITIONS} partitions. This one has {existing}, so \
-             {new_partitions} more do not fit."
+                          {new_partitions} more do not fit."
         );
         return Err(ApiError::new(ResponseError::PolicyViolation, message));
     }
+    let (held, added) = (image.replica_count(), new_partitions * replicas);
+    let room: usize = image.brokers().map(|broker| broker.max_replicas as usize).sum();
+    if held + added > room {
+        let message = format!(
+            "The brokers' memory has room for {room} replicas. They hold {held}, so {added} more do \
+             not fit. Add a broker, or raise hotspool.memory.bytes."
+        );
+        return Err(ApiError::new(ResponseError::PolicyViolation, message));
+    }
+
     Ok(())
 }

@@ -29,7 +29,9 @@ pub trait Machine: Default + 'static {
     /// Runs before any operation sees the newer image or settings.
     fn follow_metadata(&mut self, _older: &Image, _turn: &mut Turn<Self>) {}
 
-    /// Asked after every turn, so it must be cheap.
+    /// About what it takes. Asked after every turn, like the deadline, so both must be cheap.
+    fn memory_bytes(&self) -> usize;
+
     fn next_deadline(&self) -> Option<Duration>;
 
     /// Runs when that deadline has passed. It should do one piece of work: it runs again, with

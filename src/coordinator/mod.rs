@@ -17,6 +17,7 @@ mod pattern;
 mod peers;
 #[cfg(test)]
 mod rehearsal;
+mod room;
 mod seat;
 mod timers;
 mod topics;
@@ -29,6 +30,7 @@ pub use self::operations::{run, run_each, run_everywhere, run_parked};
 pub use self::pattern::{MATCHING_WORK_AT_ONCE, Pattern};
 #[cfg(test)]
 pub use self::rehearsal::Rehearsal;
+pub use self::room::{Room, Share};
 pub use self::seat::Seat;
 pub use self::timers::Timers;
 pub use self::topics::InternalTopic;

@@ -18,6 +18,7 @@ use crate::record::{PlainBatch, ValidBatch, plain_records};
 use crate::types::{Offset, ProducerId};
 
 const START_MS: i64 = 1_800_000_000_000;
+const SHARE_BYTES: usize = 128 << 20;
 const MAX_BATCH_BYTES: usize = 1_048_588;
 
 enum Entry {
@@ -29,6 +30,9 @@ pub struct Rehearsal<M: Machine> {
     pub machine: M,
     pub config: BrokerConfig,
     pub now: Duration,
+    /// The memory that the machine may take.
+    pub share_bytes: usize,
+
     /// Why the log takes no batches.
     pub refusal: Option<ResponseError>,
     /// While this is set, records are written in that producer's transaction.
@@ -50,6 +54,7 @@ impl<M: Machine> Rehearsal<M> {
             machine,
             config,
             now,
+            share_bytes: SHARE_BYTES,
             refusal,
             transaction,
             image,
@@ -79,6 +84,10 @@ impl<M: Machine> Rehearsal<M> {
             wall_clock_ms,
             image: &self.image,
             config: &self.config,
+            room: super::Room {
+                share_bytes: self.share_bytes,
+                used_bytes: self.machine.memory_bytes(),
+            },
             random_uuid: &random_uuid,
             output: &mut output,
         };

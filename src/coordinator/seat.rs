@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError::{self, CoordinatorNotAvailable, NotCoordinator};
 
 use super::load::{self, Unreadable};
+use super::room::Usage;
 use super::turn::{Destination, Output};
-use super::{Machine, Turn};
+use super::{Machine, Share, Turn};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
 use crate::replication::{Acks, Replica};
@@ -34,6 +35,8 @@ pub struct Seat<M: Machine> {
     /// The machine has seen all before this offset.
     replayed: Cell<Offset>,
     occupant: RefCell<Occupant<M>>,
+    usage: Usage,
+
     /// The deadline that the seat's task sleeps until.
     alarm: Cell<Duration>,
     has_work: Signal,
@@ -71,7 +74,9 @@ impl<M: Machine> Seat<M> {
                 image: shard.image(),
                 config: shard.config(),
             }),
+            usage: shard.attachment::<Share>().join(),
             alarm: Cell::new(Duration::ZERO),
+
             has_work: Signal::default(),
             shard,
             replica,
@@ -98,6 +103,7 @@ impl<M: Machine> Seat<M> {
     pub(super) fn vacate(&self) {
         self.enter(Phase::Vacated);
         self.occupant.borrow_mut().machine = M::default();
+        self.usage.set(0);
     }
 
     fn enter(&self, phase: Phase) {
@@ -258,10 +264,12 @@ impl<M: Machine> Seat<M> {
         };
         drop(topic);
         let (now, wall_clock_ms) = (runtime::now() - self.taken_at, runtime::wall_clock_ms());
-        let random_uuid = &runtime::random_uuid;
-        let mut turn = Turn { now, wall_clock_ms, image, config, random_uuid, output };
+        let (room, random_uuid) = (self.usage.room(), &runtime::random_uuid);
+        let mut turn = Turn { now, wall_clock_ms, image, config, room, random_uuid, output };
         let reply = operation(machine, &mut turn);
         turn.replay(machine)?;
+        self.usage.set(machine.memory_bytes());
+
         for batch in output.batches.drain(..) {
             let batch = batch.finish(wall_clock_ms, producer);
             let appended = match producer {

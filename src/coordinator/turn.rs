@@ -7,7 +7,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
-use super::{Machine, Origin, Record};
+use super::{Machine, Origin, Record, Room};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
 use crate::protocol::Writer;
@@ -25,6 +25,7 @@ pub struct Turn<'a, M: Machine> {
     pub wall_clock_ms: i64,
     pub image: &'a Arc<Image>,
     pub config: &'a BrokerConfig,
+    pub room: Room,
     pub random_uuid: &'a dyn Fn() -> Uuid,
     pub(super) output: &'a mut Output<M>,
 }

@@ -96,7 +96,8 @@ structs! {
     Endpoint { listener, host, port }
     Broker {
         id, epoch, raft_id, run_id, fenced, fencings, shutting_down, rack, endpoints,
-        min_insync_replicas
+                min_insync_replicas, max_replicas
+
     }
     Partition {
         leader, leader_epoch, partition_epoch, replicas, isr, eligible, last_known, offline,

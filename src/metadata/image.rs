@@ -105,6 +105,10 @@ impl Image {
         self.partition_count
     }
 
+    pub fn replica_count(&self) -> usize {
+        self.replica_count
+    }
+
     /// No entry that fences, unfences or registers a broker is larger, the broker's own record
     /// aside. A log that leaves less room than this could not start a broker on a full disk.
     pub fn failover_bytes(&self) -> usize {

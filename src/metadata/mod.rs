@@ -44,6 +44,8 @@ pub struct Broker {
     pub endpoints: Vec<Endpoint>,
     /// From its own file, which the controller's file need not agree with.
     pub min_insync_replicas: Option<i32>,
+    /// How many replicas its memory has room for.
+    pub max_replicas: u32,
 }
 
 impl Broker {

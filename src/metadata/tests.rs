@@ -35,6 +35,7 @@ fn one_of_each_kind() -> Vec<Record> {
         rack: None,
         endpoints,
         min_insync_replicas: Some(6),
+        max_replicas: 7,
     };
     let changed = Partition {
         leader: NodeId(1),

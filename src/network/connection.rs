@@ -16,6 +16,7 @@ use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::frames::Frames;
+use super::reply::UNCOUNTED_REPLY_BYTES;
 use super::{Admission, Permit, Replies, Reply, Stream};
 use crate::protocol::{BadRequest, Request};
 use crate::quota;
@@ -61,7 +62,7 @@ pub enum Closing {
     BadRequest(#[from] BadRequest),
     #[error("it ended in the middle of a request")]
     CutFrame,
-    #[error("a large request was arriving too slowly while others waited for memory")]
+    #[error("a request was arriving too slowly while others waited for memory")]
     TooSlow,
     #[error("it was reading a reply too slowly while unread replies held too much memory")]
     NotReading,
@@ -104,11 +105,21 @@ struct Connection {
     /// Produce requests whose replies have not left: first `appending`, then `unsent`.
     in_flight: Cell<usize>,
     appending: RefCell<VecDeque<(LaterReply, Permit)>>,
-    /// With the weight that they have together.
-    unsent: RefCell<(Vec<Bytes>, usize)>,
+    unsent: RefCell<Unsent>,
     has_appending: Signal,
     has_unsent: Signal,
+    has_much_unsent: Signal,
+
     has_room: Signal,
+}
+
+#[derive(Default)]
+struct Unsent {
+    frames: Vec<Bytes>,
+    weight: usize,
+    bytes: usize,
+    /// Once they are more than a little.
+    held: Option<Permit>,
 }
 
 impl Connections {
@@ -163,7 +174,7 @@ impl Connections {
         // Each poll goes through these in order, so one stage need not wake the next.
         let closing = service
             .quotas()
-            .timed(pin!(first(reading, first(connection.complete(), connection.send()))))
+            .timed(pin!(first(reading, first(connection.complete(&self.replies), connection.send(&self.replies)))))
             .await;
         match closing {
             Closing::HungUp | Closing::Idle | Closing::Stopping => {
@@ -243,7 +254,10 @@ impl Connections {
             // Before it takes any memory, since a client that does not read can wait here for long.
             connection.at_most_in_flight(0).await;
             let (frame, permit) = frames.finish(&self.admission.others).await?;
-            let reply = Box::pin(service.answer(Request::parse(frame)?, permit)).await?;
+
+            let request = Request::parse(frame)?;
+            let reply =
+                self.replies.build(request.api, Box::pin(service.answer(request, permit))).await?;
             if self.replies.send(reply, &connection.socket).await?.is_err() {
                 // Half a reply may be out. The requests that have arrived are still applied.
                 connection.socket.shut_down();
@@ -274,6 +288,7 @@ impl Connection {
             unsent,
             has_appending,
             has_unsent,
+            has_much_unsent: Signal::default(),
             has_room,
         }
     }
@@ -294,7 +309,7 @@ impl Connection {
     }
 
     /// Apart from [`Self::send`], so that a client which does not read holds no permits.
-    async fn complete(&self) -> Closing {
+    async fn complete(&self, replies: &Replies) -> Closing {
         loop {
             let next = self.appending.borrow_mut().pop_front();
             let Some((reply, _permit)) = next else {
@@ -305,8 +320,13 @@ impl Connection {
             match reply.frame.await {
                 Ok(Some(frame)) => {
                     let mut unsent = self.unsent.borrow_mut();
-                    unsent.0.push(frame);
-                    unsent.1 += weight;
+                    unsent.bytes += frame.len();
+                    if unsent.bytes > UNCOUNTED_REPLY_BYTES {
+                        unsent.held.get_or_insert_with(|| replies.hold_frame(0)).grow(frame.len());
+                        self.has_much_unsent.raise_without_waking();
+                    }
+                    unsent.frames.push(frame);
+                    unsent.weight += weight;
                     self.has_unsent.raise_without_waking();
                 }
                 Ok(None) => self.note_answered(weight),
@@ -315,12 +335,20 @@ impl Connection {
         }
     }
 
-    async fn send(&self) -> Closing {
+    async fn send(&self, replies: &Replies) -> Closing {
         loop {
             self.has_unsent.wait().await;
-            let (frames, weight) = self.unsent.take();
-            if self.socket.send(frames).await.is_err() {
-                self.socket.shut_down();
+            let Unsent { frames, weight, bytes, held } = self.unsent.take();
+            let overstay = async {
+                if held.is_none() {
+                    self.has_much_unsent.wait().await;
+                }
+                Err(Box::pin(replies.frame_overstays(bytes)).await)
+            };
+            match first(async { Ok(self.socket.send(frames).await) }, overstay).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => self.socket.shut_down(),
+                Err(closing) => return closing,
             }
             self.note_answered(weight);
         }

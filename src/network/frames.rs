@@ -10,8 +10,8 @@ use futures::future::{Either, select};
 use super::admission::Lane;
 use super::{Closing, Permit, Stream};
 use crate::protocol::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
-use crate::runtime;
-use crate::types::limits::{MIN_CONTENDED_BYTES_PER_SECOND, UNRESERVED_REQUEST_BYTES};
+use crate::runtime::{self};
+use crate::types::limits::MIN_CONTENDED_BYTES_PER_SECOND;
 
 /// An idle connection's buffer, and how far a read may go past the frame in hand.
 const READ_AHEAD_BYTES: usize = 4096;
@@ -28,11 +28,13 @@ pub struct Frames<'a> {
     /// Each receive sets it to zero, which tells that the connection is not idle.
     quiet_sweeps: &'a Cell<u32>,
     buffer: BytesMut,
+    /// Of the frames that have arrived whole.
+    largest_bytes: usize,
 }
 
 impl<'a> Frames<'a> {
     pub fn new(socket: &'a Stream, quiet_sweeps: &'a Cell<u32>, received: BytesMut) -> Self {
-        Self { socket, quiet_sweeps, buffer: received }
+        Self { socket, quiet_sweeps, buffer: received, largest_bytes: 0 }
     }
 
     /// Waits for the start of the next frame, and returns its API key.
@@ -54,26 +56,19 @@ impl<'a> Frames<'a> {
         let size = (&self.buffer[..]).get_u32() as usize;
         let end = SIZE_PREFIX_BYTES + size;
 
-        let permit = if size <= UNRESERVED_REQUEST_BYTES {
+        let pool = admission.pool_for(size);
+        let permit = if end <= self.buffer.capacity().max(READ_AHEAD_BYTES) {
             self.fill(end, &Cell::new(0)).await?;
-            admission.admit(size).await
+            pool.admit(size).await
+        } else if size <= 2 * self.largest_bytes {
+            self.fill_under(pool.admit(size).await, end).await?
         } else {
-            let permit = match admission.try_admit(size) {
-                Some(permit) => permit,
-                None => {
-                    // Announcing a size is not enough to queue ahead of those who are sending.
-                    self.fill(UNRESERVED_REQUEST_BYTES, &Cell::new(0)).await?;
-                    admission.admit(size).await
-                }
-            };
-            let received = Cell::new(0);
-            match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received))).await
-            {
-                Either::Left((filled, _)) => filled?,
-                Either::Right(_) => return Err(Closing::TooSlow),
-            }
-            permit
+            // Announcing a size is not enough to take memory.
+            self.fill(LEAST_READ_BYTES, &Cell::new(0)).await?;
+            let _on_trial = self.fill_under(admission.trial.admit(size).await, end).await?;
+            pool.admit(size).await
         };
+        self.largest_bytes = self.largest_bytes.max(size);
         let mut frame = self.buffer.split_to(end).freeze();
         frame.advance(SIZE_PREFIX_BYTES);
         if end > READ_AHEAD_BYTES {
@@ -83,9 +78,19 @@ impl<'a> Frames<'a> {
         Ok((frame, permit))
     }
 
+    async fn fill_under(&mut self, permit: Permit, end: usize) -> Result<Permit, Closing> {
+        let received = Cell::new(0);
+        match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received))).await {
+            Either::Left((filled, _)) => filled?,
+            Either::Right(_) => return Err(Closing::TooSlow),
+        }
+        Ok(permit)
+    }
+
     async fn fill(&mut self, end: usize, received: &Cell<usize>) -> Result<(), Closing> {
         if self.buffer.capacity() < end {
-            self.move_to_buffer_of(end + READ_AHEAD_BYTES);
+            let is_small = end <= READ_AHEAD_BYTES;
+            self.move_to_buffer_of(if is_small { 0 } else { end } + READ_AHEAD_BYTES);
         }
         while self.buffer.len() < end {
             let missing = end - self.buffer.len();

@@ -1,18 +1,31 @@
 //! A reply's bytes, and sending them.
 
-use std::cell::Cell;
 use std::io;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use kafka_protocol::messages::ApiKey;
 
-use super::{Closing, Stream};
+use super::admission::Pool;
+use super::{Closing, Permit, Stream};
 use crate::runtime::{self, first};
 use crate::storage::Piece;
-use crate::types::limits::{CROWDED_REPLY_GRACE_MS, MIN_CROWDED_REPLY_BYTES_PER_SECOND};
+use crate::types::ShardMemory;
+use crate::types::limits::{
+    CROWDED_REPLY_GRACE_MS, MIN_CROWDED_REPLY_BYTES_PER_SECOND, OVERFLOWING_REPLY_GRACE_MS,
+};
 
 /// No more than a connection's own buffer, so such a reply is spared the count and the timer.
-const UNCOUNTED_REPLY_BYTES: usize = 4096;
+pub(super) const UNCOUNTED_REPLY_BYTES: usize = 4096;
+
+const BUILT_AT_ONCE: usize = 16;
+/// A reply that takes longer is waiting for the controller or for followers.
+const LONGEST_TURN: Duration = Duration::from_millis(20);
+
+const CROWDED_GRACE: Duration = Duration::from_millis(CROWDED_REPLY_GRACE_MS);
+const OVERFLOWING_GRACE: Duration = Duration::from_millis(OVERFLOWING_REPLY_GRACE_MS);
 
 /// Pieces of memory and of files, in the order in which they are sent.
 #[derive(Default)]
@@ -42,29 +55,70 @@ impl Reply {
     }
 }
 
-/// A shard's count of the memory that replies hold while they are sent. Chunks that a reply refers
-/// to cannot be reused, so clients that stop reading would otherwise take any amount.
+/// A shard's count of the memory that replies hold while they are sent, since clients that stop
+/// reading would otherwise take any amount.
 pub struct Replies {
-    budget_bytes: usize,
-    held_bytes: Cell<usize>,
-}
-
-struct Held<'a>(&'a Cell<usize>, usize);
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        self.0.update(|held| held - self.1);
-    }
+    /// Replies that were built for their client.
+    frames: Rc<Pool>,
+    /// What is kept free there for the next, whose size is not known before it is built.
+    next_frame_bytes: usize,
+    /// Fetch replies, whose chunks of the cache cannot be reused. Many may share a chunk.
+    records: Rc<Pool>,
+    /// They are crowded when they leave less than this of the cache.
+    free_cache_bytes: usize,
 }
 
 impl Replies {
-    pub fn new(budget_bytes: usize) -> Self {
-        Self { budget_bytes, held_bytes: Cell::new(0) }
+    pub fn new(memory: ShardMemory) -> Self {
+        Self {
+            frames: Pool::new(memory.reply_bytes()),
+            next_frame_bytes: memory.reply_bytes() / BUILT_AT_ONCE,
+            records: Pool::new(memory.cache_bytes()),
+            free_cache_bytes: memory.cache_bytes() / 2,
+        }
     }
 
     /// While this holds, a fetch gets one batch, and slow readers are cut off.
     pub fn are_crowded(&self) -> bool {
-        self.held_bytes.get() > self.budget_bytes
+        !self.records.has_room_for(self.free_cache_bytes)
+    }
+
+    /// A reply that may be far larger than its request waits until there is room, and few are built at once.
+    pub(super) async fn build<T>(
+        &self,
+        api: ApiKey,
+        mut answer: impl Future<Output = T> + Unpin,
+    ) -> T {
+        if !is_in_proportion(api) {
+            let _turn = self.frames.admit(self.next_frame_bytes).await;
+            if let Some(reply) = runtime::timeout(LONGEST_TURN, &mut answer).await {
+                return reply;
+            }
+        }
+        answer.await
+    }
+
+    pub(super) fn hold_frame(&self, bytes: usize) -> Permit {
+        self.frames.take(bytes)
+    }
+
+    /// Resolves when a frame of this size is late, and others need its room.
+    pub(super) async fn frame_overstays(&self, bytes: usize) -> Closing {
+        runtime::sleep(time_to_read(bytes)).await;
+        while self.frames.has_room_for(self.next_frame_bytes) {
+            runtime::sleep(OVERFLOWING_GRACE).await;
+        }
+        Closing::NotReading
+    }
+
+    async fn records_overstay(&self, bytes: usize) -> Closing {
+        let late_at = runtime::now() + CROWDED_GRACE + time_to_read(bytes);
+        loop {
+            runtime::sleep(OVERFLOWING_GRACE).await;
+            if !self.records.has_room_for(0) || self.are_crowded() && runtime::now() >= late_at {
+                return Closing::NotReading;
+            }
+        }
     }
 
     pub(super) async fn send(
@@ -72,29 +126,50 @@ impl Replies {
         reply: Reply,
         socket: &Stream,
     ) -> Result<io::Result<()>, Closing> {
-        if let [Piece::Memory(frame)] = &reply.0[..]
-            && frame.len() <= UNCOUNTED_REPLY_BYTES
-        {
-            return Ok(socket.send(vec![frame.clone()]).await);
+        if let [Piece::Memory(frame)] = &reply.0[..] {
+            let (bytes, sending) = (frame.len(), socket.send(vec![frame.clone()]));
+            if bytes <= UNCOUNTED_REPLY_BYTES {
+                return Ok(sending.await);
+            }
+            let _held = self.hold_frame(bytes);
+            return first(sending.map(Ok), self.frame_overstays(bytes).map(Err)).await;
         }
         let sizes = reply
             .0
             .iter()
             .map(|piece| if let Piece::Memory(bytes) = piece { bytes.len() } else { 0 });
-        let sending_bytes = socket.sending_bytes();
-        let held = Held(&self.held_bytes, sizes.sum::<usize>() + sending_bytes);
-        self.held_bytes.update(|bytes| bytes + held.1);
-        let overstay = async {
-            let grace = Duration::from_millis(CROWDED_REPLY_GRACE_MS);
-            runtime::sleep(
-                grace + Duration::from_secs((held.1 / MIN_CROWDED_REPLY_BYTES_PER_SECOND) as u64),
-            )
-            .await;
-            while !self.are_crowded() {
-                runtime::sleep(grace).await;
-            }
-            Err(Closing::NotReading)
-        };
-        first(async { Ok(reply.send(socket).await) }, overstay).await
+        let bytes: usize = sizes.sum();
+        let _held = self.records.take(bytes + socket.sending_bytes());
+        first(reply.send(socket).map(Ok), self.records_overstay(bytes).map(Err)).await
     }
+}
+
+/// Whether a reply is about as large as its request, or its client's own group or records.
+fn is_in_proportion(api: ApiKey) -> bool {
+    use ApiKey::*;
+    matches!(
+        api,
+        Fetch
+            | ListOffsets
+            | OffsetForLeaderEpoch
+            | ApiVersions
+            | FindCoordinator
+            | JoinGroup
+            | SyncGroup
+            | Heartbeat
+            | LeaveGroup
+            | ConsumerGroupHeartbeat
+            | OffsetCommit
+            | TxnOffsetCommit
+            | InitProducerId
+            | AddPartitionsToTxn
+            | AddOffsetsToTxn
+            | EndTxn
+            | WriteTxnMarkers
+    )
+}
+
+fn time_to_read(bytes: usize) -> Duration {
+    OVERFLOWING_GRACE
+        + Duration::from_secs_f64(bytes as f64 / MIN_CROWDED_REPLY_BYTES_PER_SECOND as f64)
 }

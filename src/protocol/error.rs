@@ -31,7 +31,10 @@ pub enum BadRequest {
     Tls,
     #[error("a request of {bytes} bytes is too short to hold a header")]
     FrameTooShort { bytes: i32 },
-    #[error("a request of {bytes} bytes exceeds socket.request.max.bytes ({max_bytes})")]
+    #[error(
+        "a request of {bytes} bytes exceeds the {max_bytes} that socket.request.max.bytes and \
+         hotspool.memory.bytes allow"
+    )]
     FrameTooLarge { bytes: usize, max_bytes: usize },
     #[error("a {api:?} request of {bytes} bytes exceeds the limit of {max_bytes} for that API")]
     FrameTooLargeForApi { api: ApiKey, bytes: usize, max_bytes: usize },

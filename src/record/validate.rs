@@ -25,9 +25,7 @@ use crate::config::{TimestampType, TopicConfig};
 use crate::protocol::ApiError;
 use crate::protocol::produce::{RecordError, Rejection};
 use crate::types::Offset;
-use crate::types::limits::{
-    MAX_EXPANDED_BATCH_BYTES, MAX_EXPANDED_REQUEST_BYTES, MAX_RECORD_ERRORS,
-};
+use crate::types::limits::{MAX_EXPANDED_BATCH_BYTES, MAX_RECORD_ERRORS};
 
 const FIRST_PRODUCE_WITH_ZSTD: i16 = 7;
 
@@ -48,11 +46,17 @@ pub struct ValidBatch {
 /// What the batches of one request may still cost. Make one for each request.
 #[derive(Debug)]
 pub struct RequestBudget {
+    batch_bytes: usize,
     pub(super) expanded_bytes: usize,
     record_errors: usize,
 }
 
 impl RequestBudget {
+    /// What the request's batches expand to is bounded by twice what one may.
+    pub fn new(batch_bytes: usize) -> Self {
+        Self { batch_bytes, expanded_bytes: 2 * batch_bytes, record_errors: MAX_RECORD_ERRORS }
+    }
+
     pub fn expanded_bytes_left(&self) -> usize {
         self.expanded_bytes
     }
@@ -60,7 +64,7 @@ impl RequestBudget {
 
 impl Default for RequestBudget {
     fn default() -> Self {
-        Self { expanded_bytes: MAX_EXPANDED_REQUEST_BYTES, record_errors: MAX_RECORD_ERRORS }
+        Self::new(MAX_EXPANDED_BATCH_BYTES)
     }
 }
 
@@ -109,7 +113,12 @@ impl Validator {
     ) -> Result<(), Rejection> {
         let sent_codec = Codec::of(header)?;
         check_counts(header)?;
-        let plain = self.decompressor.expand(sent_codec, body, &mut budget.expanded_bytes)?;
+        let allowed_bytes = budget.expanded_bytes.min(budget.batch_bytes);
+        let mut left_bytes = allowed_bytes;
+        let plain = self.decompressor.expand(sent_codec, body, &mut left_bytes);
+        budget.expanded_bytes -= allowed_bytes - left_bytes;
+        let plain = plain?;
+
         let summary = check_records(header, plain, topic, now_ms, budget)?;
         if sent_codec != Codec::None && summary.largest_bytes > topic.max_decompressed_message_bytes
         {

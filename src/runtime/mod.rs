@@ -14,12 +14,13 @@ mod signal;
 pub mod simulated;
 
 use std::hash::BuildHasher;
-use std::pin::pin;
+
 use std::task::Poll;
 use std::time::Duration;
 
 use foldhash::fast::FixedState;
-use futures::future::{Either, poll_fn, select};
+use futures::FutureExt;
+use futures::future::poll_fn;
 
 #[cfg(not(test))]
 use linux as chosen;
@@ -42,23 +43,28 @@ pub async fn sleep(duration: Duration) {
 }
 
 /// The future's output, or `None` if the deadline comes first.
-pub async fn timeout_at<T>(
+pub fn timeout_at<T>(
     deadline: std::time::Instant,
     future: impl Future<Output = T>,
-) -> Option<T> {
-    match select(pin!(future), pin!(sleep_until(deadline))).await {
-        Either::Left((output, _)) => Some(output),
-        Either::Right(_) => None,
-    }
+) -> impl Future<Output = Option<T>> {
+    first(future.map(Some), sleep_until(deadline).map(|()| None))
 }
 
-pub async fn timeout<T>(duration: Duration, future: impl Future<Output = T>) -> Option<T> {
-    timeout_at(now() + duration, future).await
+pub fn timeout<T>(
+    duration: Duration,
+    future: impl Future<Output = T>,
+) -> impl Future<Output = Option<T>> {
+    timeout_at(now() + duration, future)
 }
 
 /// The output of whichever future ends first; the other is dropped.
-pub async fn first<T>(one: impl Future<Output = T>, other: impl Future<Output = T>) -> T {
-    select(pin!(one), pin!(other)).await.factor_first().0
+///
+/// An `async fn` would hold each future twice, and every nesting would double a connection's task.
+pub fn first<T>(
+    one: impl Future<Output = T>,
+    other: impl Future<Output = T>,
+) -> impl Future<Output = T> {
+    futures_lite::future::or(one, other).fuse()
 }
 
 /// Lets the shard's other tasks and its I/O take a turn.

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use super::budget::Budget;
 use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
-use crate::coordinator::Driver;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::{self, Transactions};
+use crate::coordinator::{Driver, Share};
 use crate::network::{Admission, Connections, Replies, Transport};
 use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
@@ -60,20 +60,24 @@ impl Blueprint {
             self.controller.clone(),
             self.throttles.clone(),
         );
-        let admission = Admission::new(budget.request_bytes());
+        let admission = Admission::new(budget.shard.request_bytes());
         let state = ShardState {
             connections: Rc::new(Connections::new(
                 admission,
-                Replies::new(budget.reply_bytes()),
-                config.socket_request_max_bytes,
+                Replies::new(budget.shard),
+                budget.max_request_bytes(config),
                 config.connections_max_idle,
             )),
             authorizer: config.authorizer.clone().map(Authorizer::new),
-            sessions: Sessions::new(id, budget.shards, config, budget.session_bytes()),
+            sessions: Sessions::new(id, budget.shards, config, budget.shard.session_bytes()),
+            memory: budget.shard,
         };
-        let mut attachments: Vec<Box<dyn Any>> =
-            vec![Box::new(state), Box::new(Driver::<Groups>::default())];
-        attachments.push(Box::new(self.transport.clone()));
+        let mut attachments: Vec<Box<dyn Any>> = vec![
+            Box::new(state),
+            Box::new(Driver::<Groups>::default()),
+            Box::new(Share::new(budget.shard.coordinator_bytes())),
+            Box::new(self.transport.clone()),
+        ];
         attachments.extend(transaction::attachments());
         shard.attach(attachments);
         Ok(Rc::new(shard))

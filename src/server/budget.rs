@@ -4,53 +4,52 @@ use anyhow::{Result, ensure};
 
 use crate::config::BrokerConfig;
 use crate::runtime;
-use crate::storage::Tuning;
-use crate::types::limits::MIN_SHARD_MEMORY_BYTES;
+use crate::types::ShardMemory;
+use crate::types::limits::{FULL_SHARD_MEMORY_BYTES, MIN_SHARD_MEMORY_BYTES};
 
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub shards: usize,
-    shard_bytes: usize,
+    pub shard: ShardMemory,
 }
 
 impl Budget {
     pub fn of(config: &BrokerConfig) -> Result<Self> {
         if !config.quorum.is_broker {
-            return Ok(Self { shards: 1, shard_bytes: MIN_SHARD_MEMORY_BYTES as usize });
+            return Ok(Self { shards: 1, shard: ShardMemory(MIN_SHARD_MEMORY_BYTES) });
         }
-        // The other half is left to the page cache, through which older data is sent.
-        let total_bytes = config.memory_bytes.unwrap_or_else(|| runtime::memory_limit_bytes() / 2);
-        let affordable = (total_bytes / MIN_SHARD_MEMORY_BYTES) as usize;
-        let shards = config.shards.unwrap_or_else(|| runtime::core_count().min(affordable).max(1));
+        // The rest is left to sockets and to the page cache, through which older data is sent.
+        let total_bytes =
+            config.memory_bytes.unwrap_or_else(|| runtime::memory_limit_bytes() / 3 * 2) as usize;
+        let by_default = || runtime::core_count().min(total_bytes / FULL_SHARD_MEMORY_BYTES).max(1);
+        let shards = config.shards.unwrap_or_else(by_default);
         ensure!(
-            shards <= affordable,
+            shards <= total_bytes / MIN_SHARD_MEMORY_BYTES,
             "{shards} shards need {} MiB of memory, and the budget is {} MiB. Raise \
              hotspool.memory.bytes or lower hotspool.shards",
-            (shards as u64 * MIN_SHARD_MEMORY_BYTES) >> 20,
+            (shards * MIN_SHARD_MEMORY_BYTES) >> 20,
             total_bytes >> 20
         );
+        let budget = Self { shards, shard: ShardMemory(total_bytes / shards) };
         tracing::info!(
-            "starting with hotspool.shards={shards} and hotspool.memory.bytes={total_bytes}"
+            "starting with hotspool.shards={shards} and hotspool.memory.bytes={total_bytes}, which is \
+             room for {} connections, {} replicas and requests of {} bytes",
+            budget.connections(),
+            budget.replicas(),
+            budget.max_request_bytes(config),
         );
-        Ok(Self { shards, shard_bytes: total_bytes as usize / shards })
+        Ok(budget)
     }
 
-    /// Storage takes half for its cache, an eighth for compaction and a sixteenth for producers.
-    pub fn storage(self, directories: usize) -> Tuning {
-        Tuning::for_shard(self.shard_bytes, directories)
+    pub fn connections(self) -> usize {
+        self.shards * self.shard.connections()
     }
 
-    /// A request's bytes are held twice while they wait for the journal.
-    pub fn request_bytes(self) -> usize {
-        self.shard_bytes / 8
+    pub fn replicas(self) -> usize {
+        self.shards * self.shard.replicas()
     }
 
-    /// Mostly chunks of the cache, which count there too.
-    pub fn reply_bytes(self) -> usize {
-        self.shard_bytes / 4
-    }
-
-    pub fn session_bytes(self) -> usize {
-        self.shard_bytes / 16
+    pub fn max_request_bytes(self, config: &BrokerConfig) -> usize {
+        config.socket_request_max_bytes.min(self.shard.largest_request_bytes())
     }
 }

@@ -81,6 +81,7 @@ impl Life<'_> {
         let arrival = Arrival {
             raft_id,
             endpoints: listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
+            max_replicas: blueprint.budget.replicas() as u32,
             may_have_lost_data: unflushed::is_marked(config).await?,
             offline: losses.offline,
             lost: losses.lost,

@@ -79,7 +79,9 @@ async fn run_node(
     let blueprint = Arc::new(Blueprint {
         config: config.clone(),
         budget,
-        tuning: options.storage.unwrap_or_else(|| budget.storage(config.log_dirs.len())),
+        tuning: options
+            .storage
+            .unwrap_or_else(|| Tuning::for_shard(budget.shard.0, config.log_dirs.len())),
         surveys,
         directories: directories.clone(),
         mailboxes,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::types::ShardMemory;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     /// The tail cache's budget.
@@ -29,7 +31,8 @@ pub struct Tuning {
 impl Tuning {
     /// `memory_bytes` is one shard's budget, which has a journal in each log directory.
     pub fn for_shard(memory_bytes: usize, directories: usize) -> Self {
-        let cache_bytes = memory_bytes / 2;
+        let memory = ShardMemory(memory_bytes);
+        let cache_bytes = memory.cache_bytes();
         // Replay loads a journal into the cache, so it has to fit; and to be quick to read.
         let journal_bytes = (cache_bytes / 4 * 3).min(768 << 20) as u64 / directories as u64;
         let journal_file_bytes = (journal_bytes / 16).next_power_of_two().clamp(4 << 20, 32 << 20);
@@ -44,8 +47,8 @@ impl Tuning {
             journal_file_bytes,
             journal_files: (journal_bytes / journal_file_bytes).max(4) as usize,
             checkpoint_interval: Duration::from_secs(30),
-            producers: memory_bytes / 4096,
-            key_map_bytes: memory_bytes / 8,
+            producers: memory.producers(),
+            key_map_bytes: memory.key_map_bytes(),
         }
     }
 }

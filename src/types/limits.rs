@@ -21,11 +21,8 @@ pub const MAX_PRODUCE_PARTITIONS: usize = 100_000;
 
 // Records
 
-/// The most that one compressed batch may expand to.
+/// The most that one compressed batch may expand to, however large the memory budget.
 pub const MAX_EXPANDED_BATCH_BYTES: usize = 128 << 20;
-
-/// The most that the compressed batches of one Produce request may expand to together.
-pub const MAX_EXPANDED_REQUEST_BYTES: usize = 256 << 20;
 
 /// The most faulty records that one Produce response names. Their batches are refused regardless.
 pub const MAX_RECORD_ERRORS: usize = 10_000;
@@ -37,10 +34,6 @@ pub const MAX_SETTING_BYTES: usize = i16::MAX as usize;
 
 /// The most dynamic settings of one broker, or of the cluster. More get INVALID_CONFIG.
 pub const MAX_SETTINGS_PER_RESOURCE: usize = 1_000;
-
-/// The memory that one DescribeConfigs reply may take: every setting of over 20,000 topics. Further
-/// resources get INVALID_REQUEST.
-pub const MAX_DESCRIBED_SETTINGS_BYTES: usize = 256 << 20;
 
 /// How many deleted topics the metadata remembers, so that a broker that was down meanwhile removes
 /// their folders. It sets aside the folders of topics deleted before those.
@@ -103,13 +96,6 @@ pub const MAX_GROUP_TEXT_BYTES: usize = i16::MAX as usize;
 /// GROUP_MAX_SIZE_REACHED, and a commit INVALID_COMMIT_OFFSET_SIZE.
 pub const MAX_GROUPS_PER_COORDINATOR: usize = 100_000;
 
-/// The memory that the offsets of one such partition may take: over half a million of them. Commits
-/// that would add to them get INVALID_COMMIT_OFFSET_SIZE.
-pub const MAX_OFFSET_BYTES_PER_COORDINATOR: usize = 128 << 20;
-
-/// The memory that its classic groups' members may take. More get GROUP_MAX_SIZE_REACHED.
-pub const MAX_MEMBER_BYTES_PER_COORDINATOR: usize = 128 << 20;
-
 /// The most members of a classic group, with those that have only been handed an id.
 pub const MAX_CLASSIC_GROUP_MEMBERS: usize = 20_000;
 
@@ -135,10 +121,6 @@ pub const MAX_PATTERNS_PER_GROUP: usize = 1_000;
 /// further subscription gets GROUP_MAX_SIZE_REACHED, and an expression keeps its last matches.
 pub const MAX_MATCHES_PER_GROUP: usize = 1_000_000;
 
-/// Once the consumer groups of one partition of `__consumer_offsets` take this much memory, new
-/// members and larger subscriptions get GROUP_MAX_SIZE_REACHED.
-pub const MAX_CONSUMER_BYTES_PER_COORDINATOR: usize = 128 << 20;
-
 /// The most steps that one run of the uniform assignor spends on evening out unequal subscriptions.
 /// The assignment is then sound but less even, and the next run goes on from it.
 pub const MAX_BALANCING_STEPS: usize = 20_000_000;
@@ -146,7 +128,10 @@ pub const MAX_BALANCING_STEPS: usize = 20_000_000;
 // Connections and fetch sessions
 
 /// The least of `hotspool.memory.bytes` that a shard can work in.
-pub const MIN_SHARD_MEMORY_BYTES: u64 = 64 << 20;
+pub const MIN_SHARD_MEMORY_BYTES: usize = 64 << 20;
+
+/// Below this a shard's cache still shrinks, but no limit does, so clients can exceed the budget.
+pub const FULL_SHARD_MEMORY_BYTES: usize = 256 << 20;
 
 /// How many of a connection's Produce requests may await their replies. It is not read meanwhile.
 pub const MAX_PRODUCES_IN_FLIGHT: usize = 128;
@@ -158,14 +143,17 @@ pub const PARTITIONS_PER_PRODUCE_IN_FLIGHT: usize = 1000;
 pub const MIN_CROWDED_REPLY_BYTES_PER_SECOND: usize = 4 << 20;
 pub const CROWDED_REPLY_GRACE_MS: u64 = 5_000;
 
+/// The grace instead, once unread records would fill a shard's cache or other replies their share.
+pub const OVERFLOWING_REPLY_GRACE_MS: u64 = 250;
+
 /// The longest that a fetch waits, whatever it asks for.
 pub const MAX_FETCH_WAIT_MS: u64 = 600_000;
 
 /// The longest that DeleteRecords waits for followers, whatever it asks for.
 pub const MAX_DELETE_RECORDS_WAIT_MS: u64 = 600_000;
 
-/// A larger request is read only once memory has been reserved for it.
-pub const UNRESERVED_REQUEST_BYTES: usize = 64 << 10;
+/// Up to this size, requests have memory of their own and never queue behind larger ones.
+pub const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
 /// While others wait for memory, a request that holds some must arrive at least this fast.
 pub const MIN_CONTENDED_BYTES_PER_SECOND: usize = 256 << 10;
@@ -209,10 +197,6 @@ pub const MAX_REQUESTS_AWAITING_MARKERS: usize = 256;
 /// The partitions of one transaction, at 4 bytes each and 8 for a topic besides its name. More get
 /// POLICY_VIOLATION.
 pub const MAX_TRANSACTION_PARTITION_LIST_BYTES: usize = 512 << 10;
-
-/// The memory of one partition of `__transaction_state`, which is about 190,000 ids. Beyond it a
-/// new id gets POLICY_VIOLATION, and beyond twice as much so does a new partition.
-pub const MAX_TRANSACTION_STATE_BYTES_PER_PARTITION: usize = 64 << 20;
 
 // Access control
 

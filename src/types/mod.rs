@@ -1,6 +1,7 @@
 //! Ids, offsets and epochs, each a type of its own so that they cannot be mixed up.
 
 pub mod limits;
+mod memory;
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -9,6 +10,8 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use uuid::Uuid;
+
+pub use self::memory::ShardMemory;
 
 macro_rules! number {
     ($(#[$doc:meta])* $name:ident($inner:ty)) => {

@@ -1,4 +1,5 @@
 //! TLS, SASL, ACLs, quotas and limits, through real clients and tools.
 
+mod limits;
 mod quotas;
 mod sasl;

@@ -199,7 +199,10 @@ async fn gather(
     let wants_watermarks =
         matches!(terms.reader, Reader::Follower(..)) && shard.config().rack_aware_reads;
     let deadline = runtime::now() + terms.max_wait;
-    let mut may_wait = !terms.max_wait.is_zero() && !session.borrow().is_empty();
+    let lodging = shard.attachment::<ShardState>().sessions.lodge(&session.borrow());
+    let has_room = lodging.is_some() || matches!(terms.reader, Reader::Follower(NodeId(0..), _));
+    let mut may_wait = has_room && !terms.max_wait.is_zero() && !session.borrow().is_empty();
+
     loop {
         // Anew at each read, so that a right which was revoked during the wait yields no records.
         let access = Access::new(shard, requester, ApiKey::Fetch);

@@ -20,14 +20,21 @@ const CLOSING_EPOCH: i32 = -1;
 /// Clients that were refused a session ask again with each fetch.
 const EVICTION_PAUSE: Duration = Duration::from_secs(1);
 
+/// A few partitions, which are part of what any connection may cost.
+const UNCOUNTED_FETCH_BYTES: usize = 2 << 10;
+
 pub struct Sessions {
     shard: ShardId,
     shards: usize,
     max_count: usize,
+    /// For the sessions, and as much again for the fetches that wait without one.
     max_memory_bytes: usize,
     pub(super) max_reply_bytes: usize,
     open: RefCell<HashMap<i32, Open>>,
     memory_bytes: Cell<usize>,
+    /// What the fetches that have no session take while they wait.
+    lodged_bytes: Cell<usize>,
+
     next_eviction: Cell<Instant>,
 }
 
@@ -37,6 +44,14 @@ struct Open {
     session: Rc<RefCell<Session>>,
     next_epoch: i32,
     last_used: Instant,
+}
+
+pub(super) struct Lodging<'a>(&'a Cell<usize>, usize);
+
+impl Drop for Lodging<'_> {
+    fn drop(&mut self) {
+        self.0.update(|lodged| lodged - self.1);
+    }
 }
 
 /// Whether the request goes on with its session, rather than closing it.
@@ -62,10 +77,13 @@ impl Sessions {
             shard,
             shards,
             max_count: config.fetch_session_slots.div_ceil(shards),
-            max_memory_bytes,
+            max_memory_bytes: max_memory_bytes / 2,
+
             max_reply_bytes: config.fetch_max_bytes,
             open: RefCell::default(),
             memory_bytes: Cell::new(0),
+            lodged_bytes: Cell::new(0),
+
             next_eviction: Cell::new(runtime::now()),
         }
     }
@@ -101,6 +119,16 @@ impl Sessions {
             },
         );
         Ok(session)
+    }
+
+    /// `None` if there is no memory for a fetch to wait in.
+    pub(super) fn lodge(&self, session: &Session) -> Option<Lodging<'_>> {
+        let is_counted = session.id != 0 || session.memory_bytes <= UNCOUNTED_FETCH_BYTES;
+        let bytes = if is_counted { 0 } else { session.memory_bytes };
+        (self.lodged_bytes.get() + bytes <= self.max_memory_bytes).then(|| {
+            self.lodged_bytes.update(|lodged| lodged + bytes);
+            Lodging(&self.lodged_bytes, bytes)
+        })
     }
 
     fn resume(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 
 use super::{Responses, Write};
+use crate::api::ShardState;
 use crate::api::access::Access;
 use crate::protocol::produce::{PartitionResponse, ProduceRequest};
 use crate::protocol::{AclOperation, ApiError, ResourceType};
@@ -37,7 +38,8 @@ pub async fn check(
     now_ms: i64,
 ) -> Checked {
     let (mut writes, mut transactional, mut refusals) = (PerShard::default(), vec![], vec![]);
-    let mut budget = RequestBudget::default();
+    let memory = shard.attachment::<ShardState>().memory;
+    let mut budget = RequestBudget::new(memory.largest_expansion_bytes());
     let (mut turn_ends, mut stored_bytes) = (None, 0);
     let count = produce.partitions.len();
     let permitted =

@@ -35,7 +35,12 @@ pub fn numbers(ids: &[NodeId]) -> Vec<i32> {
 }
 
 pub fn registration(id: i32) -> Registration {
-    Registration { id: NodeId(id), raft_id: id as u64, ..Registration::default() }
+    Registration {
+        id: NodeId(id),
+        raft_id: id as u64,
+        max_replicas: 1 << 20,
+        ..Registration::default()
+    }
 }
 
 pub fn refusal(answer: Answer) -> Option<ResponseError> {

@@ -62,6 +62,7 @@ impl Stage {
             }
         });
         let arrival = Arrival {
+            max_replicas: 1 << 20,
             raft_id: runtime::random_u64(),
             endpoints: Vec::new(),
             may_have_lost_data: false,

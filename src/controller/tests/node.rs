@@ -66,6 +66,7 @@ impl Node {
                 }
                 let (_for_clients, Address { host, port }) = bind(9092);
                 let arrival = Arrival {
+                    max_replicas: 1 << 20,
                     raft_id: directories.raft_id,
                     endpoints: vec![Endpoint { listener: "PLAINTEXT".into(), host, port }],
                     may_have_lost_data: false,

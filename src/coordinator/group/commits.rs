@@ -7,8 +7,8 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::offsets::{CommittedOffset, OffsetKey, TopicSlots};
 use super::{Committer, GroupRecord, Groups, Id, Turn};
+use crate::coordinator::Room;
 use crate::types::PartitionId;
-use crate::types::limits::MAX_OFFSET_BYTES_PER_COORDINATOR;
 
 /// From these versions on, a member whose group is gone is told so.
 const COMMIT_VERSION_WITH_MISSING_GROUPS: i16 = 9;
@@ -53,7 +53,7 @@ impl Groups {
             // It was there when the request arrived, on what may be another shard.
             let topic = image.topic_by_id(offsets[0].partition.topic);
             let name = &topic.ok_or(UnknownTopicOrPartition)?.name;
-            self.check_room(stored, name, offsets)?;
+            Self::check_room(turn.room, stored, name, offsets)?;
             topics.extend(std::iter::repeat_n(name, offsets.len()));
         }
         for (offset, topic) in commit.partitions.into_iter().zip(topics) {
@@ -86,7 +86,7 @@ impl Groups {
                 let knows = committer.knows_member_epochs();
                 return Err(if knows { GroupIdNotFound } else { IllegalGeneration });
             }
-            None if self.has_room_for_group() && self.classic.has_room_for(id) => {
+            None if self.has_room_for_group(turn) => {
                 self.classic.add_empty(id.clone(), turn.wall_clock_ms);
             }
             None => return Err(InvalidCommitOffsetSize),
@@ -99,7 +99,8 @@ impl Groups {
 
     /// A full coordinator still takes the commits that only replace what it has.
     fn check_room(
-        &self,
+        room: Room,
+
         stored: Option<&TopicSlots>,
         topic: &str,
         offsets: &[PartitionCommit],
@@ -111,10 +112,10 @@ impl Groups {
                 new.metadata.len() <= old.metadata.len().max(METADATA_THAT_MAY_GROW_BYTES)
             })
         };
-        let bytes = self.offsets.bytes();
+
         // Pending offsets add to what they will replace, so replacing has a limit too.
-        let has_room = bytes < MAX_OFFSET_BYTES_PER_COORDINATOR
-            || (bytes < 2 * MAX_OFFSET_BYTES_PER_COORDINATOR && offsets.iter().all(only_replaces));
+        let has_room = room.growth_bytes() > 0
+            || (room.takes_replacement() && offsets.iter().all(only_replaces));
         has_room.then_some(()).ok_or(InvalidCommitOffsetSize)
     }
 

@@ -74,8 +74,9 @@ impl Groups {
         self.kinds().find_map(|kind| kind.get(id))
     }
 
-    fn has_room_for_group(&self) -> bool {
-        self.kinds().map(Kind::count).sum::<usize>() < MAX_GROUPS_PER_COORDINATOR
+    fn has_room_for_group(&self, turn: &Turn) -> bool {
+        turn.room.takes_new_key()
+            && self.kinds().map(Kind::count).sum::<usize>() < MAX_GROUPS_PER_COORDINATOR
     }
 }
 
@@ -113,6 +114,10 @@ impl Machine for Groups {
 
     fn follow_metadata(&mut self, older: &Image, turn: &mut Turn) {
         self.sweep.note_deleted_topics(older, turn);
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.classic.bytes() + self.consumer.bytes() + self.offsets.bytes()
     }
 
     fn next_deadline(&self) -> Option<Duration> {

@@ -5,9 +5,7 @@ use kafka_protocol::ResponseError;
 use super::state::list_bytes;
 use super::{Hold, Partitions, Producer, Protocol, State, Transaction, Transactions};
 use crate::coordinator::Turn;
-use crate::types::limits::{
-    MAX_TRANSACTION_PARTITION_LIST_BYTES, MAX_TRANSACTION_STATE_BYTES_PER_PARTITION,
-};
+use crate::types::limits::MAX_TRANSACTION_PARTITION_LIST_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Addition {
@@ -44,9 +42,9 @@ impl Transactions {
         for (topic, indexes) in missing {
             extended.partitions.entry(topic).or_default().extend(indexes);
         }
-        // Idle ids may take the whole allowance, and must leave those in use room to work.
+
         if list_bytes(&extended.partitions) > MAX_TRANSACTION_PARTITION_LIST_BYTES
-            || self.memory_bytes >= 2 * MAX_TRANSACTION_STATE_BYTES_PER_PARTITION
+            || !turn.room.takes_replacement()
         {
             return Err(ResponseError::PolicyViolation.into());
         }

@@ -6,7 +6,6 @@ use super::state::LAST_EPOCH;
 use super::{Hold, Partitions, Producer, Protocol, State, Transaction, Transactions};
 use crate::coordinator::Turn;
 use crate::types::ProducerId;
-use crate::types::limits::MAX_TRANSACTION_STATE_BYTES_PER_PARTITION;
 
 impl Transactions {
     /// A running producer names itself as `asker`, so that it cannot take the id back from a
@@ -54,7 +53,7 @@ impl Transactions {
         timeout_ms: i32,
         turn: &mut Turn<Self>,
     ) -> Result<Producer, Hold> {
-        if self.memory_bytes >= MAX_TRANSACTION_STATE_BYTES_PER_PARTITION {
+        if !turn.room.takes_new_key() {
             return Err(ResponseError::PolicyViolation.into());
         }
         let producer = Producer { id: self.take_producer_id()?, epoch: 0 };

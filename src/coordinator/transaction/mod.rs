@@ -119,6 +119,10 @@ impl Machine for Transactions {
         }
     }
 
+    fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
     fn next_deadline(&self) -> Option<Duration> {
         self.deadlines.next_deadline()
     }

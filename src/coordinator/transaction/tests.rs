@@ -6,9 +6,7 @@ use super::state::LAST_EPOCH;
 use super::*;
 use crate::coordinator::Rehearsal;
 use crate::metadata::Image;
-use crate::types::limits::{
-    MAX_REQUESTS_AWAITING_MARKERS, MAX_TRANSACTION_STATE_BYTES_PER_PARTITION,
-};
+use crate::types::limits::MAX_REQUESTS_AWAITING_MARKERS;
 use Protocol::{EpochPerTransaction, Older};
 
 const ID: &str = "payments";
@@ -252,11 +250,12 @@ fn partitions_ids_and_waiters_are_limited() {
     desk.add(producer, orders(0..130_000)).unwrap();
     assert_eq!(desk.add(producer, orders(130_000..132_000)), refused(PolicyViolation));
 
+    let most = desk.stage.share_bytes / 2 / 32767;
     let mut create = |number: usize| {
         let id = format!("{number:<32767}");
         desk.attempt(|machine, turn| machine.init(&id, TIMEOUT_MS, None, turn))
     };
-    let most = MAX_TRANSACTION_STATE_BYTES_PER_PARTITION / 32767;
+
     assert_eq!((0..most).find_map(|number| create(number).err()), Some(PolicyViolation.into()));
     assert!(create(0).is_ok(), "an id that exists is still served");
 

@@ -10,7 +10,7 @@ mod zstd;
 
 use super::BatchHeader;
 use crate::config::{CompressionType, TopicConfig};
-use crate::types::limits::{MAX_EXPANDED_BATCH_BYTES, MAX_EXPANDED_REQUEST_BYTES};
+use crate::types::limits::MAX_EXPANDED_BATCH_BYTES;
 
 /// A buffer or context that has grown beyond this is freed after its batch.
 pub(super) const RETAINED_BYTES: usize = 8 << 20;
@@ -33,11 +33,7 @@ pub(super) enum CodecError {
     Unknown(i16),
     #[error("its codec fails: {0}")]
     Broken(String),
-    #[error(
-        "it expands to more than {} MiB, or its request to more than {} MiB",
-        MAX_EXPANDED_BATCH_BYTES >> 20,
-        MAX_EXPANDED_REQUEST_BYTES >> 20
-    )]
+    #[error("it, or its request, expands to more than the broker has memory for")]
     ExpandsTooFar,
     #[error("in the topic's compression.type it exceeds max.message.bytes")]
     TooLargeForTopic,

@@ -28,7 +28,8 @@ const KERNEL_WORKERS: u32 = 64;
 
 /// Runs a task on this shard until it or the shard ends. It starts once the caller waits.
 pub fn spawn(future: impl Future<Output = ()> + 'static) {
-    enqueue(reactor::watched(reactor::until_stop(future)));
+    // Boxed, since each wrapper would hold it twice.
+    enqueue(reactor::watched(reactor::until_stop(Box::pin(future))));
 }
 
 /// `glommio::spawn_local` would poll the task at once, inside its caller.

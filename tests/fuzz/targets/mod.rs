@@ -3,8 +3,10 @@
 mod batches;
 mod frames;
 mod indexes;
+mod jaas;
 mod journal;
 mod produce;
+mod scram;
 mod shard;
 
 pub struct Target {
@@ -19,6 +21,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "frames", samples: frames::samples, check: frames::check },
     Target { name: "produce", samples: produce::samples, check: produce::check },
     Target { name: "batches", samples: batches::samples, check: batches::check },
+    Target { name: "scram", samples: scram::samples, check: scram::check },
+    Target { name: "jaas", samples: jaas::samples, check: jaas::check },
     Target { name: "journal", samples: journal::samples, check: journal::check },
     Target { name: "indexes", samples: indexes::samples, check: indexes::check },
 ];

@@ -146,6 +146,13 @@ impl Hotspool {
         self.process.pid()
     }
 
+    /// The most that has ever been resident.
+    pub fn peak_memory_bytes(&self) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default();
+        Ok(line.trim().trim_end_matches(" kB").parse::<u64>()? << 10)
+    }
+
     /// What the broker has logged since it last started.
     pub fn stderr(&self) -> String {
         self.process.stderr()

@@ -25,7 +25,6 @@ pub use self::stored::{StoredGroup, StoredMember};
 pub use self::sync::sync_refusal;
 use super::{GroupRecord, Groups, Id, Kind, Membership, Turn};
 use crate::coordinator::Timers;
-use crate::types::limits::MAX_MEMBER_BYTES_PER_COORDINATOR;
 
 #[derive(Default)]
 pub struct ClassicGroups {
@@ -42,10 +41,6 @@ impl ClassicGroups {
 
     pub fn bytes(&self) -> usize {
         self.bytes
-    }
-
-    pub fn has_room_for(&self, id: &str) -> bool {
-        self.bytes() + id.len() < MAX_MEMBER_BYTES_PER_COORDINATOR
     }
 
     /// A group that has no record, as when it only commits offsets.
@@ -89,7 +84,7 @@ impl ClassicGroups {
             now: turn.now,
             wall_clock_ms: turn.wall_clock_ms,
             config: &turn.config.groups,
-            room_bytes: MAX_MEMBER_BYTES_PER_COORDINATOR.saturating_sub(self.bytes),
+            room_bytes: turn.room.growth_bytes(),
             random_uuid: turn.random_uuid,
         };
         let outcome = change(group, &step);

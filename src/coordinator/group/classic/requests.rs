@@ -45,7 +45,7 @@ impl Groups {
             Some(other) if !other.is_empty() => return Err(InconsistentGroupProtocol),
             _ if !request.member_id.is_empty() => return Err(UnknownMemberId),
             Some(other) => other.write_tombstones(&id, turn),
-            None if self.has_room_for_group() && self.classic.has_room_for(&id) => {}
+            None if self.has_room_for_group(turn) => {}
             None => return Err(GroupMaxSizeReached),
         }
         let empty = StoredGroup { state_since_ms: turn.wall_clock_ms, ..StoredGroup::default() };

@@ -45,6 +45,10 @@ pub struct ConsumerGroups {
 }
 
 impl ConsumerGroups {
+    pub fn bytes(&self) -> usize {
+        self.weight_bytes
+    }
+
     pub fn replay(&mut self, id: Id, change: Change) {
         if let Change::Profile(member, None) = &change {
             self.timers.cancel(&(id.clone(), Deadline::Session(member.clone())));

@@ -14,9 +14,7 @@ use crate::coordinator::group::assignment::{Candidate, Partitions};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::group::{Groups, Id, Turn};
 use crate::protocol::ApiError;
-use crate::types::limits::{
-    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_MATCHES_PER_GROUP, MAX_PATTERNS_PER_GROUP,
-};
+use crate::types::limits::{MAX_MATCHES_PER_GROUP, MAX_PATTERNS_PER_GROUP};
 
 pub struct Step<'a, 'turn> {
     pub groups: &'a mut Groups,
@@ -142,8 +140,8 @@ impl<'a, 'turn> Step<'a, 'turn> {
             ));
         }
         let grows = old.is_none_or(|old| new.weight_bytes(id) > old.weight_bytes(id));
-        if grows && self.groups.consumer.weight_bytes >= MAX_CONSUMER_BYTES_PER_COORDINATOR
-            || self.groups.group(&self.id).is_none() && !self.groups.has_room_for_group()
+        if grows && self.turn.room.growth_bytes() == 0
+            || self.groups.group(&self.id).is_none() && !self.groups.has_room_for_group(self.turn)
         {
             return full("The coordinator has no room for more groups or members.".into());
         }

@@ -20,12 +20,13 @@ fn a_commit_must_fit_a_batch_but_a_deletion_need_not() {
 fn a_coordinator_full_of_offsets_takes_only_commits_that_replace_them() {
     const METADATA_BYTES: usize = 32_000;
     let mut coordinator = coordinator(&[]);
+    let most = coordinator.share_bytes / 8 * 7 / METADATA_BYTES;
     let mut add = |partition| {
         let mut commit = commit(&reader(), ORDERS, [partition], 1);
         commit.partitions[0].metadata = "m".repeat(METADATA_BYTES).into();
         coordinator.submit(commit)
     };
-    let most = MAX_OFFSET_BYTES_PER_COORDINATOR / METADATA_BYTES;
+
     let taken = (0..=most as i32).take_while(|&partition| add(partition).is_ok()).count();
     assert!((most * 99 / 100..most).contains(&taken), "{taken}");
     assert_eq!(coordinator.commit(&reader(), REFUNDS, 2), Err(InvalidCommitOffsetSize));
@@ -36,7 +37,7 @@ fn a_coordinator_full_of_offsets_takes_only_commits_that_replace_them() {
 #[test]
 fn members_are_bounded_by_their_memory_until_they_go() {
     let mut coordinator = coordinator(&[("group.initial.rebalance.delay.ms", "3000")]);
-    let metadata = vec![0; MAX_MEMBER_BYTES_PER_COORDINATOR / 10].into();
+    let metadata = vec![0; coordinator.share_bytes / 8 * 7 / 10].into();
     let bulky = Member { metadata, ..reader() };
     let errors = [(); 10].map(|()| coordinator.join_error(&bulky));
     assert_eq!(errors[8..], [None, Some(GroupMaxSizeReached)]);
@@ -53,8 +54,20 @@ fn ids_that_are_handed_out_count_as_members() {
 }
 
 #[test]
+fn new_groups_are_refused_while_those_that_exist_can_still_grow() {
+    let mut coordinator = coordinator(&[]);
+    coordinator.commit(&reader(), ORDERS, 1).unwrap();
+    coordinator.share_bytes =
+        3 * crate::coordinator::Machine::memory_bytes(&coordinator.machine) / 2;
+    assert_eq!(coordinator.commit(&Member::of("new"), ORDERS, 1), Err(InvalidCommitOffsetSize));
+    assert_eq!(coordinator.commit(&reader(), REFUNDS, 1), Ok(()));
+}
+
+#[test]
 fn groups_are_bounded_in_number() {
     let mut coordinator = coordinator(&[]);
+    coordinator.share_bytes = usize::MAX;
+
     for number in 0..MAX_GROUPS_PER_COORDINATOR {
         coordinator.machine.classic.add_empty(number.to_string().into(), 0);
     }

@@ -6,8 +6,7 @@ use super::clients::Consumer;
 use super::*;
 use crate::config::Settings;
 use crate::types::limits::{
-    MAX_CONSUMER_BYTES_PER_COORDINATOR, MAX_GROUP_TEXT_BYTES, MAX_MATCHES_PER_GROUP,
-    MAX_PATTERNS_PER_GROUP, MAX_SCANS_PER_COORDINATOR,
+    MAX_GROUP_TEXT_BYTES, MAX_MATCHES_PER_GROUP, MAX_PATTERNS_PER_GROUP, MAX_SCANS_PER_COORDINATOR,
 };
 
 fn count(reply: Result<ConsumerGroupHeartbeatResponse, ResponseError>) -> Option<usize> {
@@ -141,7 +140,7 @@ fn patterns_and_memory_are_bounded() {
         |text: String| stage.send(join(&text, &[]).with_subscribed_topic_regex(Some(text.into())));
     assert!((0..MAX_PATTERNS_PER_GROUP).all(|number| subscribe(number.to_string()).is_ok()));
     assert_eq!(subscribe("more".into()).unwrap_err(), GroupMaxSizeReached);
-    stage.rehearsal.machine.consumer.weight_bytes += MAX_CONSUMER_BYTES_PER_COORDINATOR;
+    stage.rehearsal.share_bytes = stage.rehearsal.machine.consumer.bytes();
     assert_eq!(stage.send(join("new", &[])).unwrap_err(), GroupMaxSizeReached);
     assert_eq!(stage.send(join("7", &["more"])).unwrap_err(), GroupMaxSizeReached);
     assert!(stage.send(join("7", &[])).is_ok() && stage.send(beat("7", -1)).is_ok());
