@@ -289,7 +289,7 @@ fn clients_that_announce_large_frames_and_stall_hold_up_nobody() {
     let start = payload(12, &ProduceRequest::default());
     let mut stalled = Vec::new();
     // Together far more than the broker's memory, with small ones to fill any gap.
-    for size in [15 << 20, 10 << 20, 1 << 20, 100 << 10] {
+    for size in [15_i32 << 20, 10 << 20, 1 << 20, 100 << 10] {
         for _ in 0..30 {
             let mut offender = scene.broker.client().unwrap();
             offender.send_raw(&[&size.to_be_bytes()[..], &start].concat()).unwrap();

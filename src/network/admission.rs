@@ -66,7 +66,7 @@ impl Pool {
     /// A permit, if one is to be had without waiting.
     fn try_admit(self: &Rc<Self>, frame_bytes: usize) -> Option<Permit> {
         let bytes = self.claim(frame_bytes);
-        (!self.has_waiting() && self.has_room_for(bytes)).then(|| self.take(bytes))
+        (self.waiting_count() == 0 && self.has_room_for(bytes)).then(|| self.take(bytes))
     }
 
     pub async fn admit(self: &Rc<Self>, frame_bytes: usize) -> Permit {
@@ -84,8 +84,8 @@ impl Pool {
         (frame_bytes + REQUEST_OVERHEAD_BYTES).min(self.capacity)
     }
 
-    pub fn has_waiting(&self) -> bool {
-        !self.waiting.borrow().is_empty()
+    pub fn waiting_count(&self) -> usize {
+        self.waiting.borrow().len()
     }
 
     pub fn has_room_for(&self, bytes: usize) -> bool {
@@ -124,7 +124,7 @@ impl Permit {
     }
 
     pub fn keeps_others_waiting(&self) -> bool {
-        self.pool.has_waiting()
+        self.pool.waiting_count() > 0
     }
 }
 

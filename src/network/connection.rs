@@ -242,7 +242,8 @@ impl Connections {
         let mut step = async || {
             service.quotas().wait_out_pause().await;
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
-            if frames.begin(self.max_request_bytes).await? == ApiKey::Produce as i16 {
+            let key = frames.begin(self.max_request_bytes).await?;
+            if key == ApiKey::Produce as i16 {
                 let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
                 let reply = service.produce(Request::parse(frame)?).await?;
                 permit.grow(reply.added_bytes);
@@ -253,11 +254,11 @@ impl Connections {
             }
             // Before it takes any memory, since a client that does not read can wait here for long.
             connection.at_most_in_flight(0).await;
-            let (frame, permit) = frames.finish(&self.admission.others).await?;
-
-            let request = Request::parse(frame)?;
-            let reply =
-                self.replies.build(request.api, Box::pin(service.answer(request, permit))).await?;
+            let answering = Box::pin(async {
+                let (frame, permit) = frames.finish(&self.admission.others).await?;
+                service.answer(Request::parse(frame)?, permit).await
+            });
+            let reply = self.replies.build(key, answering).await?;
             if self.replies.send(reply, &connection.socket).await?.is_err() {
                 // Half a reply may be out. The requests that have arrived are still applied.
                 connection.socket.shut_down();
@@ -338,12 +339,12 @@ impl Connection {
     async fn send(&self, replies: &Replies) -> Closing {
         loop {
             self.has_unsent.wait().await;
-            let Unsent { frames, weight, bytes, held } = self.unsent.take();
+            let Unsent { frames, weight, held, .. } = self.unsent.take();
             let overstay = async {
                 if held.is_none() {
                     self.has_much_unsent.wait().await;
                 }
-                Err(Box::pin(replies.frame_overstays(bytes)).await)
+                Err(Box::pin(replies.frame_overstays()).await)
             };
             match first(async { Ok(self.socket.send(frames).await) }, overstay).await {
                 Ok(Ok(())) => {}

@@ -24,6 +24,10 @@ const BUILT_AT_ONCE: usize = 16;
 /// A reply that takes longer is waiting for the controller or for followers.
 const LONGEST_TURN: Duration = Duration::from_millis(20);
 
+const STEP_BYTES: usize = 64 << 10;
+/// With more waiting for room, a step must leave within a turn.
+const MOST_WAITING_AT_EASE: usize = 256;
+
 const CROWDED_GRACE: Duration = Duration::from_millis(CROWDED_REPLY_GRACE_MS);
 const OVERFLOWING_GRACE: Duration = Duration::from_millis(OVERFLOWING_REPLY_GRACE_MS);
 
@@ -86,10 +90,10 @@ impl Replies {
     /// A reply that may be far larger than its request waits until there is room, and few are built at once.
     pub(super) async fn build<T>(
         &self,
-        api: ApiKey,
+        api_key: i16,
         mut answer: impl Future<Output = T> + Unpin,
     ) -> T {
-        if !is_in_proportion(api) {
+        if !ApiKey::try_from(api_key).is_ok_and(is_in_proportion) {
             let _turn = self.frames.admit(self.next_frame_bytes).await;
             if let Some(reply) = runtime::timeout(LONGEST_TURN, &mut answer).await {
                 return reply;
@@ -102,17 +106,31 @@ impl Replies {
         self.frames.take(bytes)
     }
 
-    /// Resolves when a frame of this size is late, and others need its room.
-    pub(super) async fn frame_overstays(&self, bytes: usize) -> Closing {
-        runtime::sleep(time_to_read(bytes)).await;
+    /// Resolves when a send has been held up for a while, and others need the room.
+    pub(super) async fn frame_overstays(&self) -> Closing {
+        let is_besieged = self.frames.waiting_count() > MOST_WAITING_AT_EASE;
+        runtime::sleep(if is_besieged { LONGEST_TURN } else { OVERFLOWING_GRACE }).await;
         while self.frames.has_room_for(self.next_frame_bytes) {
             runtime::sleep(OVERFLOWING_GRACE).await;
         }
         Closing::NotReading
     }
 
+    /// In steps, so that a reader is judged by its progress.
+    async fn send_frame(&self, frame: &Bytes, socket: &Stream) -> Result<io::Result<()>, Closing> {
+        let _held = self.hold_frame(frame.len() + socket.sending_bytes().min(STEP_BYTES));
+        for step in frame.chunks(STEP_BYTES) {
+            let sending = socket.send(vec![frame.slice_ref(step)]).map(Ok);
+            if let Err(error) = first(sending, self.frame_overstays().map(Err)).await? {
+                return Ok(Err(error));
+            }
+        }
+        Ok(Ok(()))
+    }
+
     async fn records_overstay(&self, bytes: usize) -> Closing {
-        let late_at = runtime::now() + CROWDED_GRACE + time_to_read(bytes);
+        let time_to_read = Duration::from_secs((bytes / MIN_CROWDED_REPLY_BYTES_PER_SECOND) as u64);
+        let late_at = runtime::now() + CROWDED_GRACE + time_to_read;
         loop {
             runtime::sleep(OVERFLOWING_GRACE).await;
             if !self.records.has_room_for(0) || self.are_crowded() && runtime::now() >= late_at {
@@ -127,12 +145,10 @@ impl Replies {
         socket: &Stream,
     ) -> Result<io::Result<()>, Closing> {
         if let [Piece::Memory(frame)] = &reply.0[..] {
-            let (bytes, sending) = (frame.len(), socket.send(vec![frame.clone()]));
-            if bytes <= UNCOUNTED_REPLY_BYTES {
-                return Ok(sending.await);
-            }
-            let _held = self.hold_frame(bytes);
-            return first(sending.map(Ok), self.frame_overstays(bytes).map(Err)).await;
+            return match frame.len() <= UNCOUNTED_REPLY_BYTES {
+                true => Ok(socket.send(vec![frame.clone()]).await),
+                false => Box::pin(self.send_frame(frame, socket)).await,
+            };
         }
         let sizes = reply
             .0
@@ -167,9 +183,4 @@ fn is_in_proportion(api: ApiKey) -> bool {
             | EndTxn
             | WriteTxnMarkers
     )
-}
-
-fn time_to_read(bytes: usize) -> Duration {
-    OVERFLOWING_GRACE
-        + Duration::from_secs_f64(bytes as f64 / MIN_CROWDED_REPLY_BYTES_PER_SECOND as f64)
 }

@@ -3,7 +3,7 @@
 use super::limits::{FULL_SHARD_MEMORY_BYTES, MAX_EXPANDED_BATCH_BYTES};
 
 /// A connection's buffer, its task, and a small request or parked fetch.
-const CONNECTION_BYTES: usize = 8 << 10;
+const CONNECTION_BYTES: usize = 10 << 10;
 /// A replica's state and metadata, and the partial blocks of its files on average.
 const REPLICA_BYTES: usize = 8 << 10;
 /// What a partition remembers of one producer.
@@ -49,7 +49,7 @@ impl ShardMemory {
     }
 
     pub fn connections(self) -> usize {
-        self.full_shares(4) / CONNECTION_BYTES
+        self.full_shares(5) / CONNECTION_BYTES
     }
 
     /// Other than records, which are chunks of the cache.
@@ -67,7 +67,7 @@ impl ShardMemory {
     }
 
     pub fn coordinator_bytes(self) -> usize {
-        self.full_shares(3)
+        self.full_shares(2)
     }
 
     pub fn replicas(self) -> usize {

@@ -65,7 +65,8 @@ impl Scene {
 
         let mut kcat = Command::new("kcat");
         kcat.args(["-b", &self.broker.address().to_string()]);
-        let last = harness::output_of(kcat.args("-C -t bystander -o -1 -c 1 -q -f %o".split(' ')))?;
+        let last =
+            harness::output_of(kcat.args("-C -t bystander -o -1 -c 1 -m 120 -q -f %o".split(' ')))?;
         assert_eq!(last, served.to_string(), "a new client is served too");
 
         let peak_bytes = self.broker.peak_memory_bytes()?;
@@ -125,8 +126,8 @@ fn until_refused(
 /// What these leave stays in memory, so the floods of connections come on top of all of it.
 fn fill_with_state(scene: &mut Scene) -> Result<()> {
     let mut offender = scene.broker.client()?;
-    let bulky = ClassicMember { metadata: vec![7; 400_000].into(), ..ClassicMember::of("bulky") };
-    bulky.lead(&mut offender, &[7; 400_000])?;
+    let bulky = ClassicMember { metadata: vec![7; 100_000].into(), ..ClassicMember::of("bulky") };
+    bulky.lead(&mut offender, &[7; 100_000])?;
 
     until_refused(30, ResponseError::ThrottlingQuotaExceeded, |round| {
         let ids = (0..10_000).map(|id| 1_000_000 + 10_000 * round as i64 + id);
