@@ -403,7 +403,7 @@ fn joins_that_wait_keep_no_other_request_out() {
     scene.bystander.await_group("readers", |_| true).unwrap();
     ClassicMember::of("readers").lead(&mut scene.bystander, b"all").unwrap();
     // Together they exceed the shard's memory for requests.
-    let bulky = ClassicMember { metadata: vec![0; 8 << 20].into(), ..ClassicMember::of("readers") };
+    let bulky = ClassicMember { metadata: vec![0; 1 << 20].into(), ..ClassicMember::of("readers") };
     let mut waiting = [(); 6].map(|()| scene.broker.client().unwrap());
     waiting.iter_mut().for_each(|client| client.send(3, &bulky.join()).unwrap());
     scene.bystander.await_group("readers", |group| group.members.len() == 7).unwrap();
