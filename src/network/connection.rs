@@ -174,7 +174,10 @@ impl Connections {
         // Each poll goes through these in order, so one stage need not wake the next.
         let closing = service
             .quotas()
-            .timed(pin!(first(reading, first(connection.complete(&self.replies), connection.send(&self.replies)))))
+            .timed(pin!(first(
+                reading,
+                first(connection.complete(&self.replies), connection.send(&self.replies))
+            )))
             .await;
         match closing {
             Closing::HungUp | Closing::Idle | Closing::Stopping => {

@@ -28,7 +28,9 @@ use linux as chosen;
 use simulated as chosen;
 
 pub use changes::Changes;
-pub use chosen::host::{core_count, host_name, memory_limit_bytes, random_u64, wall_clock_ms};
+pub use chosen::host::{
+    core_count, host_name, memory_limit_bytes, open_file_limit, random_u64, wall_clock_ms,
+};
 pub use chosen::net::{Listener, Socket, resolve};
 pub use chosen::task::{spawn, spawn_beside_shards, spawn_shard};
 pub use chosen::time::{now, sleep_until};

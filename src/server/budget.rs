@@ -41,8 +41,9 @@ impl Budget {
         Ok(budget)
     }
 
+    /// A quarter of the descriptors is kept for files, without which nothing can be stored.
     pub fn connections(self) -> usize {
-        self.shards * self.shard.connections()
+        (self.shards * self.shard.connections()).min(runtime::open_file_limit() / 4 * 3)
     }
 
     pub fn replicas(self) -> usize {

@@ -12,6 +12,7 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::future::{join_all, pending};
 
+use super::budget::Budget;
 use crate::api::ShardState;
 use crate::config::BrokerConfig;
 use crate::quota::{Entrance, Refusal, Resolver};
@@ -24,11 +25,6 @@ use crate::types::limits::MAX_HELD_CONNECTIONS;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long the connections that were told to close get before they are counted again.
 const EVICTION_INTERVAL: Duration = Duration::from_millis(100);
-
-/// The most connections of all listeners together.
-fn most_connections(config: &BrokerConfig) -> usize {
-    config.quotas.broker_wide.most_open
-}
 
 /// The listener and the peer of a connection.
 type Place = (usize, IpAddr);
@@ -44,6 +40,8 @@ impl Drop for Seat {
 
 pub struct Porter {
     shard: Rc<Shard>,
+    /// The connections that memory and descriptors suffice for.
+    affordable: usize,
     entrance: RefCell<Entrance>,
     /// `max.connections.per.ip.overrides`, once its names have been resolved.
     overrides: RefCell<Option<BTreeMap<IpAddr, usize>>>,
@@ -63,6 +61,11 @@ impl Porter {
         let (departures, departed) = mpsc::unbounded();
         let porter = Self {
             shard: shard.clone(),
+            affordable: Budget {
+                shards: shard.count(),
+                shard: shard.attachment::<ShardState>().memory,
+            }
+            .connections(),
             entrance: RefCell::new(Entrance::new(spared, now)),
             overrides: RefCell::default(),
             departures,
@@ -109,9 +112,9 @@ impl Porter {
         }
         let most_of_address = self.changes.until(|| {
             let config = self.shard.config();
-            if !self.entrance.borrow().has_room(listener, &config.quotas, most_connections(&config))
+            if !self.entrance.borrow().has_room(listener, &config.quotas, self.most_connections(&config))
             {
-                self.warn(format_args!("new connections wait, since max.connections are open"));
+                self.warn(format_args!("new connections wait: max.connections, hotspool.memory.bytes or the limit on open files allows no more"));
                 return None;
             }
             let own = self.overrides.borrow().as_ref()?.get(&address).copied();
@@ -121,6 +124,11 @@ impl Porter {
         self.entrance.borrow_mut().enter(listener, address, most_of_address)?;
         self.changes.announce();
         Ok(Seat(place, self.departures.clone()))
+    }
+
+    /// Of all listeners together.
+    fn most_connections(&self, config: &BrokerConfig) -> usize {
+        config.quotas.broker_wide.most_open.min(self.affordable)
     }
 
     /// A client that was closed at once would try again at once.
@@ -175,7 +183,7 @@ impl Porter {
     /// While there are too many, because the limit was lowered or the spared listener took some,
     /// closes the connections of the other listeners that have been idle longest.
     pub async fn evict_excess<T>(&self) -> T {
-        let excess = || self.entrance.borrow().excess(most_connections(&self.shard.config()));
+        let excess = || self.entrance.borrow().excess(self.most_connections(&self.shard.config()));
         let connections = |shard: &Shard| shard.attachment::<ShardState>().connections.clone();
         loop {
             self.changes.until(|| (excess() > 0).then_some(())).await;

@@ -73,6 +73,10 @@ pub fn raise_open_file_limit() -> std::io::Result<()> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
 }
 
+pub fn open_file_limit() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).expect("the resource exists").0 as usize
+}
+
 /// Resolves on SIGTERM or SIGINT. Call it before any thread starts, so that all inherit the mask.
 pub fn termination() -> std::io::Result<impl Future<Output = ()> + Send> {
     let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);

@@ -29,3 +29,7 @@ pub fn wall_clock_ms() -> i64 {
 pub fn random_u64() -> u64 {
     world::with(|world| world.random.u64(..))
 }
+
+pub fn open_file_limit() -> usize {
+    usize::MAX
+}
