@@ -10,7 +10,9 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
-use crate::protocol::{APIS, Api};
+use crate::metadata::Image;
+use crate::protocol::{APIS, Api, BadRequest, Request};
+use crate::types::NodeId;
 
 /// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
 const FEATURES: [(&str, RangeInclusive<i16>); 5] = [
@@ -33,7 +35,27 @@ pub async fn handle(
     request: ApiVersionsRequest,
     version: i16,
 ) -> ApiVersionsResponse {
-    if let Err(error) = check(context, &request, version) {
+    answer(&request, version, &context.shard.image(), context.shard.config().node_id)
+}
+
+pub fn versions_before_login(
+    request: &Request,
+    image: &Image,
+    node: NodeId,
+) -> Result<ApiVersionsResponse, BadRequest> {
+    if !request.version_is_served() {
+        return Ok(unsupported_version());
+    }
+    Ok(answer(&request.decode()?, request.version, image, node))
+}
+
+fn answer(
+    request: &ApiVersionsRequest,
+    version: i16,
+    image: &Image,
+    node: NodeId,
+) -> ApiVersionsResponse {
+    if let Err(error) = check(request, version, image, node) {
         return ApiVersionsResponse::default().with_error_code(error.code());
     }
     let readable = FEATURES
@@ -74,9 +96,10 @@ fn advertised(api: &Api) -> ApiVersion {
 }
 
 fn check(
-    context: &Context,
     request: &ApiVersionsRequest,
     version: i16,
+    image: &Image,
+    node: NodeId,
 ) -> Result<(), ResponseError> {
     let software = [&request.client_software_name, &request.client_software_version];
     if version >= 3 && !software.iter().all(|text| is_software_label(text)) {
@@ -87,8 +110,7 @@ fn check(
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ResponseError::InvalidRequest),
         (Some(cluster_id), node_id) => {
-            let reached = cluster_id == context.shard.image().cluster_id()
-                && node_id == context.shard.config().node_id.0;
+            let reached = cluster_id == image.cluster_id() && node_id == node.0;
             reached.then_some(()).ok_or(ResponseError::RebootstrapRequired)
         }
     }

@@ -1,5 +1,7 @@
 //! What tools that are given `--bootstrap-controller` may ask.
 
+use std::sync::Arc;
+
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, ApiVersionsResponse, BrokerId, DescribeClusterRequest,
@@ -9,14 +11,18 @@ use kafka_protocol::messages::{
 use super::describe_cluster::{CONTROLLER_ENDPOINTS, wrong_endpoints};
 use super::error_fields::{code_and_message, denial};
 use super::{Context, api_versions};
+use crate::metadata::Image;
 use crate::network::{Closing, LaterReply, Permit, Reply, Service};
 use crate::protocol::AclOperation::Alter;
-use crate::protocol::Request;
+use crate::protocol::{BadRequest, Request};
 use crate::quota;
 use crate::raft::{Member, Seat};
+use crate::types::NodeId;
 
 /// None of them looks at the context's listener.
 const SERVED: &[ApiKey] = &[
+    ApiKey::SaslHandshake,
+    ApiKey::SaslAuthenticate,
     ApiKey::ApiVersions,
     ApiKey::DescribeAcls,
     ApiKey::CreateAcls,
@@ -57,6 +63,10 @@ impl Service for ControllerContext {
         true
     }
 
+    fn image(&self) -> Arc<Image> {
+        self.0.image()
+    }
+
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
         Err(not_served(&request))
     }
@@ -81,7 +91,18 @@ async fn versions(
     request: ApiVersionsRequest,
     version: i16,
 ) -> ApiVersionsResponse {
-    let mut response = api_versions::handle(context, request, version).await;
+    narrowed(api_versions::handle(context, request, version).await)
+}
+
+pub fn controller_versions_before_login(
+    request: &Request,
+    image: &Image,
+    node: NodeId,
+) -> Result<ApiVersionsResponse, BadRequest> {
+    api_versions::versions_before_login(request, image, node).map(narrowed)
+}
+
+fn narrowed(mut response: ApiVersionsResponse) -> ApiVersionsResponse {
     response.api_keys.retain(|api| SERVED.iter().any(|&key| key as i16 == api.api_key));
     response
 }

@@ -60,6 +60,7 @@ mod on_leaders;
 mod produce;
 mod quota_entities;
 mod raft_voters;
+mod sasl;
 mod sync_group;
 mod throttling;
 mod txn_offset_commit;
@@ -67,13 +68,16 @@ mod unregister_broker;
 mod write_txn_markers;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 
+pub use self::api_versions::versions_before_login;
 pub use self::context::Context;
-pub use self::controller_listener::ControllerContext;
+pub use self::controller_listener::{ControllerContext, controller_versions_before_login};
 pub use self::fetch::Sessions;
+use crate::metadata::Image;
 use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
 use crate::quota;
@@ -100,6 +104,10 @@ impl Service for Context {
         self.shard.config().spares_listener(self.listener)
     }
 
+    fn image(&self) -> Arc<Image> {
+        self.shard.image()
+    }
+
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
         produce::start(self, request).await
     }
@@ -122,6 +130,8 @@ impl Context {
                 Ok(request.encode(&api_versions::unsupported_version())?)
             }
             ApiKey::ApiVersions => self.run(request, api_versions::handle).await,
+            ApiKey::SaslHandshake => self.run(request, sasl::handshake).await,
+            ApiKey::SaslAuthenticate => self.run(request, sasl::authenticate).await,
             ApiKey::Metadata => self.run(request, metadata::handle).await,
             ApiKey::CreateTopics => self.run(request, create_topics::handle).await,
             ApiKey::DeleteTopics => self.run(request, delete_topics::handle).await,

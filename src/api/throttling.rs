@@ -49,6 +49,8 @@ throttled! {
 }
 
 impl Throttled for DescribeQuorumResponse {}
+impl Throttled for SaslAuthenticateResponse {}
+impl Throttled for SaslHandshakeResponse {}
 impl Throttled for WriteTxnMarkersResponse {}
 impl Throttled for OldestListOffsetsResponse {}
 

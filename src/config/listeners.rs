@@ -134,10 +134,6 @@ pub fn read(layers: &Layers) -> Result<Listeners, String> {
     let for_controller = controller_channel.as_ref().and_then(|channel| {
         named(&bound, &channel.listener).map(|endpoint| listener(endpoint, channel.protocol))
     });
-    let spoken = for_clients.iter().map(|it| it.protocol);
-    if spoken.chain(controller_channel.iter().map(|it| it.protocol)).any(|it| it.uses_sasl()) {
-        return Err("a listener is to speak SASL, which Hotspool does not have yet".to_owned());
-    }
     Ok(Listeners { for_clients, for_controller, controller_channel })
 }
 

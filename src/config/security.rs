@@ -120,6 +120,11 @@ impl ScopedSettings {
         self.prefixed(name).or_else(|| self.layers.value(name)).or_else(unlisted)
     }
 
+    /// The value in force, unless it is the default.
+    pub fn given(&self, name: &str) -> Option<String> {
+        self.prefixed(name).or_else(|| self.layers.file.get(name).cloned())
+    }
+
     /// The value in force, unless there is none or an empty one.
     pub fn optional<T: FromStr>(&self, name: &str) -> Option<T> {
         self.value(name).filter(|value| !value.is_empty())?.parse().ok()

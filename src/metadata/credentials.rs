@@ -136,6 +136,10 @@ impl Credentials {
         self.by_mechanism[mechanism as usize - 1].get(user)
     }
 
+    pub fn first_of(&self, mechanism: ScramMechanism) -> Option<&ScramCredential> {
+        self.by_mechanism[mechanism as usize - 1].values().next()
+    }
+
     /// A user comes once for each mechanism.
     pub fn users(&self) -> impl Iterator<Item = (&String, ScramMechanism, &ScramCredential)> {
         let maps = ScramMechanism::ALL.into_iter().zip(&self.by_mechanism);

@@ -20,18 +20,28 @@ const MAX_REPLY_BYTES: usize = 1 << 30;
 
 /// After an error or a dropped future it must not be used again.
 pub struct Client {
-    stream: Stream,
+    pub(super) stream: Stream,
     correlation_id: i32,
     received: BytesMut,
 }
 
 impl Client {
     pub async fn connect(connector: &Connector, host: &str, port: u16) -> Result<Self> {
-        let stream = connector.connect(host, port).await?;
-        Ok(Self { stream, correlation_id: 0, received: BytesMut::new() })
+        Ok(Self::over(connector.connect(host, port).await?))
+    }
+
+    pub(super) fn over(stream: Stream) -> Self {
+        Self { stream, correlation_id: 0, received: BytesMut::new() }
     }
 
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
+        if self.must_log_in_again() {
+            Box::pin(self.log_in()).await?;
+        }
+        self.write(version, request).await
+    }
+
+    pub(super) async fn write<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)

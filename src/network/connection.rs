@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -18,6 +19,7 @@ use slab::Slab;
 use super::frames::Frames;
 use super::reply::UNCOUNTED_REPLY_BYTES;
 use super::{Admission, Permit, Replies, Reply, Stream};
+use crate::metadata::Image;
 use crate::protocol::{BadRequest, Request};
 use crate::quota;
 use crate::runtime::{self, Signal, first};
@@ -54,6 +56,8 @@ pub trait Service: 'static {
         request: Request,
         permit: Permit,
     ) -> impl Future<Output = Result<Reply, Closing>>;
+    /// What a client that logs in again is checked against.
+    fn image(&self) -> Arc<Image>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +76,16 @@ pub enum Closing {
     NotForController(ApiKey),
     #[error("it may not send {0:?}")]
     Forbidden(ApiKey),
+    #[error("it sent {0:?} where a SASL login was due")]
+    NotLoggedIn(ApiKey),
+    #[error("its login failed: {0}")]
+    LoginFailed(String),
+    #[error("it took too long to log in")]
+    LoginTooSlow,
+    #[error("other logins held all the memory for large SASL messages")]
+    LoginsCrowded,
+    #[error("its SASL session had ended, and it did not log in again")]
+    SessionExpired,
     #[error("the client hung up")]
     HungUp,
     #[error("it was idle for connections.max.idle.ms")]
@@ -80,6 +94,17 @@ pub enum Closing {
     Evicted,
     #[error("the broker is stopping")]
     Stopping,
+}
+
+impl Closing {
+    pub(super) fn log(&self, peer: &str) {
+        match self {
+            Self::HungUp | Self::Idle | Self::Stopping => {
+                tracing::debug!("closed the connection from {peer}: {self}")
+            }
+            _ => tracing::warn!("closed the connection from {peer}: {self}"),
+        }
+    }
 }
 
 /// The connections of one shard.
@@ -179,12 +204,7 @@ impl Connections {
                 first(connection.complete(&self.replies), connection.send(&self.replies))
             )))
             .await;
-        match closing {
-            Closing::HungUp | Closing::Idle | Closing::Stopping => {
-                tracing::debug!("closed the connection from {peer}: {closing}")
-            }
-            _ => tracing::warn!("closed the connection from {peer}: {closing}"),
-        }
+        closing.log(&peer);
         connection.socket.close().await;
         self.open.borrow_mut().remove(key);
         self.one_closed.raise();
@@ -246,6 +266,13 @@ impl Connections {
             service.quotas().wait_out_pause().await;
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
             let key = frames.begin(self.max_request_bytes).await?;
+            if let Some(admitted) = connection.socket.admitted()
+                && admitted.is_renewed_by(key)?
+            {
+                connection.at_most_in_flight(0).await;
+                let (received, image) = (frames.received(), || service.image());
+                return Box::pin(admitted.renew(&connection.socket, received, &image)).await;
+            }
             if key == ApiKey::Produce as i16 {
                 let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
                 let reply = service.produce(Request::parse(frame)?).await?;

@@ -51,6 +51,11 @@ impl<'a> Frames<'a> {
         Ok((&self.buffer[SIZE_PREFIX_BYTES..]).get_i16())
     }
 
+    /// For a login, which reads its frames itself.
+    pub fn received(&mut self) -> &mut BytesMut {
+        &mut self.buffer
+    }
+
     /// Follows [`Self::begin`]. The frame comes without its size prefix.
     pub async fn finish(&mut self, admission: &Lane) -> Result<(Bytes, Permit), Closing> {
         let size = (&self.buffer[..]).get_u32() as usize;

@@ -7,6 +7,7 @@ use std::ops::Range;
 use bytes::{Bytes, BytesMut};
 
 use super::tunnel::{SEND_PIECE_BYTES, Tunnel};
+use super::{Admitted, Presented};
 use crate::runtime::Socket;
 use crate::runtime::fs::File;
 use crate::security::tls::Tls;
@@ -17,11 +18,13 @@ pub struct Stream {
     socket: Socket,
     tunnel: Option<Box<Tunnel>>,
     certificate_name: Option<Box<str>>,
+    pub(super) admitted: Option<Box<Admitted>>,
+    pub(super) presented: Option<Box<Presented>>,
 }
 
 impl Stream {
     pub fn plain(socket: Socket) -> Self {
-        Self { socket, tunnel: None, certificate_name: None }
+        Self { socket, tunnel: None, certificate_name: None, admitted: None, presented: None }
     }
 
     /// Does the server's side of the handshake, if the listener has TLS. A failure is logged.
@@ -37,7 +40,7 @@ impl Stream {
         };
         match Box::pin(accepting).await {
             Ok((tunnel, certificate_name)) => {
-                return Some(Self { socket, tunnel, certificate_name });
+                return Some(Self { tunnel, certificate_name, ..Self::plain(socket) });
             }
             // Health checks connect and hang up.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -51,7 +54,7 @@ impl Stream {
     /// Does the client's side of the handshake with `host`.
     pub(super) async fn connect(socket: Socket, tls: &Tls, host: &str) -> io::Result<Self> {
         let tunnel = Some(Tunnel::open(&socket, tls.context()?.connect(host)?).await?);
-        Ok(Self { socket, tunnel, certificate_name: None })
+        Ok(Self { tunnel, ..Self::plain(socket) })
     }
 
     /// The name that `ssl.principal.mapping.rules` give to the client's certificate, if it showed one.
@@ -62,7 +65,23 @@ impl Stream {
     /// Of a connection that was accepted. `None` if the peer has gone, since ACLs may name its address.
     pub fn session(&self) -> Option<Session> {
         let principal = self.certificate_name().map_or(Principal::ANONYMOUS, Principal::user);
-        Some(Session::new(principal, self.peer_address().ok()?.ip()))
+        let mut session = Session::new(principal, self.peer_address().ok()?.ip());
+        if let Some(Admitted { identity, .. }) = self.admitted() {
+            session.principal = identity.principal.clone();
+            session.by_token = identity.by_delegation_token;
+        }
+        Some(session)
+    }
+
+    /// The peer's SASL login, on a connection that was accepted.
+    #[inline]
+    pub fn admitted(&self) -> Option<&Admitted> {
+        self.admitted.as_deref()
+    }
+
+    /// This side's SASL login, on a connection that it has opened.
+    pub fn presented(&self) -> Option<&Presented> {
+        self.presented.as_deref()
     }
 
     pub fn peer_address(&self) -> io::Result<SocketAddr> {

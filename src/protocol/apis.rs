@@ -60,6 +60,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::SyncGroup, 0..=5, LIST, Rights(&[(Read, Group)])),
     Api::new(ApiKey::DescribeGroups, 0..=6, LIST, Rights(&[(Describe, Group)])),
     Api::new(ApiKey::ListGroups, 0..=5, PLAIN, Rights(&[(Describe, Cluster), (Describe, Group)])),
+    Api::new(ApiKey::SaslHandshake, 0..=1, PLAIN, Nothing),
     Api::new(ApiKey::ApiVersions, 0..=5, PLAIN, Nothing),
     Api::new(
         ApiKey::CreateTopics,
@@ -124,6 +125,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::AlterConfigs, 0..=2, LIST, ALTERING_CONFIGS),
     Api::new(ApiKey::AlterReplicaLogDirs, 1..=2, LIST, OnCluster(Alter)),
     Api::new(ApiKey::DescribeLogDirs, 1..=5, LIST, OnCluster(Describe)),
+    Api::new(ApiKey::SaslAuthenticate, 0..=2, LIST, Nothing),
     Api::new(ApiKey::CreatePartitions, 0..=3, LIST, Rights(&[(Alter, Topic)])),
     Api::new(ApiKey::CreateDelegationToken, 1..=3, PLAIN, Rights(&[(CreateTokens, User)])),
     // Only a token's owner and renewers may, whatever the ACLs say.

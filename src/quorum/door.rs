@@ -7,13 +7,15 @@ use bytes::BytesMut;
 use futures::future::pending;
 
 use super::wire::{GREETING_PATIENCE, Greeting, Line, MARK};
-use crate::network::{self, Connector, Stream};
+use crate::metadata::Image;
+use crate::network::{self, Connector, Stream, Turnstile, Versions};
 use crate::runtime::{self, Listener};
 use crate::security::tls::Tls;
 
 pub struct Door {
     pub listener: Option<Listener>,
     pub tls: Option<Arc<Tls>>,
+    pub sasl: Option<(Arc<Turnstile>, Versions)>,
     /// For the way out, to the other controllers' doors.
     pub connector: Connector,
     /// Takes a connection that speaks Kafka's protocol, and what has been read from it.
@@ -23,6 +25,8 @@ pub struct Door {
 /// What is done with the nodes that call.
 pub trait Host: 'static {
     fn greeting(&self) -> Greeting;
+    /// What logins are checked against.
+    fn image(&self) -> Arc<Image>;
     fn receive(self: Rc<Self>, line: Line, peer: Greeting) -> impl Future<Output = ()>;
 }
 
@@ -33,11 +37,17 @@ impl Door {
         loop {
             let socket = network::accept(listener).await;
             let (host, on_client, tls) = (host.clone(), self.on_client.clone(), self.tls.clone());
+            let sasl = self.sasl.clone();
             runtime::spawn(async move {
                 let Some(socket) = Stream::accept(socket, tls.as_deref()).await else { return };
-                let buffer = BytesMut::with_capacity(MARK.len());
-                let first_bytes = runtime::timeout(GREETING_PATIENCE, socket.receive(buffer)).await;
-                let Some(Ok(received)) = first_bytes else { return };
+                let admitted = match sasl {
+                    Some((turnstile, versions)) => {
+                        turnstile.admit(socket, || host.image(), versions).await
+                    }
+                    None => Some((socket, BytesMut::new())),
+                };
+                let Some((socket, received)) = admitted else { return };
+                let Some(received) = first_bytes(&socket, received).await else { return };
                 if received[0] != MARK[0] {
                     return on_client(socket, received);
                 }
@@ -50,4 +60,12 @@ impl Door {
             });
         }
     }
+}
+
+async fn first_bytes(stream: &Stream, received: BytesMut) -> Option<BytesMut> {
+    if !received.is_empty() {
+        return Some(received);
+    }
+    let buffer = BytesMut::with_capacity(MARK.len());
+    runtime::timeout(GREETING_PATIENCE, stream.receive(buffer)).await?.ok()
 }

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -15,6 +16,7 @@ use super::address_of;
 use super::door::{Door, Host};
 use super::wire::{Greeting, Line};
 use crate::config::{ControllerAddress, QuorumConfig};
+use crate::metadata::Image;
 use crate::network::Connector;
 use crate::raft::Charter;
 use crate::runtime::{self, first};
@@ -33,6 +35,10 @@ struct EmptyNode {
 }
 
 impl Host for EmptyNode {
+    fn image(&self) -> Arc<Image> {
+        Arc::default()
+    }
+
     fn greeting(&self) -> Greeting {
         self.greeting.clone()
     }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use bytes::Bytes;
@@ -13,7 +14,9 @@ use futures::channel::{mpsc, oneshot};
 use super::Quorum;
 use super::calls::{Call, Reply};
 use super::door::Host;
+use super::renewal::{LoginStep, keep_logged_in};
 use super::wire::{Frame, Greeting, Line, with_length};
+use crate::metadata::Image;
 use crate::raft::{ELECTION_TICKS, Identity, RaftId};
 use crate::runtime::{self, Signal, first};
 use crate::types::limits::MAX_QUORUM_FRAME_BYTES;
@@ -33,6 +36,7 @@ pub struct Link {
     pub holder_first_heard: Cell<Option<usize>>,
     /// Raft's window and the callers' timeouts bound it.
     outgoing: mpsc::UnboundedSender<[Bytes; 2]>,
+    login_steps: RefCell<mpsc::Sender<LoginStep>>,
     calls: RefCell<BTreeMap<u64, oneshot::Sender<Reply>>>,
     calls_made: Cell<u64>,
     has_been_ignored: Cell<bool>,
@@ -80,6 +84,10 @@ impl Links {
 }
 
 impl Host for Quorum {
+    fn image(&self) -> Arc<Image> {
+        self.raft.node().state().clone()
+    }
+
     fn greeting(&self) -> Greeting {
         let node = self.raft.node();
         Greeting { charter: Some(node.members().charter.clone()), ..self.own.clone() }
@@ -107,6 +115,7 @@ impl Quorum {
             return;
         }
         let (outgoing, mut unsent) = mpsc::unbounded();
+        let (login_steps, unread_steps) = mpsc::channel(1);
         let (age_ticks, silent_ticks, calls, calls_made, has_been_ignored, closing) =
             Default::default();
         let Greeting { identity: peer, run, .. } = peer;
@@ -117,6 +126,7 @@ impl Quorum {
             silent_ticks,
             holder_first_heard: Cell::new(None),
             outgoing,
+            login_steps: RefCell::new(login_steps),
             calls,
             calls_made,
             has_been_ignored,
@@ -145,6 +155,7 @@ impl Quorum {
             link.closing.wait().await;
             io::Result::Err(io::ErrorKind::TimedOut.into())
         };
+        let closing = first(closing, keep_logged_in(&link, &socket, unread_steps, || self.image()));
         if let Err(error) = first(first(reading, sending), closing).await {
             tracing::debug!("the link to node {} has closed: {error}", link.peer.node);
         }
@@ -181,6 +192,7 @@ impl Quorum {
                 let caller = link.calls.borrow_mut().remove(&number);
                 drop(caller.map(|caller| caller.send(reply)));
             }
+            Frame::Login(step) => drop(link.login_steps.borrow_mut().try_send(step)),
             Frame::Duplicate => self.raft.fail(anyhow!(
                 "node.id {} belongs to another node that is running in this cluster. Give this \
                  one another node.id and empty data directories",

@@ -9,6 +9,7 @@ mod dialing;
 mod door;
 mod formation;
 mod links;
+mod renewal;
 mod seats;
 mod wire;
 

@@ -12,6 +12,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::calls::{Call, Reply};
+use super::renewal::LoginStep;
 use crate::network::{Connector, Stream};
 use crate::raft::{Address, Charter, Identity, Message, encode};
 use crate::runtime;
@@ -53,6 +54,7 @@ pub enum Frame {
     },
     /// Another process that is running has the receiver's `node.id`.
     Duplicate,
+    Login(LoginStep),
 }
 
 pub fn with_length(value: &impl BorshSerialize) -> [Bytes; 2] {

@@ -10,7 +10,7 @@ use bytes::BytesMut;
 use futures::future::join_all;
 
 use super::entrance::{Porter, Seat};
-use crate::api::{Context, ShardState};
+use crate::api::{Context, ShardState, versions_before_login};
 use crate::config::{self, BrokerConfig};
 use crate::metadata::Endpoint;
 use crate::network::{self, Stream};
@@ -72,8 +72,14 @@ pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
 async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket, _seat: Seat) {
     let tls = shard.transport().keyring.of(&shard.config().listeners[listener].name);
     let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
+    let turnstile = shard.transport().turnstiles.get(&shard.config().listeners[listener].name);
+    let admitted = match turnstile {
+        Some(turnstile) => turnstile.admit(stream, || shard.image(), versions_before_login).await,
+        None => Some((stream, BytesMut::new())),
+    };
+    let Some((stream, received)) = admitted else { return };
     let connections = shard.attachment::<ShardState>().connections.clone();
     let Some(session) = stream.session() else { return };
     let context = Context::new(shard.clone(), listener, session);
-    connections.serve(stream, BytesMut::new(), context).await;
+    connections.serve(stream, received, context).await;
 }

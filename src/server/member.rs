@@ -12,10 +12,10 @@ use futures::{FutureExt, StreamExt};
 
 use super::entrance::Porter;
 use super::listeners::Bound;
-use crate::api::{Context, ControllerContext, ShardState};
+use crate::api::{Context, ControllerContext, ShardState, controller_versions_before_login};
 use crate::config::BrokerConfig;
 use crate::controller::{self, Inbox};
-use crate::network::{Stream, Transport};
+use crate::network::{Stream, Transport, Versions};
 use crate::quorum::{Door, Quorum};
 use crate::raft::Address;
 use crate::runtime::fs::Lock;
@@ -52,6 +52,8 @@ pub fn spawn(
         let arrivals = RefCell::new(arrivals);
         let door = Door {
             tls: bound.as_ref().and_then(|it| transport.keyring.of(&it.endpoint.listener)).cloned(),
+            sasl: (bound.as_ref().and_then(|it| transport.turnstiles.get(&it.endpoint.listener)))
+                .map(|turnstile| (turnstile.clone(), controller_versions_before_login as Versions)),
             connector: transport.to_controllers.clone(),
             listener: bound.map(|bound| bound.listener),
             on_client: Rc::new(move |socket, received| {

@@ -60,7 +60,7 @@ async fn run_node(
 ) -> Result<()> {
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;
-    let transport = Arc::new(Transport::new(&config)?);
+    let transport = Arc::new(Transport::new(&config).await?);
     let directories = Arc::new(Directories::claim(&config).await?);
     certificates::load_early(&config, &transport.keyring, &directories).await?;
     let mut listeners = Vec::new();

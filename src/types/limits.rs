@@ -178,6 +178,32 @@ pub const MAX_TLS_CHAIN_CERTIFICATES: usize = 10;
 /// The largest key store or trust store. Java's own trust store has a twentieth of it.
 pub const MAX_TLS_STORE_BYTES: u64 = 4 << 20;
 
+// SASL
+
+/// How long a client has to log in, or to log in again once it has begun. It is then closed.
+pub const LOGIN_TIMEOUT_MS: u64 = 30_000;
+
+/// A larger message of a login, which only a long token makes, counts against the next limit.
+pub const UNRESERVED_LOGIN_FRAME_BYTES: usize = 4096;
+
+/// The large messages of one listener's logins together. The connection that exceeds it is closed.
+pub const MAX_LARGE_LOGIN_FRAMES_BYTES: usize = 16 << 20;
+
+/// A key set, a token or an assertion, from a file or from an identity provider.
+pub const MAX_PROVIDER_REPLY_BYTES: usize = 1 << 20;
+
+/// For connecting to an identity provider, and again for its answer, unless a setting says otherwise.
+pub const PROVIDER_TIMEOUT_MS: u64 = 10_000;
+
+/// More logins are not held for a key set or a token that is being fetched. They fail.
+pub const MAX_LOGINS_AWAITING_PROVIDER: usize = 4096;
+
+/// The least time between two fetches of a key set, which any stranger's token can cause.
+pub const JWKS_FETCH_GAP_MS: u64 = 1_000;
+
+/// How long a token that fits no key waits for a fresh key set. It is then refused.
+pub const JWKS_FETCH_WAIT_MS: u64 = 5_000;
+
 // Coordinators
 
 /// How long a request waits for its coordinator to load. It then gets COORDINATOR_LOAD_IN_PROGRESS.

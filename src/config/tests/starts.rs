@@ -143,7 +143,6 @@ fn an_unknown_setting_gets_the_nearest_name() {
 fn what_is_unsafe_to_ignore_or_makes_no_sense_stops_the_start() {
     for (file, cause) in [
         ("listeners=SSL://:1,C://:2\ncontroller.listener.names=C", "lacks the controller listener"),
-        ("listeners=PLAINTEXT://:1,SASL_PLAINTEXT://:2", "SASL"),
         ("listener.security.protocol.map=PLAINTEXT:TLS", "is not PLAINTEXT, SSL"),
         ("listeners=OTHER://:1", "listener.security.protocol.map"),
         ("listeners=C://:1\ncontroller.listener.names=C", "no listener for clients"),

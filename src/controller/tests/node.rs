@@ -52,6 +52,7 @@ impl Node {
             let door = Door {
                 listener,
                 tls: None,
+                sasl: None,
                 connector: Default::default(),
                 on_client: Rc::new(|_, _| panic!("no client calls")),
             };

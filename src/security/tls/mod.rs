@@ -15,3 +15,5 @@ mod verifiers;
 
 pub use self::engine::{Engine, RECORD_BYTES};
 pub use self::keyring::{Keyring, Tls};
+pub use self::pem::private_key;
+pub use self::recipe::trusted_certificates;

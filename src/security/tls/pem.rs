@@ -40,6 +40,17 @@ pub fn certificates(contents: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 pub fn key_entry(contents: &[u8], password: Option<&str>) -> Result<Option<KeyEntry>> {
+    let (key, chain) =
+        (private_key(contents, password, "ssl.key.password")?, certificates(contents)?);
+    Ok(key.filter(|_| !chain.is_empty()).map(|key| KeyEntry { key, chain }))
+}
+
+/// `setting` is where the password comes from.
+pub fn private_key(
+    contents: &[u8],
+    password: Option<&str>,
+    setting: &str,
+) -> Result<Option<PrivateKeyDer<'static>>> {
     let mut keys = Vec::new();
     for (label, der) in blocks(contents)? {
         keys.push(match &*label {
@@ -47,10 +58,13 @@ pub fn key_entry(contents: &[u8], password: Option<&str>) -> Result<Option<KeyEn
             "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(der.into()),
             "EC PRIVATE KEY" => PrivateKeyDer::Sec1(der.into()),
             "ENCRYPTED PRIVATE KEY" => {
-                let password = password.context("its key is encrypted: set ssl.key.password")?;
-                let key = decrypt(&der, password).context(
-                    "ssl.key.password does not open its key, or its cipher is neither AES nor 3DES",
-                )?;
+                let password =
+                    password.with_context(|| format!("its key is encrypted: set {setting}"))?;
+                let key = decrypt(&der, password).with_context(|| {
+                    format!(
+                        "{setting} does not open its key, or its cipher is neither AES nor 3DES"
+                    )
+                })?;
                 PrivateKeyDer::Pkcs8(key.into())
             }
             _ => continue,
@@ -59,8 +73,7 @@ pub fn key_entry(contents: &[u8], password: Option<&str>) -> Result<Option<KeyEn
     if keys.len() > 1 {
         bail!("it holds more than one private key");
     }
-    let chain = certificates(contents)?;
-    Ok(keys.pop().filter(|_| !chain.is_empty()).map(|key| KeyEntry { key, chain }))
+    Ok(keys.pop())
 }
 
 fn decrypt(der: &[u8], password: &str) -> Option<Vec<u8>> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use bytes::Bytes;
+use rustls::pki_types::CertificateDer;
 
 use super::stores::Store;
 use crate::config::{ScopedSettings, SecurityProtocol};
@@ -98,6 +99,19 @@ pub fn passes_over_client_auth(settings: &ScopedSettings, purpose: Purpose) -> b
         && purpose.protocol.uses_sasl()
         && settings.prefixed(CLIENT_AUTH).is_none()
         && settings.get::<String>(CLIENT_AUTH) != "none"
+}
+
+/// For a client of HTTPS: those of the trust store, or else the system's.
+pub async fn trusted_certificates(
+    settings: &ScopedSettings,
+) -> Result<Vec<CertificateDer<'static>>> {
+    let inline = settings.optional("ssl.truststore.certificates");
+    match store(settings, "ssl.truststore", "certificates", inline).await? {
+        Some(store) => {
+            store.trusted_certificates().with_context(|| format!("cannot use {}", store.origin))
+        }
+        None => Ok(rustls_native_certs::load_native_certs().certs),
+    }
 }
 
 async fn store(

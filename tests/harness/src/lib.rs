@@ -15,6 +15,7 @@ mod network;
 mod payments;
 mod process;
 pub mod programs;
+pub mod provider;
 pub mod quotas;
 pub mod requests;
 pub mod sasl;
