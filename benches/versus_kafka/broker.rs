@@ -10,6 +10,7 @@ use harness::{Client, Hotspool, Kafka, Layout, Role, ScratchDirectory, wait_for}
 
 use crate::cgroup::Cgroup;
 use crate::options::Options;
+use crate::tls::Tls;
 
 const KAFKA_HEAP_FLAGS: &str = "-Xms1g -Xmx1g";
 const KAFKA_JVM_FLAGS: &str = "-XX:+UseParallelGC -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages";
@@ -51,6 +52,8 @@ pub struct Setup<'a> {
     pub shards: usize,
     /// What a row needs of either broker.
     pub settings: &'a [(&'a str, &'a str)],
+    /// With it, the generated load goes over TLS.
+    pub tls: Option<&'a Tls>,
     pub options: &'a Options,
     pub cgroup: &'a Cgroup,
 }
@@ -73,7 +76,8 @@ impl<'a> Setup<'a> {
     /// Starts on empty directories.
     pub fn start(self) -> Result<Broker<'a>> {
         let nodes = self.cgroup.nodes;
-        let layout = (nodes > 1).then(|| Layout::on_loopback(&vec![Role::Combined; nodes]));
+        let layout = (nodes > 1 || self.tls.is_some())
+            .then(|| Layout::on_loopback(&vec![Role::Combined; nodes]));
         let data = ScratchDirectory::new()?;
         let directories = directories(&data, nodes);
         let launcher = Launcher::of(self, layout.as_ref());
@@ -106,6 +110,7 @@ struct Launcher<'a> {
     product: Product,
     shards: usize,
     settings: &'a [(&'a str, &'a str)],
+    tls: Option<&'a Tls>,
     options: &'a Options,
     wrapper: Vec<String>,
     node_memory_bytes: u64,
@@ -114,7 +119,7 @@ struct Launcher<'a> {
 
 impl<'a> Launcher<'a> {
     fn of(
-        Setup { product, shards, settings, options, cgroup }: Setup<'a>,
+        Setup { product, shards, settings, tls, options, cgroup }: Setup<'a>,
         layout: Option<&'a Layout>,
     ) -> Self {
         let node_memory_bytes = cgroup.limit_bytes() / cgroup.nodes as u64;
@@ -122,6 +127,7 @@ impl<'a> Launcher<'a> {
             product,
             shards,
             settings,
+            tls,
             options,
             wrapper: cgroup.launcher(),
             node_memory_bytes,
@@ -132,6 +138,9 @@ impl<'a> Launcher<'a> {
     fn spawn(&self, id: i32, data: &Path) -> Result<Process> {
         let mut shared = self.layout.map(|layout| layout.settings(id)).unwrap_or_default();
         shared.extend(self.settings.iter().map(|&(key, to)| (key.into(), to.into())));
+        shared.extend(
+            self.tls.zip(self.layout).into_iter().flat_map(|(tls, all)| tls.settings(all, id)),
+        );
         Ok(match self.product {
             Product::Hotspool => {
                 let builder = Hotspool::builder(&self.options.hotspool, data)

@@ -17,6 +17,7 @@ mod sample;
 mod settling;
 mod speed;
 mod steady;
+mod tls;
 mod topic;
 mod transactions;
 
@@ -53,7 +54,14 @@ fn main() -> Result<()> {
         let cgroup = Cgroup::create(rows[0].nodes())?;
         options.brokers.iter().try_for_each(|&product| {
             measure(
-                Setup { product, shards: 1, settings: &[], options: &options, cgroup: &cgroup },
+                Setup {
+                    product,
+                    shards: 1,
+                    settings: &[],
+                    tls: None,
+                    options: &options,
+                    cgroup: &cgroup,
+                },
                 rows,
                 &mut report,
             )
@@ -66,11 +74,15 @@ fn main() -> Result<()> {
 
 fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
     let (lifecycle, speed): (Vec<Row>, Vec<Row>) = rows.iter().partition(|row| row.is_lifecycle());
+    let (over_tls, speed): (Vec<Row>, Vec<Row>) = speed.iter().partition(|row| row.uses_tls());
     let (two_shards, one_shard): (Vec<_>, Vec<_>) =
         speed.into_iter().partition(|row| row.on_one_shard().is_some());
     measure_speed(setup, &one_shard, report)?;
     if setup.product == Product::Hotspool {
         measure_speed(Setup { shards: 2, ..setup }, &two_shards, report)?;
+    }
+    if !over_tls.is_empty() {
+        measure_speed(Setup { tls: Some(&tls::Tls::new()?), ..setup }, &over_tls, report)?;
     }
     let for_cleaning = Setup { settings: cleaning::SETTINGS, ..setup };
     for row in lifecycle {

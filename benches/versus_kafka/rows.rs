@@ -22,6 +22,8 @@ pub enum Row {
     Commits,
     Transactions,
     TransactionsAlone,
+    TlsProduce,
+    TlsConsume,
     KeyedTwoShards,
     FanOutTwoShards,
     Start,
@@ -97,6 +99,8 @@ impl Row {
             Self::Default | Self::PerfTest | Self::Compaction => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty | Self::Quotas => CHATTY,
+            Self::TlsProduce => BULK,
+            Self::TlsConsume => Shape { consumers: 1, ..BULK },
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
@@ -121,6 +125,10 @@ impl Row {
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
             || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
+    }
+
+    pub fn uses_tls(self) -> bool {
+        matches!(self, Self::TlsProduce | Self::TlsConsume)
     }
 
     /// How many brokers it runs on.

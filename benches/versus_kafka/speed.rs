@@ -11,7 +11,7 @@ use crate::rows::{BULK, Row};
 use crate::sample::{Sample, Work};
 use crate::topic::Topic;
 use crate::transactions::Transactions;
-use crate::{meter, perf_test, report};
+use crate::{meter, perf_test, report, tls};
 
 /// The most that one topic is given, lead-in aside.
 pub const RUN_BYTES: u64 = 6_000_000_000;
@@ -81,6 +81,12 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             let median = median_of_runs(broker, row, || catch_up(broker, &topic))?;
             topic.delete(broker)?;
             Ok(Measured { median, flat })
+        }
+        Row::TlsConsume => {
+            let topic = tls::filled_topic(broker)?;
+            let flat = warm_up(broker, row, || tls::consume(broker, &topic))?;
+            let median = median_of_runs(broker, row, || tls::consume(broker, &topic))?;
+            topic.delete(broker).map(|()| Measured { median, flat })
         }
         _ if let Some(mut load) = coordinator_load(broker, row)? => {
             let flat = warm_up(broker, row, || load.measure(broker, WARM_UP_SLICE))?;

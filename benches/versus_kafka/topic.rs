@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::broker::Broker;
 use crate::load::{Generator, Leaders, Shape};
+use crate::tls::Tls;
 
 const LATEST: i64 = -1;
 
@@ -39,7 +40,11 @@ impl Topic {
         let mut client = broker.client()?;
         let ids: Vec<_> =
             (0..shape.producers).map(|_| client.producer_id()).collect::<Result<_>>()?;
-        Generator::connect(&self.leaders(broker)?, self.id, shape, &ids, self.end_offsets(broker)?)
+        let (mut leaders, tls) = (self.leaders(broker)?, broker.setup.tls.map(|tls| &tls.client));
+        if tls.is_some() {
+            leaders = leaders.into_iter().map(|(plain, led)| (Tls::address(plain), led)).collect();
+        }
+        Generator::connect(&leaders, tls, self.id, shape, &ids, self.end_offsets(broker)?)
     }
 
     /// Waits until every replica is in sync.

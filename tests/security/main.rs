@@ -3,3 +3,4 @@
 mod limits;
 mod quotas;
 mod sasl;
+mod tls;

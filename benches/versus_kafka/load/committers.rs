@@ -60,7 +60,7 @@ impl Committers {
             let request = frame(&encode_request(VERSION, 0, &request)?);
             let is_place = |at: &usize| request[*at..].starts_with(&PLACEHOLDER.to_be_bytes());
             let offset_places = (0..request.len()).filter(is_place).collect();
-            let connection = Connection::open(address)?;
+            let connection = Connection::open(address, None)?;
             epoll.add(&connection, EpollEvent::new(EpollFlags::EPOLLIN, number as u64))?;
             committers.push(Committer {
                 member,

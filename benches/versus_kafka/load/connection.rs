@@ -3,13 +3,18 @@
 use std::io::{ErrorKind, IoSlice, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use rustls::ClientConfig;
+
+use super::tunnel::Tunnel;
 
 const FIRST_BUFFER_BYTES: usize = 32 * 1024;
 
 pub struct Connection {
     socket: TcpStream,
+    tunnel: Option<Box<Tunnel>>,
     buffer: Vec<u8>,
     /// `buffer[start..end]` was received and not yet handed out.
     start: usize,
@@ -19,16 +24,25 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: SocketAddr) -> Result<Self> {
+    pub fn open(address: SocketAddr, tls: Option<&Arc<ClientConfig>>) -> Result<Self> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
+        let tunnel = tls.map(|config| Tunnel::open(&socket, config).map(Box::new)).transpose()?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, buffer: vec![0; FIRST_BUFFER_BYTES], start: 0, end: 0, readable: false })
+        Ok(Self {
+            socket,
+            tunnel,
+            buffer: vec![0; FIRST_BUFFER_BYTES],
+            start: 0,
+            end: 0,
+            readable: false,
+        })
     }
 
     /// Sends what the socket takes now, and returns how many bytes that was.
     pub fn send(&mut self, pieces: &[IoSlice]) -> Result<usize> {
         let outcome = match pieces {
+            _ if let Some(tunnel) = &mut self.tunnel => tunnel.write(pieces),
             // `send` skips the file layer that `writev` passes through.
             [piece] => self.socket.write(piece),
             _ => self.socket.write_vectored(pieces),
@@ -68,7 +82,12 @@ impl Connection {
         if self.buffer.len() <= frame_bytes {
             self.buffer.resize(frame_bytes + FIRST_BUFFER_BYTES, 0);
         }
-        match self.socket.read(&mut self.buffer[self.end..]) {
+        let room = &mut self.buffer[self.end..];
+        let outcome = match &mut self.tunnel {
+            Some(tunnel) => tunnel.read(room),
+            None => self.socket.read(room),
+        };
+        match outcome {
             Ok(0) => bail!("the broker closed the connection"),
             Ok(count) => self.end += count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -5,11 +5,13 @@ mod committers;
 mod connection;
 mod consumer;
 mod producer;
+mod tunnel;
 mod wire;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -19,6 +21,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, ppoll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::prctl::set_timerslack;
+use rustls::ClientConfig;
 use uuid::Uuid;
 
 pub use self::batches::{json_like, take_checked};
@@ -137,6 +140,7 @@ impl Generator {
     /// leader. Consumers and fixed rates are for a single broker.
     pub fn connect(
         leaders: &Leaders,
+        tls: Option<&Arc<ClientConfig>>,
         topic_id: Uuid,
         shape: Shape,
         producer_ids: &[i64],
@@ -145,7 +149,7 @@ impl Generator {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let mut connections = 0;
         let mut connect = |address| {
-            let connection = Connection::open(address)?;
+            let connection = Connection::open(address, tls)?;
             let flags = EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT | EpollFlags::EPOLLET;
             epoll.add(&connection, EpollEvent::new(flags, connections))?;
             connections += 1;

@@ -30,6 +30,13 @@ impl HotspoolBuilder {
         self
     }
 
+    pub fn set_all(
+        self,
+        settings: impl IntoIterator<Item = (impl AsRef<str>, impl ToString)>,
+    ) -> Self {
+        settings.into_iter().fold(self, |builder, (name, value)| builder.set(name.as_ref(), value))
+    }
+
     /// Leaves a setting to the broker's own default.
     pub fn unset(mut self, name: &str) -> Self {
         self.settings.remove(name);
@@ -129,6 +136,15 @@ impl Hotspool {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Of any of its listeners, by name.
+    pub fn address_of(&self, listener: &str) -> Result<SocketAddr> {
+        wait_for(listener, || {
+            let stdout = self.process.stdout();
+            let line = stdout.split_once(&format!(" ({listener})\n"));
+            Ok(line.and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok()))
+        })
     }
 
     pub fn client(&self) -> Result<Client> {

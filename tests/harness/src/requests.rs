@@ -82,17 +82,16 @@ pub fn delete_records(
     DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS)
 }
 
-/// Sets some of a topic's settings, and leaves the others.
-fn set_topic(name: &str, settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
-    const TOPIC: i8 = 2;
+/// Sets some of a resource's settings, and leaves the others.
+fn set(resource_type: i8, name: &str, settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
     let settings = settings.iter().map(|(name, value)| {
         AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)))
     });
-    let topic = AlterConfigsResource::default()
-        .with_resource_type(TOPIC)
+    let resource = AlterConfigsResource::default()
+        .with_resource_type(resource_type)
         .with_resource_name(text(name))
         .with_configs(settings.collect());
-    IncrementalAlterConfigsRequest::default().with_resources(vec![topic])
+    IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
 }
 
 /// With `acks=all`, the given bytes for each partition.
@@ -166,7 +165,14 @@ impl Client {
     }
 
     pub fn set_topic(&mut self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
-        check(self.call(1, &set_topic(name, settings))?.responses[0].error_code)
+        const TOPIC: i8 = 2;
+        check(self.call(1, &set(TOPIC, name, settings))?.responses[0].error_code)
+    }
+
+    /// Returns the error code.
+    pub fn set_broker(&mut self, id: i32, settings: &[(&str, &str)]) -> Result<i16> {
+        const BROKER: i8 = 4;
+        Ok(self.call(1, &set(BROKER, &id.to_string(), settings))?.responses[0].error_code)
     }
 
     /// Waits until the first `partitions` partitions of a topic answer requests.

@@ -1,6 +1,7 @@
 // Hosts group members of a Go library. The harness's groups/members.rs has the dialogue.
 //
 //	members franz-go|sarama ADDRESS
+//	members round-trip ADDRESS TOPIC [NAME=VALUE]...
 package main
 
 import (
@@ -34,6 +35,12 @@ func (m member) reportEach(verb string, partitions map[string][]int32) {
 }
 
 func main() {
+	if os.Args[1] == "round-trip" {
+		if err := roundTrip(os.Args[2], os.Args[3], os.Args[4:]); err != nil {
+			panic(err)
+		}
+		return
+	}
 	consume := map[string]func(context.Context, member) error{
 		"franz-go": consumeWithFranzGo,
 		"sarama":   consumeWithSarama,
