@@ -60,8 +60,16 @@ pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
             load.topic().delete(broker)?;
             continue;
         }
-        let mut trial = Trial::begin(broker, row.shape())?;
         let mut loaded = LEAD_IN;
+        if *row == Row::TlsConsume {
+            let topic = tls::filled_topic(broker)?;
+            while loaded < share {
+                loaded += Duration::from_secs_f64(tls::consume(broker, &topic)?.load_seconds);
+            }
+            topic.delete(broker)?;
+            continue;
+        }
+        let mut trial = Trial::begin(broker, row.shape())?;
         while loaded < share {
             loaded += Duration::from_secs_f64(trial.measure(broker, share - loaded)?.load_seconds);
         }

@@ -88,7 +88,7 @@ impl Engine {
         let outcome = self.run(Task::Decrypt(plaintext));
         // Frees the large buffer.
         self.unfinished = BytesMut::from(&self.unfinished[..]);
-        if is_not_tls {
+        if is_not_tls && outcome.is_err() {
             return Err(breach("the peer does not speak TLS; check its security protocol"));
         }
         if self.unfinished.len() > MAX_TLS_UNFINISHED_BYTES {

@@ -25,7 +25,7 @@ const USERS: &[(&str, &str, &str)] = &[
         "/C=DE/ST=Hessen/L=Kassel/O=Bank/OU=Cards/CN=alice",
         "CN=alice,OU=Cards,O=Bank,L=Kassel,ST=Hessen,C=DE",
     ),
-    ("SSL", "/DC=org/DC=bank/street=Main/UID=7+CN=bob", "UID=7+CN=bob,STREET=Main,DC=bank,DC=org"),
+    ("SSL", "/DC=org/DC=bank/street=Main/UID=7+CN=bob", "CN=bob+UID=7,STREET=Main,DC=bank,DC=org"),
     (
         "SSL",
         "/CN=eve/emailAddress=e@b.org/serialNumber=12",

@@ -56,7 +56,7 @@ fn every_client_produces_and_consumes() -> Result<()> {
         assert_eq!(read.lines().filter(|line| line.len() == 100_000).count(), 20, "{read:.2000}");
     }
 
-    let refused = java(broker.address_of("MUTUAL")?, None, "TLSv1.3", "kafka-groups --list")?;
+    let refused = java(broker.address_of("MUTUAL")?, None, "TLSv1.3", "kafka-get-offsets")?;
     assert!(refused.contains("SslAuthenticationException"), "{refused}");
     Ok(())
 }

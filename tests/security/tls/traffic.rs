@@ -1,12 +1,15 @@
 //! Bytes through TLS: every size, from memory and from files, and peers that stall or garble.
 
 use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use harness::requests::{fetch, produce};
 use harness::{Batch, Client, Hotspool, encode_request, frame, wait_for};
 use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, ProduceRequest};
+use rustls::ClientConnection;
 use rustls::version::{TLS12, TLS13};
 
 use super::{Site, served};
@@ -144,5 +147,50 @@ fn a_garbled_or_plain_connection_is_closed_and_a_slow_one_served() -> Result<()>
     );
     assert!(slow.receive_raw()?.is_none());
     assert!(slow.tls().process_new_packets()?.peer_has_closed());
+    broker.stop()
+}
+
+#[test]
+fn a_handshake_may_come_in_small_records_and_a_damaged_one_harms_nobody() -> Result<()> {
+    let site = Site::new()?;
+    let mut broker = site.broker(&["SSL"]).set("ssl.client.auth", "required").start()?;
+    let (address, alice) = (broker.address_of("SSL")?, site.authority.issue("/CN=alice")?);
+    let mut random = fastrand::Rng::with_seed(1);
+    for version in [&TLS12, &TLS13] {
+        let mut config =
+            Arc::unwrap_or_clone(site.authority.client_config(Some(&alice), &[version])?);
+        config.max_fragment_size = Some(32);
+        let config = Arc::new(config);
+        for _ in 0..150 {
+            let mut socket = TcpStream::connect(address)?;
+            let mut tls = ClientConnection::new(config.clone(), "localhost".try_into()?)?;
+            // Under TLS 1.2 the second flight has the certificate in the clear.
+            if random.bool() {
+                while tls.wants_write() {
+                    tls.write_tls(&mut socket)?;
+                }
+                while !tls.wants_write() || tls.negotiated_key_exchange_group().is_none() {
+                    assert!(tls.read_tls(&mut socket)? > 0);
+                    tls.process_new_packets()?;
+                }
+            }
+            let mut flight = Vec::new();
+            while tls.wants_write() {
+                tls.write_tls(&mut flight)?;
+            }
+            let position = random.usize(..flight.len());
+            flight[position] = random.u8(..);
+            socket.write_all(&flight)?;
+            // Either fails if the broker has hung up already.
+            let _ = socket.shutdown(Shutdown::Write).and_then(|()| socket.read_to_end(&mut flight));
+        }
+        served(Client::connect(address)?.secured(config)?)?;
+    }
+
+    // A hello of the greatest size, a byte to a record.
+    let hello = [1, 0, 0xff, 0xff].into_iter().chain([0; 20_000]);
+    let mut endless = TcpStream::connect(address)?;
+    let _ = endless.write_all(&hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).collect::<Vec<_>>());
+    wait_for("the refusal", || Ok(broker.stderr().contains("MessageTooLarge").then_some(())))?;
     broker.stop()
 }
