@@ -74,7 +74,7 @@ impl Turnstile {
     ) -> Option<(Stream, BytesMut)> {
         let (peer, mut received) = (stream.peer_address().ok()?, BytesMut::new());
         let conversation = Conversation::new(self, &stream, &mut received, &image, None);
-        match Box::pin(conversation.run(Some(versions))).await {
+        match conversation.run(Some(versions)).await {
             Ok((mechanism, identity, lifetime)) => {
                 let expires_at = Cell::new(lifetime.map(end_of));
                 let admitted =

@@ -42,7 +42,7 @@ impl Door {
                 let Some(socket) = Stream::accept(socket, tls.as_deref()).await else { return };
                 let admitted = match sasl {
                     Some((turnstile, versions)) => {
-                        turnstile.admit(socket, || host.image(), versions).await
+                        Box::pin(turnstile.admit(socket, || host.image(), versions)).await
                     }
                     None => Some((socket, BytesMut::new())),
                 };

@@ -74,7 +74,9 @@ async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket, _seat: Seat) {
     let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
     let turnstile = shard.transport().turnstiles.get(&shard.config().listeners[listener].name);
     let admitted = match turnstile {
-        Some(turnstile) => turnstile.admit(stream, || shard.image(), versions_before_login).await,
+        Some(turnstile) => {
+            Box::pin(turnstile.admit(stream, || shard.image(), versions_before_login)).await
+        }
         None => Some((stream, BytesMut::new())),
     };
     let Some((stream, received)) = admitted else { return };
