@@ -50,12 +50,17 @@ impl QuotaConfig {
                 most_per_second: limit("max.connection.creation.rate"),
             }
         };
+        let broker_wide = limits("");
         let of_listener =
             |it: &Listener| limits(&format!("listener.name.{}.", it.name.to_ascii_lowercase()));
         Self {
             windows: windows("quota"),
             mutation_windows: windows("controller.quota"),
-            broker_wide: limits(""),
+            // A dynamic 0 would keep out whoever came to mend it, even after a restart.
+            broker_wide: ConnectionLimits {
+                most_open: broker_wide.most_open.max(1),
+                ..broker_wide
+            },
             of_listeners: listeners.map(of_listener).collect(),
             most_per_address: layers.get(PER_ADDRESS),
             most_of_hosts: overrides(&layers.get::<String>(OVERRIDES)).unwrap_or_default(),

@@ -58,8 +58,7 @@ impl Mutations {
     pub fn charge(&mut self, partitions: usize) -> Result<(), ApiError> {
         if self.allowed.is_some_and(|allowed| self.count > allowed) {
             self.has_refused = true;
-            let message = "The client is over its controller_mutation_rate.";
-            return Err(ApiError::new(ResponseError::ThrottlingQuotaExceeded, message));
+            return Err(ResponseError::ThrottlingQuotaExceeded.into());
         }
         self.count += partitions as f64;
         Ok(())

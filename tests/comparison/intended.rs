@@ -17,6 +17,15 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "The fetch that takes a client over its quota gets its records together with the \
+                 pause. Kafka drops them, and so never serves a batch that is larger than the \
+                 quota's burst.",
+        patterns: &[
+            "Fetch * (into debt) .responses[0]: Kafka absent, *",
+            "Fetch * (over its share of time) .responses[0]: Kafka absent, *",
+        ],
+    },
+    Intended {
         reason: "`kraft.version` is always 1, because voters can be added and removed however the \
                  quorum was configured. So every voter has a directory id.",
         patterns: &[

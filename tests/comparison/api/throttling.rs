@@ -78,21 +78,21 @@ fn request_time(session: &mut Session) {
 }
 
 fn mutations(session: &mut Session) {
-    const LABEL: &str = "the second topic is over the rate";
     under_quota(session, &[MUTATIONS], 0.001, |session| {
         for version in session.versions::<CreateTopicsRequest>() {
             let topics = ["a", "b"].map(|name| creatable(&format!("{name}{version}"), 1, &[]));
-            ask_afresh(session, version, LABEL, &create_topics(topics));
+            ask_afresh(session, version, "the second is over the rate", &create_topics(topics));
         }
+        // Kafka takes the topics of the other two requests in no fixed order.
         for version in session.versions::<CreatePartitionsRequest>() {
-            let topics = ["a2", "b2"].map(|name| {
+            for (name, label) in [("a2", "into debt"), ("b2", "in debt")] {
                 let topic = CreatePartitionsTopic::default().with_name(topic_name(name));
-                topic.with_count(2 + i32::from(version)).with_assignments(None)
-            });
-            let request = CreatePartitionsRequest::default().with_timeout_ms(60_000);
-            ask_afresh(session, version, LABEL, &request.with_topics(topics.into()));
+                let topic = topic.with_count(2 + i32::from(version)).with_assignments(None);
+                let request = CreatePartitionsRequest::default().with_timeout_ms(60_000);
+                session.reconnect_as(&format!("grower {version}"));
+                session.ask_at(version, label, &request.with_topics(vec![topic]));
+            }
         }
-        // Kafka takes the topics of one deletion in no fixed order.
         let mut names = ["a2", "a3", "a4", "a5", "a6", "a7", "b2", "b3", "b4", "b5"].into_iter();
         for version in session.versions::<DeleteTopicsRequest>() {
             for label in ["into debt", "in debt"] {

@@ -20,8 +20,8 @@ kafka-configs --alter --broker-defaults --add-config max.connections=500,max.con
 kafka-configs --alter --broker 1 --add-config listener.name.plaintext.max.connection.creation.rate=900 => exit 0
 kafka-configs --alter --client slow --add-config producer_byte_rate=-1 => above 0
 kafka-topics --create --topic first --partitions 2 => Created topic first
-kafka-topics --create --topic second => controller_mutation_rate
-kafka-topics --delete --topic first => controller_mutation_rate
+kafka-topics --create --topic second => throttling quota has been exceeded
+kafka-topics --delete --topic first => throttling quota has been exceeded
 ";
 const AFTER_A_RESTART: &str = "
 kafka-configs --describe --client slow => consumer_byte_rate=100000.0
