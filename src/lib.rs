@@ -9,6 +9,9 @@ pub mod types;
 // Pure: the table of settings.
 pub mod config;
 
+// Pure: counters and histograms, and what a shard says of itself.
+pub mod metrics;
+
 // Pure: framing, the table of APIs, Produce decoding and Fetch encoding.
 pub mod protocol;
 
@@ -51,8 +54,14 @@ pub mod shard;
 // Groups and transactions: machines that live in the partitions of internal topics.
 pub mod coordinator;
 
+// Reading the shards for the metrics and the console, and the lag of groups.
+pub mod survey;
+
 // A file for each request.
 pub mod api;
+
+// Metrics, health and the console, on a thread of their own.
+pub mod http;
 
 // Start and stop.
 pub mod server;

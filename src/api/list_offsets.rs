@@ -14,7 +14,7 @@ use crate::protocol::AclOperation::Describe;
 use crate::protocol::ResourceType::Topic;
 use crate::protocol::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 use crate::replication::Replica;
-use crate::runtime;
+use crate::{runtime, survey};
 use crate::types::{LeaderEpoch, Offset};
 
 const LATEST: i64 = -1;
@@ -52,6 +52,9 @@ pub async fn handle(
     request: ListOffsetsRequest,
     version: i16,
 ) -> ListOffsetsResponse {
+    if survey::is_inquiry(&request) && context.check_is_broker().is_ok() {
+        return Box::pin(survey::answer(&context.shard, &request)).await;
+    }
     let (access, mut asked) = (context.access(), BTreeMap::new());
     for topic in &request.topics {
         let permitted = access.check(Describe, Topic, &topic.name);

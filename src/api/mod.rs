@@ -35,6 +35,7 @@ mod describe_transactions;
 mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
+mod error_counts;
 mod error_fields;
 mod fetch;
 mod find_coordinator;

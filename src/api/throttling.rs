@@ -7,6 +7,7 @@ use kafka_protocol::protocol::Encodable;
 
 use super::Context;
 use super::access::Access;
+use super::error_counts::ErrorCodes;
 use crate::controller::{Handle, Mutator};
 use crate::metadata::QuotaKind;
 use crate::protocol::AclOperation::ClusterAction;
@@ -14,7 +15,7 @@ use crate::protocol::{OldestListOffsetsResponse, Request};
 use crate::quota::Identity;
 
 /// A reply that tells of a pause, if it has a field for that.
-pub trait Throttled: Encodable {
+pub trait Throttled: Encodable + ErrorCodes {
     fn set_throttle_time(&mut self, _milliseconds: i32) {}
 }
 

@@ -103,6 +103,7 @@ impl BrokerConfig {
             warnings.extend(security::stray_prefixes(&layers, &names.collect::<Vec<_>>()));
             let inter_broker_listener = listeners::between_brokers(&layers, &all.for_clients)?;
             let quorum = QuorumConfig::read(&layers, &all)?;
+            super::HttpListener::read(&layers)?;
             let selector = layers.optional::<String>("replica.selector.class");
             if let Some(class) = selector.filter(|class| class != RACK_AWARE_SELECTOR) {
                 return Err(format!(

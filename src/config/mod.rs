@@ -11,6 +11,7 @@ mod credentials;
 mod describe;
 mod group;
 mod group_coordinator;
+mod http;
 mod internal_topics;
 mod layers;
 mod listeners;
@@ -37,6 +38,7 @@ pub use describe::{
 };
 pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use group_coordinator::GroupsConfig;
+pub use http::HttpListener;
 pub use internal_topics::InternalTopicConfig;
 pub use layers::Source;
 pub use listeners::{Channel, Listener};

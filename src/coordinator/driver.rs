@@ -56,6 +56,10 @@ impl<M: Machine> Driver<M> {
         partitions.filter_map(|(partition, _)| self.seat(shard, partition).ok()).collect()
     }
 
+    pub(super) fn taken_seats(&self) -> Vec<Rc<Seat<M>>> {
+        self.seats.borrow().iter().flatten().cloned().collect()
+    }
+
     /// Begins to load the machine if need be.
     #[inline]
     pub(super) fn seat(

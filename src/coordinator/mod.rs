@@ -14,7 +14,7 @@ mod load;
 mod machine;
 mod operations;
 mod pattern;
-mod peers;
+pub mod peers;
 #[cfg(test)]
 mod rehearsal;
 mod room;
@@ -26,7 +26,7 @@ mod turn;
 
 pub use self::driver::Driver;
 pub use self::machine::{Machine, Origin, Parked, Record};
-pub use self::operations::{run, run_each, run_everywhere, run_parked};
+pub use self::operations::{browse, run, run_each, run_everywhere, run_parked};
 pub use self::pattern::{MATCHING_WORK_AT_ONCE, Pattern};
 #[cfg(test)]
 pub use self::rehearsal::Rehearsal;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures::future::{Either, join_all, ready};
 use kafka_protocol::ResponseError;
@@ -133,6 +134,22 @@ where
     });
     let replies: Result<Vec<_>, _> = replies.await.into_iter().collect();
     Ok(replies?.into_iter().flatten().collect())
+}
+
+/// Shows `look` each loaded machine of this shard, a piece at a time, and waits for no commit. It is
+/// given the key at which it last stopped, and returns `None` when it is done with a machine.
+pub async fn browse<M: Machine>(
+    shard: &Rc<Shard>,
+    mut look: impl FnMut(&M, Option<Arc<str>>) -> Option<Arc<str>>,
+) {
+    for seat in shard.attachment::<Driver<M>>().taken_seats() {
+        let mut last = None;
+        while let Some(key) = seat.inspect(|machine| look(machine, last.take())).flatten() {
+            last = Some(key);
+            runtime::yield_now().await;
+        }
+        runtime::yield_now().await;
+    }
 }
 
 /// Does the work on the shard that owns the key's partition.

@@ -209,6 +209,12 @@ impl<M: Machine> Seat<M> {
         }
     }
 
+    /// `None` unless the machine is loaded and in charge.
+    pub(super) fn inspect<T>(&self, look: impl FnOnce(&M) -> T) -> Option<T> {
+        (self.phase.get() == Phase::Serving && self.is_held())
+            .then(|| look(&self.occupant.borrow().machine))
+    }
+
     /// Runs one operation, and appends what it writes.
     #[inline]
     pub(super) fn turn<T>(

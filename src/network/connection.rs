@@ -17,6 +17,7 @@ use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::frames::Frames;
+use super::meter::{Lap, Meter};
 use super::reply::UNCOUNTED_REPLY_BYTES;
 use super::{Admission, Permit, Replies, Reply, Stream};
 use crate::metadata::Image;
@@ -111,6 +112,7 @@ impl Closing {
 pub struct Connections {
     admission: Admission,
     pub replies: Replies,
+    pub meter: Rc<Meter>,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
     /// Weak, since a pending reply holds the shard that holds this: a socket must close with its task.
@@ -129,7 +131,7 @@ struct Connection {
     is_evicted: Cell<bool>,
     /// Produce requests whose replies have not left: first `appending`, then `unsent`.
     in_flight: Cell<usize>,
-    appending: RefCell<VecDeque<(LaterReply, Permit)>>,
+    appending: RefCell<VecDeque<(LaterReply, Permit, Lap)>>,
     unsent: RefCell<Unsent>,
     has_appending: Signal,
     has_unsent: Signal,
@@ -158,6 +160,7 @@ impl Connections {
         Self {
             admission,
             replies,
+            meter: Rc::default(),
             max_request_bytes,
             max_idle,
             open,
@@ -176,6 +179,7 @@ impl Connections {
             socket.peer_address().map_or_else(|_| "a client".into(), |peer| peer.to_string());
         let connection = Rc::new(Connection::new(socket, service.is_spared()));
         let key = self.open.borrow_mut().insert(Rc::downgrade(&connection));
+        self.meter.note_opened();
 
         if let Some(max_idle) = self.max_idle
             && !self.sweeping.replace(true)
@@ -201,12 +205,13 @@ impl Connections {
             .quotas()
             .timed(pin!(first(
                 reading,
-                first(connection.complete(&self.replies), connection.send(&self.replies))
+                first(connection.complete(&self.replies, &self.meter), connection.send(&self.replies))
             )))
             .await;
         closing.log(&peer);
         connection.socket.close().await;
         self.open.borrow_mut().remove(key);
+        self.meter.note_closed();
         self.one_closed.raise();
     }
 
@@ -275,10 +280,12 @@ impl Connections {
             }
             if key == ApiKey::Produce as i16 {
                 let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
-                let reply = service.produce(Request::parse(frame)?).await?;
+                let request = Request::parse(frame)?;
+                let lap = Lap::begin(&request);
+                let reply = service.produce(request).await?;
                 permit.grow(reply.added_bytes);
                 connection.in_flight.update(|count| count + reply.weight());
-                connection.appending.borrow_mut().push_back((reply, permit));
+                connection.appending.borrow_mut().push_back((reply, permit, lap));
                 connection.has_appending.raise_without_waking();
                 return Ok(());
             }
@@ -286,13 +293,17 @@ impl Connections {
             connection.at_most_in_flight(0).await;
             let answering = Box::pin(async {
                 let (frame, permit) = frames.finish(&self.admission.others).await?;
-                service.answer(Request::parse(frame)?, permit).await
+                let request = Request::parse(frame)?;
+                let lap = Lap::begin(&request);
+                service.answer(request, permit).await.map(|reply| (reply, lap))
             });
-            let reply = self.replies.build(key, answering).await?;
+            let (reply, lap) = self.replies.build(key, answering).await?;
+            let sent_bytes = reply.size_bytes();
             if self.replies.send(reply, &connection.socket).await?.is_err() {
                 // Half a reply may be out. The requests that have arrived are still applied.
                 connection.socket.shut_down();
             }
+            self.meter.finish(lap, sent_bytes);
             connection.quiet_sweeps.set(0);
             Ok(())
         };
@@ -340,15 +351,17 @@ impl Connection {
     }
 
     /// Apart from [`Self::send`], so that a client which does not read holds no permits.
-    async fn complete(&self, replies: &Replies) -> Closing {
+    async fn complete(&self, replies: &Replies, meter: &Meter) -> Closing {
         loop {
             let next = self.appending.borrow_mut().pop_front();
-            let Some((reply, _permit)) = next else {
+            let Some((reply, _permit, lap)) = next else {
                 self.has_appending.wait().await;
                 continue;
             };
             let weight = reply.weight();
-            match reply.frame.await {
+            let outcome = reply.frame.await;
+            meter.finish(lap, if let Ok(Some(frame)) = &outcome { frame.len() } else { 0 });
+            match outcome {
                 Ok(Some(frame)) => {
                     let mut unsent = self.unsent.borrow_mut();
                     unsent.bytes += frame.len();

@@ -42,6 +42,10 @@ impl From<Bytes> for Reply {
 }
 
 impl Reply {
+    pub(super) fn size_bytes(&self) -> usize {
+        self.0.iter().map(Piece::size_bytes).sum()
+    }
+
     async fn send(self, socket: &Stream) -> io::Result<()> {
         let mut memory = Vec::with_capacity(self.0.len());
         for piece in self.0 {

@@ -22,7 +22,7 @@ use crate::storage::directory::Directories;
 use crate::storage::recovery::Survey;
 use crate::storage::{Cache, Store, Tuning};
 use crate::types::ShardId;
-use crate::{controller, runtime};
+use crate::{controller, runtime, survey};
 
 /// What all shards are made from.
 pub struct Blueprint {
@@ -72,6 +72,7 @@ impl Blueprint {
             sessions: Sessions::new(id, budget.shards, config, budget.shard.session_bytes()),
             memory: budget.shard,
         };
+        let meter = state.connections.meter.clone();
         let mut attachments: Vec<Box<dyn Any>> = vec![
             Box::new(state),
             Box::new(Driver::<Groups>::default()),
@@ -79,6 +80,7 @@ impl Blueprint {
             Box::new(self.transport.clone()),
         ];
         attachments.extend(transaction::attachments());
+        attachments.extend(survey::attachments(meter));
         shard.attach(attachments);
         Ok(Rc::new(shard))
     }

@@ -26,7 +26,7 @@ use self::life::Life;
 use self::supervisor::Phase;
 pub use self::supervisor::Supervisor;
 use crate::config::BrokerConfig;
-use crate::controller;
+use crate::{controller, http};
 use crate::network::Transport;
 use crate::runtime::{self, first};
 use crate::shard::{self, Inbox, Shard};
@@ -70,12 +70,13 @@ async fn run_node(
     let addresses: Vec<_> =
         listeners.iter().map(|bound| (bound.endpoint.listener.clone(), bound.address)).collect();
     let controller_listener = config.quorum.listener.as_ref().and_then(|_| listeners.pop());
+    let (mailboxes, inboxes) = shard::mailboxes(budget.shards);
+    let (handle, submissions) = controller::channel();
+    http::start(config.clone(), mailboxes.clone(), handle.clone(), options.supervisor.phases())?;
     let log_dirs = config.log_dirs.iter().filter(|_| config.quorum.is_broker);
     let surveys =
         try_join_all(log_dirs.map(|path| directories.survey(path, budget.shards))).await?;
 
-    let (mailboxes, inboxes) = shard::mailboxes(budget.shards);
-    let (handle, submissions) = controller::channel();
     let blueprint = Arc::new(Blueprint {
         config: config.clone(),
         budget,

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::pending;
 use sd_notify::NotifyState;
+use tokio::sync::watch;
 
+pub(super) use crate::http::Phase;
 use crate::runtime;
 use crate::shard::Mailboxes;
 
@@ -16,23 +18,12 @@ const EXTENSION: Duration = Duration::from_secs(60);
 /// So a shard may stall for three quarters of the watchdog's time without harm.
 const BEATS_PER_WATCHDOG: u32 = 4;
 
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub(super) enum Phase {
-    #[default]
-    Opening,
-    Joining,
-    Recovering,
-    Registering,
-    Serving,
-    Stopping,
-}
-
 /// The default one tells nobody.
 #[derive(Default)]
 pub struct Supervisor {
     is_present: bool,
     watchdog: Option<Duration>,
-    phase: Cell<Phase>,
+    phase: watch::Sender<Phase>,
     shards: OnceCell<Mailboxes>,
     has_warned: Cell<bool>,
 }
@@ -48,7 +39,7 @@ impl Supervisor {
 
     pub(super) fn enter(&self, phase: Phase) {
         use NotifyState::{Ready, Status, Stopping};
-        self.phase.set(phase);
+        self.phase.send_replace(phase);
         self.notify(match phase {
             Phase::Opening => &[Status("Opening the data directories")],
             Phase::Joining => &[Status("Waiting for the metadata quorum")],
@@ -57,6 +48,10 @@ impl Supervisor {
             Phase::Serving => &[Ready, Status("Serving")],
             Phase::Stopping => &[Stopping, Status("Handing over and closing the logs")],
         });
+    }
+
+    pub(super) fn phases(&self) -> watch::Receiver<Phase> {
+        self.phase.subscribe()
     }
 
     /// From now on a sign of life takes all of these shards, and not just the calling one.
@@ -75,7 +70,7 @@ impl Supervisor {
             if let Some(shards) = self.shards.get() {
                 shards.progress_of_every_shard().await;
             }
-            let beat = if self.phase.get() < Phase::Serving {
+            let beat = if *self.phase.borrow() < Phase::Serving {
                 self.notify(&[NotifyState::ExtendTimeoutUsec(EXTENSION.as_micros() as u32)]);
                 watchdog_beat.map_or(STARTING_BEAT, |beat| beat.min(STARTING_BEAT))
             } else if let Some(beat) = watchdog_beat {

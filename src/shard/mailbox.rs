@@ -27,6 +27,10 @@ pub fn mailboxes(shards: usize) -> (Mailboxes, Vec<Inbox>) {
 }
 
 impl Mailboxes {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     /// Ends every inbox, once it has been emptied.
     pub fn close(&self) {
         self.0.iter().for_each(mpsc::UnboundedSender::close_channel);
@@ -54,7 +58,7 @@ impl Mailboxes {
     }
 
     pub async fn progress_of_every_shard(&self) {
-        join_all((0..self.0.len()).map(|id| self.progress_of(ShardId(id)))).await;
+        join_all((0..self.count()).map(|id| self.progress_of(ShardId(id)))).await;
     }
 }
 
@@ -68,7 +72,7 @@ impl Inbox {
 
 impl Shard {
     pub fn count(&self) -> usize {
-        self.mailboxes.0.len()
+        self.mailboxes.count()
     }
 
     /// Sends a job at once. Jobs from one shard to another begin in the order in which they were

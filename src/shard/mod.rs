@@ -12,6 +12,7 @@ mod retention;
 mod scrub;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod upkeep;
 
 use std::any::Any;
@@ -49,6 +50,7 @@ pub struct Shard {
     pub stores: Vec<Store>,
     pub placements: Arc<Placements>,
     moves: moves::Moves,
+    traffic: RefCell<traffic::TopicTraffic>,
     pub validator: RefCell<Validator>,
     pub throttles: Arc<Throttles>,
     pub stopwatch: Rc<Stopwatch>,
@@ -98,6 +100,7 @@ impl Shard {
             stores,
             placements,
             moves: moves::Moves::default(),
+            traffic: RefCell::default(),
             validator,
             stopwatch: Rc::default(),
             throttles,
@@ -186,6 +189,7 @@ impl Shard {
         self.updates.0.update(|count| count + 1);
         self.updates.1.announce();
         for id in &update.deleted {
+            self.traffic.borrow_mut().forget(*id);
             if let Some(route) = view.routes.remove(id) {
                 view.routes_by_name.remove(&route.topic.name);
             }

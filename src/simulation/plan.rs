@@ -83,6 +83,7 @@ impl Plan {
             ("node.id", 0.to_string()),
             ("listeners", format!("PLAINTEXT://:{PORT}")),
             ("log.dirs", self.log_dirs.join(",")),
+            ("hotspool.http.listener", "off".into()),
             ("hotspool.shards", shards.to_string()),
             ("hotspool.fsync", self.rules.fsync.to_string()),
         ];

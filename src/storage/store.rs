@@ -16,6 +16,7 @@ use super::direct::DirectWrites;
 use super::journal::{Files, Journal, Name, Stream};
 use super::recovery::{EarlierRuns, Survey};
 use super::{Cache, Log, StorageError, Tuning};
+use crate::metrics::DiskReading;
 use crate::runtime::fs::Flush;
 use crate::runtime::{self, Signal};
 use crate::types::limits::PRODUCER_IDLE_MS_WHEN_CROWDED;
@@ -101,6 +102,24 @@ impl Store {
     /// Whether producers are refused for a lack of room.
     pub fn is_short(&self) -> bool {
         self.0.health.get() == Health::Short
+    }
+
+    /// What is known of it without a look at its logs or the disk.
+    pub fn reading(&self) -> DiskReading {
+        let pending = self.0.journal.writing_since.get().map(|since| runtime::now() - since);
+        DiskReading {
+            path: self.directory().to_string_lossy().into_owned(),
+            has_failed: self.has_failed(),
+            is_full: self.is_short(),
+            journal_writes: self.0.journal.write_durations.borrow().clone(),
+            pending_write_micros: pending.unwrap_or_default().as_micros() as u64,
+            ..DiskReading::default()
+        }
+    }
+
+    /// The shard's stores share one cache.
+    pub fn cache_used_bytes(&self) -> usize {
+        self.0.cache.chunks.used_bytes()
     }
 
     /// For when the directory has failed on another shard, or at the start.

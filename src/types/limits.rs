@@ -249,6 +249,34 @@ pub const MAX_LOGGED_DENIALS_PER_CLIENT: usize = 10;
 /// Of a principal or a resource, in the log of a denial.
 pub const MAX_LOGGED_NAME_BYTES: usize = 256;
 
+// Metrics and the console
+
+/// Beyond it, the oldest HTTP connection is closed for the newest.
+pub const MAX_HTTP_CONNECTIONS: usize = 64;
+
+/// The request line and headers of an HTTP request. More gets status 431.
+pub const MAX_HTTP_HEAD_BYTES: usize = 16 << 10;
+
+/// How long an HTTP connection may wait for a request's head, and how long it takes new requests.
+/// It is closed after twice that.
+pub const HTTP_HEAD_TIMEOUT_MS: u64 = 10_000;
+pub const HTTP_CONNECTION_LIFE_MS: u64 = 30_000;
+
+/// How many texts of `/metrics` slow readers may hold in memory. A further one gets status 503.
+pub const MAX_SCRAPES_IN_MEMORY: usize = 4;
+
+/// The groups, members and committed offsets that one broker reads in one survey.
+pub const MAX_SURVEYED_GROUP_ENTRIES: usize = 100_000;
+
+/// The topics, the groups, their pairs, and the groups' partitions that get series of their own.
+pub const MAX_SERIES_PER_METRIC: usize = 10_000;
+
+/// The members of one group that the console lists.
+pub const MAX_SHOWN_MEMBERS: usize = 100;
+
+/// A longer name of a group, member or client is shown as its start and a hash.
+pub const MAX_SHOWN_NAME_BYTES: usize = 255;
+
 // The metadata quorum
 
 /// How long a request waits for there to be an active controller. It then gets NOT_CONTROLLER.

@@ -101,6 +101,18 @@ impl TopicId {
     }
 }
 
+impl borsh::BorshSerialize for TopicId {
+    fn serialize<W: std::io::Write>(&self, writer: &mut W) -> std::io::Result<()> {
+        writer.write_all(self.0.as_bytes())
+    }
+}
+
+impl borsh::BorshDeserialize for TopicId {
+    fn deserialize_reader<R: std::io::Read>(reader: &mut R) -> std::io::Result<Self> {
+        borsh::BorshDeserialize::deserialize_reader(reader).map(Uuid::from_bytes).map(Self)
+    }
+}
+
 impl fmt::Display for TopicId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&uuid_text(self.0))
@@ -129,7 +141,18 @@ pub fn uuid_text(id: Uuid) -> String {
     URL_SAFE_NO_PAD.encode(id.as_bytes())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    borsh::BorshSerialize,
+    borsh::BorshDeserialize,
+)]
 pub struct PartitionId {
     pub topic: TopicId,
     pub index: i32,

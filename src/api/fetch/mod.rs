@@ -3,6 +3,7 @@
 //! A fetch runs on the shard that holds its session, and reads only the partitions that the request
 //! or a log's watch has marked as changed. One without a session gets one for its own duration.
 
+mod counting;
 mod read;
 mod session;
 mod sessions;
@@ -109,6 +110,7 @@ pub async fn handle(
     drop(permit);
 
     let mut response = answering.await;
+    counting::count(shard, &response, is_follower);
     let mut hints = Hints::new(shard, *listener);
     for partition in response.partitions.iter_mut().filter(|_| version >= FIRST_WITH_HINTS) {
         partition.current_leader =

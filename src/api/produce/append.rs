@@ -45,6 +45,13 @@ pub fn append(
                 {
                     deadline = Some(runtime::now() + timeout);
                 }
+                if appended.original_timestamp.is_none() {
+                    shard.count_traffic(partition.topic, |traffic| {
+                        traffic.produced_bytes += batch.header.size() as u64;
+                        traffic.produced_records +=
+                            (appended.end_offset - appended.base_offset) as u64;
+                    });
+                }
                 let append_time =
                     batch.header.has_log_append_time().then_some(batch.header.max_timestamp);
                 let response = PartitionResponse {

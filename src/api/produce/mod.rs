@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use self::append::append;
 use self::check::{Checked, check};
-use super::Context;
 use super::access::Access;
 use super::hints::Hints;
+use super::{Context, error_counts};
 use crate::network::{Closing, LaterReply};
 use crate::protocol::Request;
 use crate::protocol::produce::{FIRST_WITH_HINTS, PartitionResponse, ProduceRequest};
@@ -78,6 +78,9 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
             responses.extend(written.await);
         }
         responses.extend(refusals);
+        for rejection in responses.iter().filter_map(|(_, response)| response.rejection.as_ref()) {
+            error_counts::note(&shard, request.api, rejection.error.code.code());
+        }
         if produce.acks == 0 {
             let failure = responses.into_iter().find_map(|(_, response)| response.rejection);
             return failure.map_or(Ok(None), |failure| {

@@ -34,6 +34,11 @@ pub trait Membership {
     /// Only then may it be deleted.
     fn is_empty(&self) -> bool;
 
+    fn member_count(&self) -> usize;
+
+    /// Each one's id, client id and host.
+    fn members(&self) -> Box<dyn Iterator<Item = [&str; 3]> + '_>;
+
     /// One refusal refuses all of the partitions.
     fn check_commit(
         &self,

@@ -13,6 +13,7 @@ mod consumer;
 mod fetches;
 mod membership;
 mod offsets;
+mod readings;
 mod record;
 mod sweep;
 #[cfg(test)]
@@ -72,6 +73,12 @@ impl Groups {
 
     fn group(&self, id: &str) -> Option<&dyn Membership> {
         self.kinds().find_map(|kind| kind.get(id))
+    }
+
+    /// In the order of their ids, whatever their kinds.
+    fn group_after(&self, id: Option<&str>) -> Option<(&Id, &dyn Membership)> {
+        let start = id.map_or(Bound::Unbounded, Bound::Excluded);
+        self.kinds().filter_map(|kind| kind.from(start).next()).min_by_key(|(id, _)| *id)
     }
 
     fn has_room_for_group(&self, turn: &Turn) -> bool {

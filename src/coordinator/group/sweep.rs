@@ -2,7 +2,6 @@
 //! `offsets.retention.check.interval.ms` also the offsets and groups that have expired.
 
 use std::cell::LazyCell;
-use std::ops::Bound;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
@@ -57,8 +56,7 @@ impl Groups {
     /// If the log takes no batches, what is left waits for the next pass.
     pub(super) fn sweep_next_group(&mut self, turn: &mut Turn) {
         let Pass { last_group, expires } = self.sweep.take_pass(turn);
-        let start = last_group.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        let next = self.kinds().filter_map(|kind| Some(kind.from(start).next()?.0)).min().cloned();
+        let next = self.group_after(last_group.as_deref()).map(|(id, _)| id.clone());
         if let Some(id) = next
             && self.sweep_group(turn, &id, expires).is_ok()
         {

@@ -1,10 +1,14 @@
 //! What tools are told of transactions.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use super::{Entry, State, Transaction, Transactions};
+use crate::metrics::TransactionsReading;
 use crate::types::ProducerId;
+
+const READ_AT_ONCE: usize = 2048;
 
 /// An empty set lets all through.
 pub struct Filter {
@@ -29,6 +33,29 @@ impl Transactions {
     pub fn describe(&self, id: &str) -> Option<Transaction> {
         let entry = self.entries.get(id)?;
         Some(entry.completed().unwrap_or_else(|| entry.transaction.clone()))
+    }
+
+    /// Adds the next few ids to `reading`. Returns the last of them, if more may follow.
+    pub fn read_some(
+        &self,
+        after: Option<Arc<str>>,
+        wall_clock_ms: i64,
+        reading: &mut TransactionsReading,
+    ) -> Option<Arc<str>> {
+        let start = after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        for (count, (id, entry)) in (1..).zip(self.entries.range::<str, _>((start, Bound::Unbounded))) {
+            let Transaction { state, started_ms, .. } = entry.transaction;
+            if matches!(state, State::Ongoing | State::Prepared { .. }) && !entry.is_marked {
+                reading.open += 1;
+                // One that is aborted before it has any partition never had a start.
+                let age_ms = if started_ms < 0 { 0 } else { (wall_clock_ms - started_ms).max(0) };
+                reading.oldest_age_ms = reading.oldest_age_ms.max(age_ms as u64);
+            }
+            if count == READ_AT_ONCE {
+                return Some(id.clone());
+            }
+        }
+        None
     }
 
     pub fn list(&self, filter: &Filter, wall_clock_ms: i64) -> Vec<Listing> {

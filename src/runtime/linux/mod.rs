@@ -12,5 +12,6 @@ pub mod memory;
 pub mod net;
 mod reactor;
 mod ring;
+pub mod rounds;
 pub mod task;
 pub mod time;

@@ -16,7 +16,8 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use slab::Slab;
 
 use super::ring::{Operation, Ring};
-use super::time::Timers;
+use super::rounds::Rounds;
+use super::time::{Timers, now};
 
 thread_local! {
     static REACTOR: OnceCell<Reactor> = const { OnceCell::new() };
@@ -25,6 +26,7 @@ thread_local! {
 struct Reactor {
     ring: RefCell<Ring>,
     timers: RefCell<Timers>,
+    rounds: RefCell<Rounds>,
     tasks: RefCell<Slab<Task>>,
     runnable: Cell<usize>,
     /// Once set, a task that is polled ends instead.
@@ -76,6 +78,7 @@ pub fn install(ring: Ring) -> io::Result<()> {
     let reactor = Reactor {
         ring: RefCell::new(ring),
         timers: RefCell::default(),
+        rounds: RefCell::new(Rounds::new()),
         tasks: RefCell::default(),
         runnable: Cell::new(0),
         to_ring: RefCell::default(),
@@ -97,6 +100,11 @@ pub fn with_ring<T>(action: impl FnOnce(&mut Ring) -> T) -> T {
 
 pub fn with_timers<T>(action: impl FnOnce(&mut Timers) -> T) -> T {
     with(|reactor| action(&mut reactor.timers.borrow_mut()))
+}
+
+#[inline]
+pub fn with_rounds<T>(action: impl FnOnce(&mut Rounds) -> T) -> T {
+    with(|reactor| action(&mut reactor.rounds.borrow_mut()))
 }
 
 impl Reactor {
@@ -124,13 +132,15 @@ impl Reactor {
             rung.sleeping = rung.tasks.is_empty();
             rung.sleeping
         };
-        if sleep {
-            ring.enter_and_wait(self.timers.borrow().until_next());
-        } else {
-            ring.enter_without_waiting();
+        let fell_asleep = sleep.then(now);
+        match fell_asleep {
+            Some(now) => ring.enter_and_wait(self.timers.borrow().until_next(now)),
+            None => ring.enter_without_waiting(),
         }
         ring.reap();
-        self.timers.borrow_mut().fire();
+        let now = now();
+        self.rounds.borrow_mut().turn(fell_asleep.unwrap_or(now), now);
+        self.timers.borrow_mut().fire(now);
         {
             let mut rung = self.doorbell.lock();
             rung.sleeping = false;

@@ -84,6 +84,22 @@ pub fn run<T: Send + 'static>(
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// For work that blocks or brings its own executor. Nothing waits for its end.
+pub fn start_plain_thread(name: &str, body: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
+    let unpinned = || {
+        run_on(&host::cores()).expect("a thread may use the cores of its process");
+        body();
+    };
+    start_thread(name, unpinned).map(drop)
+}
+
+/// A new thread has the affinity of the shard that started it.
+fn run_on(cores: &[usize]) -> nix::Result<()> {
+    let mut allowed = CpuSet::new();
+    cores.iter().try_for_each(|&core| allowed.set(core))?;
+    sched_setaffinity(Pid::from_raw(0), &allowed)
+}
+
 fn start_thread<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
@@ -102,10 +118,7 @@ fn run_here<T>(
     let cores = host::cores();
     let core = shard.map(|id| cores[id.0 % cores.len()]);
     let cores = core.map_or(cores, |core| vec![core]);
-    // A new thread has the affinity of the shard that started it.
-    let mut allowed = CpuSet::new();
-    cores.iter().try_for_each(|&core| allowed.set(core))?;
-    sched_setaffinity(Pid::from_raw(0), &allowed)?;
+    run_on(&cores)?;
 
     let ring = Ring::new().map_err(ring_failure)?;
     ring.submitter().register_iowq_max_workers(&mut [KERNEL_WORKERS, 0])?;

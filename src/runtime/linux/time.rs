@@ -24,13 +24,12 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    pub fn until_next(&self) -> Option<Duration> {
+    pub fn until_next(&self, now: Instant) -> Option<Duration> {
         let ((deadline, _), _) = self.waiting.first_key_value()?;
-        Some(deadline.saturating_duration_since(now()))
+        Some(deadline.saturating_duration_since(now))
     }
 
-    pub fn fire(&mut self) {
-        let now = now();
+    pub fn fire(&mut self, now: Instant) {
         while let Some(timer) = self.waiting.first_entry().filter(|timer| timer.key().0 <= now) {
             self.fired_until = self.fired_until.max(Some(timer.key().0));
             timer.remove().wake();

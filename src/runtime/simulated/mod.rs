@@ -12,6 +12,7 @@ pub mod host;
 mod machine;
 mod names;
 pub mod net;
+pub mod rounds;
 pub mod task;
 #[cfg(test)]
 mod tests;

@@ -120,6 +120,7 @@ impl Site {
             ("metadata.log.dir", "/metadata".into()),
             // The records are years old.
             ("log.retention.ms", "-1".into()),
+            ("hotspool.http.listener", "off".into()),
             ("hotspool.shards", (1 + below(3)).to_string()),
         ];
         let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value));

@@ -11,6 +11,7 @@ mod reader;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Instant;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -22,9 +23,10 @@ pub use self::reader::{Entry, JournalReader};
 use self::format::{ENTRY_HEAD_BYTES, FRAME_HEADER_BYTES, FrameHeader};
 use super::Log;
 use super::error::{AtPath, StorageError};
+use crate::metrics::Histogram;
 use crate::record::HEADER_BYTES;
 use crate::runtime::fs::Flush;
-use crate::runtime::{BLOCK_BYTES, Chunk, ChunkPool, Signal};
+use crate::runtime::{self, BLOCK_BYTES, Chunk, ChunkPool, Signal};
 use crate::types::Offset;
 
 /// A few small entries ahead, so that their memory has arrived when they do.
@@ -52,6 +54,8 @@ pub struct Journal {
     appended: Signal,
     /// Where the frames that have been written end.
     end: Cell<Mark>,
+    pub write_durations: RefCell<Histogram>,
+    pub writing_since: Cell<Option<Instant>>,
 }
 
 struct Frame {
@@ -62,8 +66,9 @@ struct Frame {
 
 impl Journal {
     pub fn new(files: Files, pool: ChunkPool, flush: Flush) -> Self {
-        let (waiting, appended) = Default::default();
-        Self { files, pool, flush, waiting, appended, end: Cell::new(Mark::START) }
+        let (waiting, appended, write_durations, writing_since) = Default::default();
+        let end = Cell::new(Mark::START);
+        Self { files, pool, flush, waiting, appended, end, write_durations, writing_since }
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -130,7 +135,12 @@ impl Journal {
             self.files.want_spare();
             bytes.overwrite(0, &header.to_bytes(file.salt));
             let pieces = vec![bytes.share(0..bytes.len())];
-            file.file.write_at(end.position, pieces, self.flush).await.at(&file.path)?;
+            let began = runtime::round_start();
+            self.writing_since.set(Some(began));
+            let written = file.file.write_at(end.position, pieces, self.flush).await;
+            self.writing_since.set(None);
+            self.write_durations.borrow_mut().record(runtime::round_start() - began);
+            written.at(&file.path)?;
 
             self.end.set(Mark {
                 position: end.position + bytes.len() as u64,

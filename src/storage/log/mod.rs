@@ -2,6 +2,7 @@
 
 mod aborted;
 mod append;
+mod backlog;
 mod closed;
 mod deletion;
 mod epochs;

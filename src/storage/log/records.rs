@@ -17,6 +17,16 @@ pub enum Piece {
     File(FileRange),
 }
 
+impl Piece {
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        match self {
+            Self::Memory(bytes) => bytes.len(),
+            Self::File(FileRange { range, .. }) => (range.end - range.start) as usize,
+        }
+    }
+}
+
 /// Part of a segment. The file is opened only to be sent, so that replies hold no descriptors.
 pub struct FileRange {
     pub(super) folder: Arc<Folder>,

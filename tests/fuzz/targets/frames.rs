@@ -109,6 +109,7 @@ impl Broker {
         let settings = [
             ("log.dirs", directory.path().to_str().unwrap()),
             ("hotspool.shards", "1"),
+            ("hotspool.http.listener", "off"),
             ("hotspool.memory.bytes", "268435456"),
             ("group.initial.rebalance.delay.ms", "0"),
             ("offsets.topic.num.partitions", "1"),

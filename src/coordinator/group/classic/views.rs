@@ -57,6 +57,14 @@ impl Membership for ClassicGroup {
         self.state == State::Empty
     }
 
+    fn member_count(&self) -> usize {
+        self.members.count()
+    }
+
+    fn members(&self) -> Box<dyn Iterator<Item = [&str; 3]> + '_> {
+        Box::new(self.members.iter().map(|it| [&*it.id, &it.client_id, &it.client_host]))
+    }
+
     fn check_commit(
         &self,
         committer: &Committer,

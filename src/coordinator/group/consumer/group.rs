@@ -203,6 +203,15 @@ impl Membership for ConsumerGroup {
         self.members.is_empty()
     }
 
+    fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
+    fn members(&self) -> Box<dyn Iterator<Item = [&str; 3]> + '_> {
+        let profiles = self.members.iter().map(|(id, member)| (id, &member.profile));
+        Box::new(profiles.map(|(id, it)| [&**id, &it.client_id, &it.client_host]))
+    }
+
     fn check_commit(
         &self,
         committer: &Committer,
