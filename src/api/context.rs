@@ -9,6 +9,7 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::access::Access;
+use super::error_counts;
 use super::error_fields::denial;
 use super::throttling::Throttled;
 use crate::coordinator::group::Client;
@@ -122,6 +123,7 @@ impl Context {
             let body = request.decode()?;
             request.body = Bytes::new();
             let mut response = handle(self, body, request.version).await;
+            response.each_error_code(|code| error_counts::note(&self.shard, request.api, code));
             response.set_throttle_time(self.quotas.throttle_ms());
             Ok(request.encode(&response)?)
         })

@@ -95,6 +95,8 @@ error_codes! {
     OffsetForLeaderEpochResponse: topics.partitions.error_code;
     RemoveRaftVoterResponse: error_code;
     RenewDelegationTokenResponse: error_code;
+    SaslAuthenticateResponse: error_code;
+    SaslHandshakeResponse: error_code;
     SyncGroupResponse: error_code;
     TxnOffsetCommitResponse: topics.partitions.error_code;
     UnregisterBrokerResponse: error_code;

@@ -14,8 +14,8 @@ use crate::protocol::AclOperation::Describe;
 use crate::protocol::ResourceType::Topic;
 use crate::protocol::{OldestListOffsetsRequest, OldestListOffsetsResponse};
 use crate::replication::Replica;
-use crate::{runtime, survey};
 use crate::types::{LeaderEpoch, Offset};
+use crate::{runtime, survey};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;

@@ -35,40 +35,40 @@ use crate::shard::Mailboxes;
 const DEFAULT_PORTS: Range<u16> = 9640..9740;
 
 /// Serves for as long as the phase has a sender.
-    pub fn start(
-        config: Arc<BrokerConfig>,
-        mailboxes: Mailboxes,
-        controller: controller::Handle,
-        phase: watch::Receiver<Phase>,
-    ) -> Result<()> {
-        let listener = match config.http_listener() {
-            HttpListener::Off => return Ok(()),
-            HttpListener::Default => bind_default().context("cannot listen for HTTP on loopback")?,
-            HttpListener::At(host, port) => {
-                let host = if host.is_empty() { "0.0.0.0" } else { &host };
-                TcpListener::bind((host, port)).with_context(|| {
-                    format!(
-                        "cannot listen on {host}:{port}; free that address or change \
+pub fn start(
+    config: Arc<BrokerConfig>,
+    mailboxes: Mailboxes,
+    controller: controller::Handle,
+    phase: watch::Receiver<Phase>,
+) -> Result<()> {
+    let listener = match config.http_listener() {
+        HttpListener::Off => return Ok(()),
+        HttpListener::Default => bind_default().context("cannot listen for HTTP on loopback")?,
+        HttpListener::At(host, port) => {
+            let host = if host.is_empty() { "0.0.0.0" } else { &host };
+            TcpListener::bind((host, port)).with_context(|| {
+                format!(
+                    "cannot listen on {host}:{port}; free that address or change \
                          `hotspool.http.listener`"
-                    )
-                })?
-            }
-        };
-        tracing::info!("metrics and the console are at http://{}", listener.local_addr()?);
-        listener.set_nonblocking(true)?;
-        let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
-            let _entered = executor.enter();
-            tokio::net::TcpListener::from_std(listener)?
-        };
-        linux::task::start_plain_thread("http", move || {
-            let mut ending = phase.clone();
-            let routes = Rc::new(Routes::new(Node::new(config, mailboxes, controller, phase)));
-            let serving = join(routes.keep_up(), connections::accept(listener, &routes));
-            let ended = async { drop(ending.wait_for(|_| false).await) };
-            LocalSet::new().block_on(&executor, first(async { serving.await.0 }, ended));
-        })
-    }
+                )
+            })?
+        }
+    };
+    tracing::info!("metrics and the console are at http://{}", listener.local_addr()?);
+    listener.set_nonblocking(true)?;
+    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _entered = executor.enter();
+        tokio::net::TcpListener::from_std(listener)?
+    };
+    linux::task::start_plain_thread("http", move || {
+        let mut ending = phase.clone();
+        let routes = Rc::new(Routes::new(Node::new(config, mailboxes, controller, phase)));
+        let serving = join(routes.keep_up(), connections::accept(listener, &routes));
+        let ended = async { drop(ending.wait_for(|_| false).await) };
+        LocalSet::new().block_on(&executor, first(async { serving.await.0 }, ended));
+    })
+}
 
 fn bind_default() -> io::Result<TcpListener> {
     let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));

@@ -66,7 +66,8 @@ impl Node {
     pub fn check_ready(&self, image: &Image) -> Result<(), String> {
         self.check_health()?;
         let is_own = |broker: &Broker| Some(broker.epoch) == self.controller.broker_epoch();
-        let is_unfenced = image.broker(self.config.node_id).is_some_and(|it| is_own(it) && !it.fenced);
+        let is_unfenced =
+            image.broker(self.config.node_id).is_some_and(|it| is_own(it) && !it.fenced);
         match *self.phase.borrow() {
             Phase::Opening => Err("starting: opening the data directories".into()),
             Phase::Joining => Err("starting: waiting for the metadata quorum".into()),

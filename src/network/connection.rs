@@ -98,12 +98,14 @@ pub enum Closing {
 }
 
 impl Closing {
+    pub(super) fn is_ordinary(&self) -> bool {
+        matches!(self, Self::HungUp | Self::Idle | Self::Stopping)
+    }
+
     pub(super) fn log(&self, peer: &str) {
-        match self {
-            Self::HungUp | Self::Idle | Self::Stopping => {
-                tracing::debug!("closed the connection from {peer}: {self}")
-            }
-            _ => tracing::warn!("closed the connection from {peer}: {self}"),
+        match self.is_ordinary() {
+            true => tracing::debug!("closed the connection from {peer}: {self}"),
+            false => tracing::warn!("closed the connection from {peer}: {self}"),
         }
     }
 }
@@ -205,13 +207,16 @@ impl Connections {
             .quotas()
             .timed(pin!(first(
                 reading,
-                first(connection.complete(&self.replies, &self.meter), connection.send(&self.replies))
+                first(
+                    connection.complete(&self.replies, &self.meter),
+                    connection.send(&self.replies)
+                )
             )))
             .await;
         closing.log(&peer);
         connection.socket.close().await;
         self.open.borrow_mut().remove(key);
-        self.meter.note_closed();
+        self.meter.note_closed(&closing);
         self.one_closed.raise();
     }
 

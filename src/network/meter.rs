@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use kafka_protocol::messages::ApiKey;
 
+use super::Closing;
 use crate::metrics::Requests;
 use crate::protocol::Request;
 use crate::runtime;
@@ -50,11 +51,9 @@ impl Meter {
         self.0.borrow_mut().connections_opened += 1;
     }
 
-    pub(super) fn note_closed(&self) {
-        self.0.borrow_mut().connections_closed += 1;
-    }
-
-    pub(super) fn note_refused(&self) {
-        self.0.borrow_mut().connections_refused += 1;
+    pub(super) fn note_closed(&self, closing: &Closing) {
+        let mut requests = self.0.borrow_mut();
+        requests.connections_closed += 1;
+        requests.connections_refused += u64::from(!closing.is_ordinary());
     }
 }

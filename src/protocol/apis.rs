@@ -38,7 +38,12 @@ pub const APIS: &[Api] = &[
     // Burrow sends v0 without asking what is advertised.
     Api {
         served: 0..=11,
-        ..Api::new(ApiKey::ListOffsets, 1..=11, LIST, Rights(&[(Describe, Topic), (ClusterAction, Cluster)]))
+        ..Api::new(
+            ApiKey::ListOffsets,
+            1..=11,
+            LIST,
+            Rights(&[(Describe, Topic), (ClusterAction, Cluster)]),
+        )
     },
     Api::new(
         ApiKey::Metadata,

@@ -26,13 +26,13 @@ use self::life::Life;
 use self::supervisor::Phase;
 pub use self::supervisor::Supervisor;
 use crate::config::BrokerConfig;
-use crate::{controller, http};
 use crate::network::Transport;
 use crate::runtime::{self, first};
 use crate::shard::{self, Inbox, Shard};
 use crate::storage::Tuning;
 use crate::storage::directory::Directories;
 use crate::types::ShardId;
+use crate::{controller, http};
 
 pub struct Options {
     /// Replaces the sizes that follow from the memory budget.

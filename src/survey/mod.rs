@@ -13,9 +13,9 @@ use std::time::Duration;
 use futures::future::join_all;
 
 pub use self::inquiry::{answer, ask_for_readings, is_inquiry};
+use crate::coordinator;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::Transactions;
-use crate::coordinator;
 use crate::metrics::{DiskReading, ReplicaReading, ShardReading};
 use crate::network::Meter;
 use crate::replication::Replica;

@@ -30,10 +30,11 @@ pub async fn fill_in(shard: &Rc<Shard>, groups: &mut [GroupReading]) {
     let mut offsets: Vec<_> = groups.iter_mut().flat_map(|group| &mut group.offsets).collect();
     let positions: Vec<_> = offsets.iter().map(|it| (it.partition, it.committed)).collect();
     let leader_of = |id| Some(image.partition(id)?.leader);
-    let standings = ask_each(&positions, leader_of, async |leader, positions| match leader == node {
-        true => Some(of_led_partitions(shard, &positions).await),
-        false => inquiry::ask_for_standings(shard, leader, &positions).await,
-    });
+    let standings =
+        ask_each(&positions, leader_of, async |leader, positions| match leader == node {
+            true => Some(of_led_partitions(shard, &positions).await),
+            false => inquiry::ask_for_standings(shard, leader, &positions).await,
+        });
     offsets.iter_mut().zip(standings.await).for_each(|(offset, found)| offset.standing = found);
 }
 

@@ -43,7 +43,9 @@ impl Transactions {
         reading: &mut TransactionsReading,
     ) -> Option<Arc<str>> {
         let start = after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-        for (count, (id, entry)) in (1..).zip(self.entries.range::<str, _>((start, Bound::Unbounded))) {
+        for (count, (id, entry)) in
+            (1..).zip(self.entries.range::<str, _>((start, Bound::Unbounded)))
+        {
             let Transaction { state, started_ms, .. } = entry.transaction;
             if matches!(state, State::Ongoing | State::Prepared { .. }) && !entry.is_marked {
                 reading.open += 1;

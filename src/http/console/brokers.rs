@@ -43,7 +43,7 @@ pub fn rows<'a>(
         let intervals = intervals_of(broker.id);
         let readings = || intervals.iter().flatten().map(|interval| interval.now);
         let rate = |counter: fn(&ShardReading) -> u64| {
-sum(intervals.iter().flatten().map(|interval| interval.rate(counter)))
+            sum(intervals.iter().flatten().map(|interval| interval.rate(counter)))
         };
         let (replicas, leaders) = counts.get(&broker.id).copied().unwrap_or_default();
         BrokerRow {

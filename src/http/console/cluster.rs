@@ -122,8 +122,9 @@ impl Cluster {
                     let (before, taken_ms) =
                         (earlier.and_then(|it| it.leaders.get(&replica.id)), *taken_ms);
                     let end = |replica: &ReplicaReading| replica.high_watermark.0 as u64;
-                    let records_per_second = before
-                        .and_then(|it| rate(end(&it.replica), end(&replica), taken_ms - it.taken_ms));
+                    let records_per_second = before.and_then(|it| {
+                        rate(end(&it.replica), end(&replica), taken_ms - it.taken_ms)
+                    });
                     let leader = Leader { shard, replica, taken_ms, records_per_second };
                     self.leaders.insert(leader.replica.id, leader);
                 }
@@ -147,7 +148,10 @@ impl Cluster {
                 let old = counted.get(id).copied().unwrap_or_default();
                 let rate = |old, new| rate(old, new, now.taken_ms - before.taken_ms);
                 add(&mut row.produced_bytes, rate(old.produced_bytes, traffic.produced_bytes));
-                add(&mut row.produced_records, rate(old.produced_records, traffic.produced_records));
+                add(
+                    &mut row.produced_records,
+                    rate(old.produced_records, traffic.produced_records),
+                );
                 add(&mut row.consumed_bytes, rate(old.consumed_bytes, traffic.consumed_bytes));
             }
         }

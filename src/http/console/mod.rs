@@ -17,6 +17,7 @@ pub fn asset(path: &str) -> Option<(&'static str, &'static str)> {
         "/" => ("text/html; charset=utf-8", include_str!("assets/index.html")),
         "/console.css" => ("text/css; charset=utf-8", include_str!("assets/console.css")),
         "/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
+        "/columns.js" => (SCRIPT, include_str!("assets/columns.js")),
         "/elements.js" => (SCRIPT, include_str!("assets/elements.js")),
         "/format.js" => (SCRIPT, include_str!("assets/format.js")),
         "/main.js" => (SCRIPT, include_str!("assets/main.js")),

@@ -29,7 +29,11 @@ fn write_shards(scrape: &Scrape, sheet: &mut Sheet) -> fmt::Result {
     let stuck = (0..scrape.shards.len())
         .map(|id| ([("shard", id)], scrape.stuck_shards.contains(&ShardId(id))));
     sheet.gauges("hotspool_shard_stuck", "1 if it has not answered for 5 s.", stuck)?;
-    sheet.gauges("hotspool_shard_replicas", "That it owns.", each(|it| it.replicas.len() as f64))?;
+    sheet.gauges(
+        "hotspool_shard_replicas",
+        "That it owns.",
+        each(|it| it.replicas.len() as f64),
+    )?;
     let connections = each(|it| it.requests.connections() as f64);
     sheet.gauges("hotspool_shard_connections", "That it serves.", connections)?;
     let used = each(|it| it.cache_used_bytes as f64);
@@ -49,9 +53,11 @@ fn write_disks(scrape: &Scrape, sheet: &mut Sheet) -> fmt::Result {
     gauges("hotspool_disk_log_bytes", "Of the segments in it.", |it| Some(it.log_bytes as f64))?;
     gauges("hotspool_disk_failed", "1 if it is offline.", |it| Some(it.has_failed.into()))?;
     gauges("hotspool_disk_full", "1 while producers are refused.", |it| Some(it.is_full.into()))?;
-    gauges("hotspool_disk_pending_write_seconds", "The age of a journal's write in flight.", |it| {
-        Some(seconds(it.pending_write_micros))
-    })?;
+    gauges(
+        "hotspool_disk_pending_write_seconds",
+        "The age of a journal's write in flight.",
+        |it| Some(seconds(it.pending_write_micros)),
+    )?;
     sheet.histograms(
         "hotspool_disk_write_duration_seconds",
         "Of the journals' writes, with their flush.",

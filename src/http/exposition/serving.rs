@@ -52,7 +52,11 @@ fn write_requests(scrape: &Scrape, sheet: &mut Sheet) -> fmt::Result {
     sheet.counters("hotspool_request_errors", help, errors)?;
 
     sheet.gauge("hotspool_connections", "Those that are open.", requests.connections())?;
-    sheet.counter("hotspool_connections_opened", "Since the start.", requests.connections_opened)?;
+    sheet.counter(
+        "hotspool_connections_opened",
+        "Since the start.",
+        requests.connections_opened,
+    )?;
     let help = "Connections that the broker closed for what their clients did. The log says why.";
     sheet.counter("hotspool_connection_errors", help, requests.connections_refused)
 }
@@ -97,6 +101,8 @@ fn write_transactions(scrape: &Scrape, sheet: &mut Sheet) -> fmt::Result {
     sheet.gauges(
         "hotspool_topic_held_back_seconds",
         "For how long scrapes have seen one transaction hold back read_committed consumers.",
-        held.filter_map(|(id, held)| Some(([("topic", scrape.topic_name(id)?)], held.as_secs_f64()))),
+        held.filter_map(|(id, held)| {
+            Some(([("topic", scrape.topic_name(id)?)], held.as_secs_f64()))
+        }),
     )
 }

@@ -55,11 +55,13 @@ impl Log {
     pub fn estimate_backlog(&self, offset: Offset) -> Option<Backlog> {
         let (state, from) = (self.state.borrow(), offset.max(self.start_offset()));
         // The one offset that is left may be a marker's.
-        let segment = state.segments_from(from).next().filter(|_| self.high_watermark() - from > 1)?;
+        let segment =
+            state.segments_from(from).next().filter(|_| self.high_watermark() - from > 1)?;
         let (summary, newest_ms) = (&segment.summary, segment.summary.newest_ms());
         let span = (segment.end_offset() - summary.base_offset) as f64;
         let passed = (from - summary.base_offset).max(0) as f64 / span;
-        let first_ms = if summary.first_timestamp < 0 { newest_ms } else { summary.first_timestamp };
+        let first_ms =
+            if summary.first_timestamp < 0 { newest_ms } else { summary.first_timestamp };
         Some(Backlog {
             oldest_ms: first_ms.saturating_add(((newest_ms - first_ms) as f64 * passed) as i64),
             bytes: self.bytes_of_segments_from(from) - (summary.size as f64 * passed) as u64,
