@@ -73,7 +73,7 @@ impl Bucket {
     pub fn charge(&mut self, cost: f64, pace: Pace, now: Instant) -> f64 {
         let paid = pace.worth(now.saturating_duration_since(self.at));
         let most = pace.longest_pause.map_or(f64::MAX, |pause| pace.worth(pace.burst + pause));
-        let debt = (self.debt - paid).min(most).max(-pace.worth(pace.burst)) + cost;
+        let debt = (self.debt.min(most) - paid).max(-pace.worth(pace.burst)) + cost;
         *self = Self { debt, at: now.max(self.at), per_second: pace.per_second };
         debt
     }

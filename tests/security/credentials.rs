@@ -117,7 +117,7 @@ fn manage_tokens(node: &mut Node, tools: &mut Tools) -> Result<()> {
     let printed =
         node.run(tools, &alice, &format!("{create} --renewer-principal User:plain"), "exit 0")?;
     let row =
-        printed.lines().find(|line| line.contains("[User:plain]")).context(printed.clone())?;
+        printed.lines().rfind(|line| line.contains("[User:plain]")).context(printed.clone())?;
     let [id, password, ..] = Vec::from_iter(row.split_whitespace())[..] else { panic!("{row}") };
     let hmac = BASE64_STANDARD.decode(password)?;
 
