@@ -1,6 +1,7 @@
 //! DescribeConfigs: the settings of topics, of groups, of this broker and of the cluster.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -12,11 +13,18 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::config_resources::{RESOURCE_TYPES, authorize, invalid, resource};
-use crate::config::{self, Described, Synonym};
-use crate::controller::Resource;
+use crate::config::{self, Described, Kind, Source, Synonym};
+use crate::controller::{self, Resource};
 use crate::protocol::AclOperation::DescribeConfigs;
 use crate::protocol::ApiError;
 use crate::runtime;
+use crate::types::NodeId;
+
+/// With a broker's id, it names what keeps that broker from being drained or emptied.
+const OBSTACLE_PREFIX: &str = "hotspool.balancing.obstacle.";
+
+/// Found once for a request, since that takes a look at every partition.
+type Obstacles = OnceCell<BTreeMap<NodeId, String>>;
 
 pub async fn handle(
     context: &Context,
@@ -27,7 +35,7 @@ pub async fn handle(
         request.resources.iter().all(|wanted| RESOURCE_TYPES.contains(&wanted.resource_type));
     let room_bytes = context.shard.attachment::<super::ShardState>().memory.working_bytes();
     let mut described_bytes = 0;
-    let mut results = Vec::new();
+    let (mut results, obstacles) = (Vec::new(), Obstacles::new());
     for wanted in &request.resources {
         let outcome = if !types_are_known {
             // As in Kafka, one unknown type spoils the whole request.
@@ -35,7 +43,7 @@ pub async fn handle(
         } else if described_bytes > room_bytes {
             Err(invalid("The reply is too large. Describe fewer resources at a time."))
         } else {
-            describe(context, wanted)
+            describe(context, wanted, &obstacles)
         };
         let result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
@@ -58,6 +66,7 @@ pub async fn handle(
 fn describe(
     context: &Context,
     wanted: &DescribeConfigsResource,
+    obstacles: &Obstacles,
 ) -> Result<Vec<Described>, ApiError> {
     authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
@@ -68,8 +77,29 @@ fn describe(
         }
         Resource::Group(id) => config::describe_group(&broker, image.group_settings(&id)),
         Resource::Broker(_) => config::describe_broker(&broker),
-        Resource::Cluster => config::describe_cluster(image.cluster_settings()),
+        Resource::Cluster => {
+            let mut settings = config::describe_cluster(image.cluster_settings());
+            // They are no settings, so only a client that asks for one by name is given any.
+            let mut names = wanted.configuration_keys.iter().flatten();
+            if names.any(|name| name.starts_with(OBSTACLE_PREFIX)) {
+                let obstacles = obstacles.get_or_init(|| controller::obstacles(&image));
+                settings.extend(obstacles.iter().map(describe_obstacle));
+            }
+            settings
+        }
     })
+}
+
+fn describe_obstacle((broker, obstacle): (&NodeId, &String)) -> Described {
+    Described {
+        name: format!("{OBSTACLE_PREFIX}{broker}"),
+        value: Some(obstacle.clone()),
+        source: Source::Default,
+        read_only: true,
+        sensitive: false,
+        kind: Kind::String,
+        synonyms: Vec::new(),
+    }
 }
 
 /// About what a setting takes in memory on its way into the reply.

@@ -34,8 +34,10 @@ where
     let asked = sorted.send(shard, async move |shard: Rc<Shard>, questions: Vec<_>| {
         let mut answers = Vec::with_capacity(questions.len());
         for (place, partition, question) in questions {
-            answers
-                .push((place, async { answer(shard.replica(partition)?, question).await }.await));
+            let owner = shard.next_owner(partition).await.unwrap_or(shard.id);
+            let ask =
+                async move |shard: Rc<Shard>| answer(shard.replica(partition)?, question).await;
+            answers.push((place, shard.call(owner, ask).await));
             if answers.len().is_multiple_of(64) {
                 runtime::yield_now().await;
             }

@@ -149,6 +149,7 @@ fn check_change(scope: Scope, name: &str, setting: &Setting) -> Result<(), Strin
         Change::Listener | Change::Broker if scope == Scope::Cluster => {
             "can be set only for one broker at a time"
         }
+        Change::Shared if scope == Scope::Broker => "can be set only for all brokers at once",
         _ => return Ok(()),
     };
     Err(format!("{} {problem}", quoted(name)))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::balancing::BalancingConfig;
 use super::credentials::{FirstCredential, TokenConfig, first_credentials};
 use super::layers::Layers;
 use super::listeners::{self, Channel, Listener};
@@ -77,6 +78,7 @@ pub struct BrokerConfig {
     pub controlled_shutdown: bool,
     pub auto_leader_rebalance: bool,
     pub leader_imbalance_check_interval: Duration,
+    pub balancing: BalancingConfig,
     pub replica_lag_time_max: Duration,
     pub replica_fetch_wait_max: Duration,
     pub replica_fetch_max_bytes: usize,
@@ -224,6 +226,7 @@ impl BrokerConfig {
             leader_imbalance_check_interval: Duration::from_secs(
                 layers.get::<u64>("leader.imbalance.check.interval.seconds").min(u32::MAX.into()),
             ),
+            balancing: BalancingConfig::read(&layers),
             replica_lag_time_max: milliseconds("replica.lag.time.max.ms"),
             replica_fetch_wait_max: milliseconds("replica.fetch.wait.max.ms"),
             replica_fetch_max_bytes: layers.get("replica.fetch.max.bytes"),

@@ -6,6 +6,7 @@
 
 mod alter;
 mod authorizer;
+mod balancing;
 mod broker;
 mod credentials;
 mod describe;
@@ -31,6 +32,7 @@ use std::collections::BTreeMap;
 
 pub use alter::{Alteration, Operation, Scope, alter, check_topic_settings};
 pub use authorizer::AuthorizerConfig;
+pub use balancing::{BalancingConfig, DECOMMISSIONED_BROKERS, DRAINED_BROKERS, UNPINNED_TOPICS};
 pub use broker::BrokerConfig;
 pub use credentials::{FirstCredential, SecretBytes, TokenConfig};
 pub use describe::{

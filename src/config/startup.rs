@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::layers::Layers;
-use super::table::{Effect, TABLE};
+use super::table::{Change, Effect, TABLE};
 use super::{Settings, authorizer, group, quoted, security};
 
 pub fn check(
@@ -24,6 +24,9 @@ pub fn check(
             }
             continue;
         };
+        if setting.change == Change::Shared {
+            return Err(format!("{name} cannot be set in a file: set it on the running cluster"));
+        }
         let text = setting.respell(text.trim());
         setting.accept(&text)?;
         file.insert(name.clone(), text);

@@ -22,6 +22,8 @@ pub enum Effect {
 pub enum Change {
     Fixed,
     Cluster,
+    /// Only for all brokers at once, and not in a file.
+    Shared,
     Broker,
     Listener,
     Topic,
@@ -114,6 +116,7 @@ impl Setting {
             change: match change {
                 "fixed" => Change::Fixed,
                 "cluster" => Change::Cluster,
+                "shared" => Change::Shared,
                 "broker" => Change::Broker,
                 "listener" => Change::Listener,
                 "topic" => Change::Topic,

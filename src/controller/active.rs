@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::announcements::announce;
+use super::balancing::Balancer;
 use super::brokers::{self, Registration, Sender};
 use super::command::{Answer, Command, Wish};
 use super::create_partitions::create_partitions;
@@ -36,6 +37,7 @@ pub struct Active {
     /// By `clock`. A broker with no entry counts as dead.
     last_heard: BTreeMap<NodeId, Duration>,
     last_rebalance: Duration,
+    balancer: Balancer,
 }
 
 impl Active {
@@ -48,6 +50,7 @@ impl Active {
             clock: Duration::ZERO,
             last_heard: unfenced.map(|broker| (broker.id, Duration::ZERO)).collect(),
             last_rebalance: Duration::ZERO,
+            balancer: Balancer::default(),
         }
     }
 
@@ -77,8 +80,15 @@ impl Active {
         let is_due = self.clock - self.last_rebalance >= config.leader_imbalance_check_interval;
         if config.auto_leader_rebalance && is_due {
             self.last_rebalance = self.clock;
-            elections::rebalance(draft);
+            elections::return_to_preferred(draft, |_| true);
         }
+        announce(&before, draft);
+    }
+
+    /// Follows each tick, in a draft of its own: a full disk may refuse it, and not a fencing.
+    pub fn balance(&mut self, draft: &mut Draft) {
+        let before = draft.image().clone();
+        self.balancer.tick(draft, self.clock);
         announce(&before, draft);
     }
 

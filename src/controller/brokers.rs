@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kafka_protocol::ResponseError;
 
 use super::revision::revise_all;
-use super::{Draft, leadership};
+use super::{Draft, leadership, retirement};
 use crate::metadata::{Broker, Endpoint, Image, Record};
 use crate::protocol::ApiError;
 use crate::types::{BrokerEpoch, NodeId, PartitionId};
@@ -141,6 +141,7 @@ pub fn unregister(draft: &mut Draft, id: NodeId) -> Result<(), ApiError> {
     }
     draft.add(Record::UnregisterBroker { id });
     revise_all(draft, |_, partition| leadership::doubt(partition, id));
+    retirement::forget(draft, id);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use super::draft::{each_distinct, invalid_request};
 use super::rules::Rules;
 use super::{Draft, Outcomes, leadership, placement};
 use crate::config::{self, Settings};
-use crate::metadata::{Image, Partition, Topic, is_internal_topic};
+use crate::metadata::{Image, Partition, Placement, Topic, is_internal_topic};
 use crate::protocol::ApiError;
 use crate::types::limits::MAX_TOPIC_NAME_BYTES;
 
@@ -127,7 +127,12 @@ fn placed_partitions(draft: &Draft, wanted: &CreatableTopic) -> Result<Vec<Parti
         let message = "The number of partitions must be at least 1, or -1 for the default.";
         ApiError::new(ResponseError::InvalidPartitions, message)
     })?;
-    placement::place(draft.image(), count, replicas as usize)
+    let mut partitions = placement::place(draft.image(), count, replicas as usize)?;
+    let is_short = (replicas as usize) < placement::SAFE_REPLICATION_FACTOR;
+    if is_short && wanted.replication_factor == UNSET && is_internal_topic(&wanted.name) {
+        partitions.iter_mut().for_each(|partition| partition.placement = Placement::Growing);
+    }
+    Ok(partitions)
 }
 
 fn assigned_partitions(image: &Image, wanted: &CreatableTopic) -> Result<Vec<Partition>, ApiError> {

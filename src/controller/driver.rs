@@ -147,6 +147,9 @@ impl Driver {
         self.active.tick(&mut draft, runtime::now());
         drop(self.propose(draft).await);
         self.tend_credentials().await;
+        let mut draft = self.draft();
+        self.active.balance(&mut draft);
+        drop(self.propose(draft).await);
         let unlinked =
             self.head.brokers().filter(|it| !it.fenced && !silences.contains_key(&it.id));
         unlinked.for_each(|broker| self.probe(broker));

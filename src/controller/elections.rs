@@ -36,11 +36,16 @@ pub fn elect_leaders(
     revise_named(draft, &wanted, |partition, rules, ()| elect(partition, rules, election))
 }
 
-/// Gives each partition back to its preferred leader, where that is in sync.
-pub fn rebalance(draft: &mut Draft) {
+/// Gives each partition back to its preferred leader, where that is in sync and `is_wanted`.
+pub fn return_to_preferred(draft: &mut Draft, is_wanted: impl Fn(NodeId) -> bool) {
+    let image = draft.image().clone();
     revise_all(draft, |_, partition| {
-        if partition.isr.contains(&partition.replicas[0]) {
-            partition.leader = partition.replicas[0];
+        let preferred = partition.replicas[0];
+        if partition.isr.contains(&preferred)
+            && is_wanted(preferred)
+            && !image.is_drained(preferred)
+        {
+            partition.leader = preferred;
         }
     });
 }
@@ -61,6 +66,12 @@ fn elect(partition: &mut Partition, rules: &Rules, election: Election) -> Result
     }
     let preferred = partition.replicas[0];
     match election {
+        Election::Preferred if rules.image.is_drained(preferred) => {
+            return Err(ApiError::new(
+                ResponseError::PreferredLeaderNotAvailable,
+                format!("The preferred leader, broker {preferred}, is drained."),
+            ));
+        }
         Election::Preferred
             if partition.isr.contains(&preferred) && rules.is_available(partition, preferred) =>
         {

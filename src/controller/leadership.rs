@@ -21,6 +21,8 @@ pub fn settle(partition: &mut Partition, rules: &Rules) {
         let successor = first_available(partition, rules, &partition.isr);
         partition.leader = successor.or(partition.isr.first().copied()).unwrap_or(NodeId::NONE);
     }
+    relieve_drained_leader(partition, rules);
+    partition.is_balancing &= partition.is_reassigning();
     let Partition { isr, eligible, last_known, .. } = partition;
     eligible.retain(|id| !isr.contains(id));
     last_known.retain(|id| !isr.contains(id));
@@ -33,6 +35,7 @@ pub fn settle(partition: &mut Partition, rules: &Rules) {
 /// For a new partition. Nothing is committed without the replicas that are left out of too small an
 /// ISR, so each of them is eligible.
 pub fn begin(partition: &mut Partition, rules: &Rules) {
+    relieve_drained_leader(partition, rules);
     if !can_commit(partition, rules) {
         let absent = partition.replicas.iter().filter(|id| !partition.isr.contains(id));
         partition.eligible = absent.copied().collect();
@@ -87,6 +90,14 @@ pub fn unclean_candidate(partition: &Partition, rules: &Rules) -> Option<NodeId>
     available.min_by_key(rank).copied()
 }
 
+fn relieve_drained_leader(partition: &mut Partition, rules: &Rules) {
+    if rules.image.is_drained(partition.leader) {
+        let mut willing = partition.isr.clone();
+        willing.retain(|&id| !rules.image.is_drained(id));
+        partition.leader = first_available(partition, rules, &willing).unwrap_or(partition.leader);
+    }
+}
+
 fn revive(partition: &mut Partition, rules: &Rules) {
     // A replica in doubt must wait for as long as one that is certain could come back.
     let best =
@@ -106,6 +117,10 @@ fn finish_reassignment(partition: &mut Partition, rules: &Rules) {
     let target: Vec<_> = partition.target().collect();
     let in_sync = target.iter().filter(|id| partition.isr.contains(id)).count();
     if in_sync >= rules.min_in_sync(&target, target.len()) {
+        // It takes the place of a preferred leader, which may have been drained or down.
+        if partition.is_balancing && partition.adding.contains(&target[0]) {
+            partition.leader = target[0];
+        }
         remove_replicas(partition, &partition.removing.clone());
         partition.adding.clear();
     }

@@ -7,6 +7,7 @@
 mod acls;
 mod active;
 mod announcements;
+mod balancing;
 mod brokers;
 mod command;
 mod command_fields;
@@ -28,6 +29,7 @@ mod quotas;
 mod reassignment;
 mod relay;
 mod replicas;
+mod retirement;
 mod revision;
 mod rules;
 mod settings;
@@ -36,6 +38,7 @@ mod submission;
 mod tests;
 
 pub use self::active::Active;
+pub use self::balancing::obstacles;
 pub use self::command::{Answer, Command};
 pub use self::create_topics::check_topic_name;
 pub use self::credentials::{CredentialChange, TokenPlea};

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
 
+use super::retirement;
 use crate::config::BrokerConfig;
-use crate::metadata::{Broker, Image, Partition};
+use crate::metadata::{Broker, Image, Partition, Placement};
 use crate::protocol::ApiError;
 use crate::types::NodeId;
 use crate::types::limits::{MAX_NEW_PARTITIONS_PER_REQUEST, MAX_PARTITIONS};
 
 /// What a topic gets when neither it nor the settings ask otherwise and there are brokers enough.
-const SAFE_REPLICATION_FACTOR: usize = 3;
+pub const SAFE_REPLICATION_FACTOR: usize = 3;
 
 pub fn default_replication_factor(image: &Image, config: &BrokerConfig) -> i16 {
     config.default_replication_factor.unwrap_or(safe_replication_factor(image, config))
@@ -37,8 +38,9 @@ pub fn place(image: &Image, count: usize, replicas: usize) -> Result<Vec<Partiti
     let (mut candidates, active) = candidates(image);
     let refuse = |message| Err(ApiError::new(ResponseError::InvalidReplicationFactor, message));
     if replicas > candidates.len() {
+        let which = if candidates.len() < image.brokers().len() { " in service" } else { "" };
         return refuse(format!(
-            "A replication factor of {replicas} needs that many brokers, and the cluster has {}.",
+            "A replication factor of {replicas} needs that many brokers, and the cluster has {}{which}.",
             candidates.len()
         ));
     }
@@ -56,7 +58,7 @@ pub fn place(image: &Image, count: usize, replicas: usize) -> Result<Vec<Partiti
 fn candidates(image: &Image) -> (Vec<Candidate>, usize) {
     let mut racks = BTreeMap::new();
     let mut ranked = Vec::new();
-    for broker in image.brokers() {
+    for broker in image.brokers().filter(|broker| !image.is_decommissioned(broker.id)) {
         let next_rack = racks.len();
         let (rack, members) = racks.entry(&broker.rack).or_insert((next_rack, 0));
         ranked.push((!broker.is_active(), *members, *rack, broker.id));
@@ -115,7 +117,8 @@ fn accept_one(image: &Image, brokers: &[BrokerId], replicas: usize) -> Result<Pa
         let message = format!("Every partition of this topic must have {replicas} replica(s).");
         return Err(invalid_assignment(message));
     }
-    new_partition(image, brokers)
+    retirement::check_receivers(image, brokers.iter().copied())?;
+    Ok(Partition { placement: Placement::Pinned, ..new_partition(image, brokers)? })
 }
 
 /// Whether these brokers can be a partition's replicas.

@@ -4,8 +4,8 @@ use kafka_protocol::ResponseError;
 
 use super::named_partitions::{ByTopic, PartitionOutcomes, revise_named};
 use super::rules::Rules;
-use super::{Draft, leadership, placement};
-use crate::metadata::Partition;
+use super::{Draft, leadership, placement, retirement};
+use crate::metadata::{Partition, Placement};
 use crate::protocol::ApiError;
 use crate::types::NodeId;
 
@@ -20,6 +20,8 @@ pub fn reassign(
     revise_named(draft, targets, |partition, rules, target| {
         let Some(target) = target else { return cancel(partition, rules) };
         placement::check_brokers(rules.image, target)?;
+        let receivers = target.iter().copied().filter(|id| !partition.replicas.contains(id));
+        retirement::check_receivers(rules.image, receivers)?;
         let (factor, wanted) = (partition.replication_factor(), target.len());
         if !may_change_replication_factor && factor != wanted {
             let message = format!(
@@ -28,14 +30,15 @@ pub fn reassign(
             return Err(ApiError::new(ResponseError::InvalidReplicationFactor, message));
         }
         begin(partition, target);
+        (partition.placement, partition.is_balancing) = (Placement::Pinned, false);
         Ok(())
     })
 }
 
-fn begin(partition: &mut Partition, target: &[NodeId]) {
+pub fn begin(partition: &mut Partition, target: &[NodeId]) {
     // What an earlier reassignment was still copying to is dropped, unless it has caught up.
     let mut abandoned = partition.adding.clone();
-    abandoned.retain(|id| !target.contains(id) && !holders(partition).any(|it| it.contains(id)));
+    abandoned.retain(|id| !target.contains(id) && !partition.may_hold_commits(*id));
     leadership::remove_replicas(partition, &abandoned);
     let is_new = |id: &NodeId| !partition.replicas.contains(id) || partition.adding.contains(id);
     partition.adding = target.iter().copied().filter(is_new).collect();
@@ -59,9 +62,17 @@ fn cancel(partition: &mut Partition, rules: &Rules) -> Result<(), ApiError> {
     }
     leadership::remove_replicas(partition, &partition.adding.clone());
     partition.removing.clear();
+    // The balancer would only begin the same move again.
+    partition.placement = Placement::Pinned;
     Ok(())
 }
 
-fn holders(partition: &Partition) -> impl Iterator<Item = &Vec<NodeId>> {
-    [&partition.isr, &partition.eligible, &partition.last_known].into_iter()
+/// Undoes a move of the balancer's, none of whose new replicas has caught up. Each old replica gets
+/// its place in the order back.
+pub fn call_off(partition: &mut Partition) {
+    let mut old = partition.removing.iter().copied();
+    let restore = |id| if partition.adding.contains(&id) { old.next() } else { Some(id) };
+    let replicas = partition.target().filter_map(restore).collect();
+    leadership::remove_replicas(partition, &partition.adding.clone());
+    (partition.replicas, partition.removing) = (replicas, Vec::new());
 }

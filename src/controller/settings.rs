@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 
 use super::revision::revise_all;
-use super::{Draft, Outcomes, brokers};
+use super::{Draft, Outcomes, brokers, retirement};
 use crate::config::{self, Alteration, ConfigError, Scope};
 use crate::metadata::Record;
 use crate::protocol::ApiError;
@@ -25,7 +25,7 @@ pub fn alter_settings(
     validate_only: bool,
 ) -> Outcomes<Resource, ()> {
     let mut outcomes = Outcomes::new();
-    let mut changed = false;
+    let (before, mut changed) = (draft.image().clone(), false);
     for (resource, alteration) in changes {
         let outcome = alter(draft, &resource, &alteration);
         changed |= outcome == Ok(true) && !matches!(resource, Resource::Group(_));
@@ -35,6 +35,7 @@ pub fn alter_settings(
     // standing still. Unclean elections may have been allowed, too.
     if changed {
         revise_all(draft, |_, _| ());
+        retirement::restore_leaders(draft, &before);
     }
     if validate_only {
         draft.discard();
@@ -69,8 +70,11 @@ fn alter(
             altered(Scope::Broker, image.broker_settings(id))?
                 .map(|settings| Record::BrokerSettings { broker: Some(id), settings })
         }
-        Resource::Cluster => altered(Scope::Cluster, image.cluster_settings())?
-            .map(|settings| Record::BrokerSettings { broker: None, settings }),
+        Resource::Cluster => {
+            let settings = altered(Scope::Cluster, image.cluster_settings())?;
+            settings.iter().try_for_each(|settings| retirement::check_lists(image, settings))?;
+            settings.map(|settings| Record::BrokerSettings { broker: None, settings })
+        }
         Resource::Group(id) => altered(Scope::Group, image.group_settings(id))?
             .map(|settings| Record::GroupSettings { group: id.clone(), settings }),
     };

@@ -101,7 +101,7 @@ structs! {
     }
     Partition {
         leader, leader_epoch, partition_epoch, replicas, isr, eligible, last_known, offline,
-        adding, removing
+        adding, removing, placement, is_balancing
     }
 }
 

@@ -113,7 +113,7 @@ impl Image {
     /// aside. A log that leaves less room than this could not start a broker on a full disk.
     pub fn failover_bytes(&self) -> usize {
         const PER_TOPIC: usize = 22;
-        const PER_PARTITION: usize = 44;
+        const PER_PARTITION: usize = 47;
         // A replica is in at most four of a partition's lists.
         const PER_REPLICA: usize = 16;
         self.topics.len() * PER_TOPIC

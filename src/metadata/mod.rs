@@ -10,6 +10,7 @@ mod image;
 mod partition;
 mod quotas;
 mod record;
+mod retirement;
 #[cfg(test)]
 mod tests;
 
@@ -19,11 +20,13 @@ pub use acls::{Acl, Acls, Pattern, WILDCARD};
 pub use credentials::{Credentials, DelegationToken, ScramCredential, ScramMechanism};
 pub(crate) use field::{Field, structs, versioned};
 pub use image::{Image, ReplayError};
-pub use partition::Partition;
+pub use partition::{Partition, Placement};
 pub use quotas::{ClientQuota, EntityName, QuotaEntity, QuotaKind, QuotaTable, Quotas};
 pub use record::{DecodeError, Record, decode_records, encode_records};
+pub use retirement::listed_brokers;
 
 use crate::config::Settings;
+pub use crate::types::is_internal_topic;
 use crate::types::{BrokerEpoch, NodeId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,9 +99,4 @@ impl Topic {
             Record::TopicSettings { topic: id, settings },
         ]
     }
-}
-
-/// Whether the name is that of a topic in which a coordinator keeps its state.
-pub fn is_internal_topic(name: &str) -> bool {
-    matches!(name, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
 }

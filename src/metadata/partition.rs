@@ -3,6 +3,7 @@
 //! Every replica in `isr` or `eligible` has every committed record. For `eligible` that rests on
 //! the high watermark standing still while the ISR is below its minimum (KIP-966).
 
+use super::field::versioned;
 use crate::types::{LeaderEpoch, NodeId, PartitionEpoch};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +24,22 @@ pub struct Partition {
     pub offline: Vec<NodeId>,
     pub adding: Vec<NodeId>,
     pub removing: Vec<NodeId>,
+    pub placement: Placement,
+    /// The reassignment under way is the balancer's, and keeps to its rate.
+    pub is_balancing: bool,
+}
+
+versioned! {
+    /// Who decides where a partition's replicas are.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Placement {
+        /// The controller.
+        (0, 0) Automatic
+        /// The same, and it has fewer replicas than it should only because brokers were few.
+        (1, 0) Growing
+        /// An operator.
+        (2, 0) Pinned
+    }
 }
 
 impl Partition {
@@ -39,6 +56,8 @@ impl Partition {
             offline: Vec::new(),
             adding: Vec::new(),
             removing: Vec::new(),
+            placement: Placement::Automatic,
+            is_balancing: false,
         }
     }
 
@@ -50,6 +69,11 @@ impl Partition {
 
     pub fn is_reassigning(&self) -> bool {
         !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// Whether the replica is among those that a clean election could choose.
+    pub fn may_hold_commits(&self, id: NodeId) -> bool {
+        [&self.isr, &self.eligible, &self.last_known].iter().any(|list| list.contains(&id))
     }
 
     /// The replicas that remain when the reassignment, if there is one, has finished.

@@ -16,6 +16,7 @@ use kafka_protocol::messages::fetch_request::{
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::copying::Copying;
+use super::throttle::Growth;
 use super::{Replica, Throttles};
 use crate::config::BrokerConfig;
 use crate::network::{Client, Transport};
@@ -57,6 +58,7 @@ struct Followed {
     asked: Option<(LeaderEpoch, Offset)>,
     told_start: Offset,
     copying: Copying,
+    growth: Growth,
     wanted: bool,
     resume_at: Option<Instant>,
     pause: Duration,
@@ -81,6 +83,7 @@ impl Fetcher {
                 asked,
                 told_start: Offset::NONE,
                 copying,
+                growth: Growth::default(),
                 wanted: true,
                 resume_at: None,
                 pause: SHORTEST_PAUSE,
@@ -95,6 +98,16 @@ impl Fetcher {
             followed.wanted = false;
             self.changed.borrow_mut().insert(id);
         }
+    }
+
+    /// Whether the leader may still hear of the partition from this fetcher.
+    pub fn knows(&self, id: PartitionId) -> bool {
+        self.followed.borrow().contains_key(&id)
+    }
+
+    /// Has the next request name the partition, if it is followed.
+    pub fn ask_again(&self, id: PartitionId) {
+        self.changed.borrow_mut().insert(id);
     }
 
     /// Runs for as long as the shard does, and holds no connection while it follows nothing.
@@ -231,9 +244,12 @@ impl Fetcher {
     fn delay(&self, followed: &Followed, config: &BrokerConfig, now: Instant) -> Option<Duration> {
         let (replica, log) = (&followed.replica, &followed.replica.log);
         let throttled = |rate| self.throttles.follower.is_exceeded(rate, now);
-        if log.check_writable().is_err() {
+        let outruns = |rate| self.throttles.balancing.is_exceeded(rate, now);
+        if log.check_has_room().is_err() {
             Some(LONGEST_PAUSE)
-        } else if throttle_rate(replica, config).is_some_and(throttled) {
+        } else if throttle_rate(replica, config).is_some_and(throttled)
+            || balancing_rate(replica, config).is_some_and(outruns)
+        {
             Some(5 * SHORTEST_PAUSE)
         } else if replica.is_rewriting() || log.durable_offset() < log.end_offset() {
             Some(SHORTEST_PAUSE)
@@ -266,6 +282,7 @@ impl Fetcher {
                 if let Some(rate) = throttle_rate(replica, config) {
                     self.throttles.follower.charge(bytes, rate, now);
                 }
+                let (end_before, high_watermark) = (replica.log.end_offset(), data.high_watermark);
                 match followed.copying.copy(replica, data, now_ms) {
                     Ok(()) => followed.pause = SHORTEST_PAUSE,
                     Err(error) => {
@@ -280,6 +297,11 @@ impl Fetcher {
                         followed.resume_at = Some(now + followed.pause);
                         followed.pause = LONGEST_PAUSE.min(2 * followed.pause);
                     }
+                }
+                if let Some(rate) = balancing_rate(replica, config).filter(|_| bytes > 0) {
+                    let offsets = (replica.log.end_offset() - end_before).max(0) as u64;
+                    let bytes = followed.growth.chargeable(bytes, offsets, Offset(high_watermark));
+                    self.throttles.balancing.charge(bytes, rate, now);
                 }
                 if !only_watermark
                     || replica.is_rewriting()
@@ -314,4 +336,10 @@ fn throttle_rate(replica: &Replica, config: &BrokerConfig) -> Option<u64> {
                 .follower_throttled_replicas
                 .contains(replica.log.id().index, config.node_id)
     })
+}
+
+fn balancing_rate(replica: &Replica, config: &BrokerConfig) -> Option<u64> {
+    let partition = replica.partition();
+    let is_new = partition.is_balancing && partition.adding.contains(&config.node_id);
+    (is_new && !replica.is_in_sync()).then_some(config.balancing.bytes_per_second)
 }

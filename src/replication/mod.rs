@@ -12,6 +12,7 @@ mod commit;
 mod copying;
 mod every_replica;
 mod fetcher;
+mod handover;
 mod leadership;
 mod replica;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod transactions;
 
 pub use self::commit::Commit;
 pub use self::fetcher::{Fetcher, Source};
+pub use self::handover::Role;
 pub use self::leadership::{REVIEW_INTERVAL, Review};
 pub use self::replica::{Acks, Replica};
 pub use self::throttle::{Throttle, Throttles};

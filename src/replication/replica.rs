@@ -24,27 +24,27 @@ const REMEMBERED_UNVERIFIED: usize = 64;
 
 pub struct Replica {
     pub log: Rc<Log>,
-    node: NodeId,
-    state: RefCell<State>,
+    pub(super) node: NodeId,
+    pub(super) state: RefCell<State>,
     /// Rises when the replica stops leading, after which its log may be cut.
     tenure: Cell<u32>,
     /// While its log is being cut, a replica neither leads nor follows.
     rewriting: Cell<bool>,
     /// When a batch was last refused for a passing reason, and with which error.
-    last_refusal: Cell<Option<(i64, ResponseError)>>,
+    pub(super) last_refusal: Cell<Option<(i64, ResponseError)>>,
     /// The same for single producers, whose coordinators could not vouch for a batch.
-    unverified: RefCell<VecDeque<(ProducerId, (i64, ResponseError))>>,
-    /// While it changes its log directory it keeps its role, but its log stands still.
+    pub(super) unverified: RefCell<VecDeque<(ProducerId, (i64, ResponseError))>>,
+    /// While it changes its log directory or its shard it keeps its role, but its log stands still.
     paused: Cell<bool>,
     /// What the leader, this one or another, last said that every replica has.
     pub(super) announced_on_every_replica: Cell<Offset>,
 }
 
-struct State {
-    partition: Partition,
-    config: Rc<TopicConfig>,
+pub(super) struct State {
+    pub(super) partition: Partition,
+    pub(super) config: Rc<TopicConfig>,
     has_enough_in_sync: bool,
-    leadership: Option<Leadership>,
+    pub(super) leadership: Option<Leadership>,
 }
 
 /// What a producer waits for.
@@ -94,7 +94,7 @@ impl Replica {
         self.take_up_role();
     }
 
-    fn take_up_role(&self) {
+    pub(super) fn take_up_role(&self) {
         let state = &mut *self.state.borrow_mut();
         let partition = &state.partition;
         state.has_enough_in_sync =
@@ -151,9 +151,12 @@ impl Replica {
         self.rewriting.get() || self.paused.get()
     }
 
-    /// False if the log is being cut, or is about to be emptied.
+    /// False if the log is being cut, is about to be emptied, or has only just changed shards.
     pub fn pause(&self) -> bool {
-        let may_pause = !self.is_rewriting() && self.is_assigned() && !self.is_marked_offline();
+        let may_pause = !self.is_rewriting()
+            && self.is_assigned()
+            && !self.is_marked_offline()
+            && !self.log.has_former_owner();
         self.paused.update(|paused| paused || may_pause);
         may_pause
     }
@@ -165,21 +168,15 @@ impl Replica {
     /// Resolves when nothing waits for this replica's writes any more.
     pub async fn drained(&self) {
         let (end, tenure) = (self.log.end_offset(), self.tenure());
-        let acks = if self.leads() { Acks::All } else { Acks::Leader };
-        let _ = self.log.wait_until(|| self.is_committed(end, acks, tenure)).await;
+        let _ = self.log.wait_until(|| self.is_committed(end, self.awaited_acks(), tenure)).await;
     }
 
-    /// A replica that goes on with a copy of this one's log. It takes over the leadership whole,
-    /// since an ISR that has been proposed must go on counting.
-    pub fn hand_over(&self, log: Rc<Log>) -> Self {
-        log.set_replicated(self.log.high_watermark());
-        let state = &mut *self.state.borrow_mut();
-        let successor = Self::new(log, self.node, state.partition.clone(), state.config.clone());
-        successor.state.borrow_mut().leadership = state.leadership.take();
-        successor.last_refusal.set(self.last_refusal.get());
-        successor.unverified.swap(&self.unverified);
-        successor.take_up_role();
-        successor
+    pub fn is_drained(&self) -> bool {
+        self.is_committed(self.log.end_offset(), self.awaited_acks(), self.tenure()) == Ok(true)
+    }
+
+    fn awaited_acks(&self) -> Acks {
+        if self.leads() { Acks::All } else { Acks::Leader }
     }
 
     #[inline]
@@ -236,6 +233,7 @@ impl Replica {
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
         self.check_takes_batches(acks)
+            .and_then(|()| self.log.check_has_room())
             .inspect_err(|&error| self.last_refusal.set(Some((now_ms, error))))?;
         let state = self.state.borrow();
         let verdict = self.log.check(&batch.header, &state.config);

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use futures::FutureExt;
 use futures::future::join_all;
+use futures::lock::Mutex;
 
 use super::blueprint::{self, Blueprint};
 use super::listeners::{self, Bound};
@@ -68,7 +69,7 @@ impl Life<'_> {
 
     async fn run_broker(
         self,
-        mut planner: Planner,
+        planner: Planner,
         recovered: Update,
         announce: impl FnOnce(),
         stop: impl Future<Output = ()> + Clone,
@@ -97,6 +98,7 @@ impl Life<'_> {
         unflushed::set_mark(config, !config.fsync).await?;
 
         let (mut unpublished, started) = (Some(recovered), Signal::default());
+        let planner = Rc::new(Mutex::new(planner));
         let following = handle.follow(async |image| {
             // A process that has taken over this node's id leads in those epochs, not this one.
             let is_replaced = image
@@ -105,10 +107,12 @@ impl Life<'_> {
             if is_replaced {
                 return;
             }
-            let update = planner.plan(image);
+            let mut planning = planner.lock().await;
+            let update = planning.plan(image);
             let Some(recovered) = unpublished.take() else { return update.publish(&shard).await };
             recovered.followed_by(update).publish(&shard).await;
             shard.call_all(async |shard: Rc<Shard>| blueprint::start(shard)).await;
+            shard.start_spreading(planner.clone());
             started.raise();
         });
         let serving = async {

@@ -53,7 +53,7 @@ impl Shard {
         }
     }
 
-    fn is_stopping(&self) -> bool {
+    pub(super) fn is_stopping(&self) -> bool {
         self.replication_stopped().now_or_never().is_some()
     }
 }
@@ -97,7 +97,9 @@ impl Cleaner {
         // The passes before this one may have taken long.
         let Some(plan) = plan(replica).filter(|_| !self.shard.is_stopping()) else { return false };
         let (id, started_at) = (replica.log.id(), runtime::now());
+        self.shard.being_cleaned.set(Some(id));
         let outcome = self.run_pass(replica, &plan).await;
+        self.shard.being_cleaned.set(None);
         let name = format_args!("partition {} of the topic {}", id.index, id.topic);
         match &outcome {
             Ok(Tally { keys, filled_map, end_offset, bytes_before, bytes_after }) => {

@@ -128,9 +128,13 @@ impl Shard {
         Ok(())
     }
 
-    /// Takes a directory offline on every shard.
-    pub(super) async fn fail_directory(self: &Rc<Self>, place: usize) {
+    /// On every shard.
+    pub(super) async fn take_directory_offline(self: &Rc<Self>, place: usize) {
         self.call_all(async move |shard: Rc<Shard>| shard.stores[place].go_offline()).await;
+    }
+
+    pub(super) async fn fail_directory(self: &Rc<Self>, place: usize) {
+        self.take_directory_offline(place).await;
         let ids = self.placements.suspects(place);
         if !ids.is_empty() && !self.stores.iter().all(Store::has_failed) {
             tracing::error!(

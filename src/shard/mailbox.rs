@@ -143,6 +143,10 @@ impl<T: Send + 'static> PerShard<T> {
         self.0[place].1.push(item);
     }
 
+    pub fn into_items(self) -> impl Iterator<Item = (ShardId, T)> {
+        self.0.into_iter().flat_map(|(owner, items)| items.into_iter().map(move |it| (owner, it)))
+    }
+
     /// Sends each shard its items at once. The results come in no particular order.
     pub fn send<J, F, R>(
         mut self,

@@ -2,6 +2,7 @@
 
 mod cleaner;
 mod directories;
+mod loads;
 mod mailbox;
 mod markers;
 mod moves;
@@ -10,9 +11,11 @@ mod planner;
 pub mod recovery;
 mod retention;
 mod scrub;
+mod spreading;
 #[cfg(test)]
 mod tests;
 mod traffic;
+mod transit;
 mod upkeep;
 
 use std::any::Any;
@@ -30,6 +33,7 @@ pub use self::mailbox::{Inbox, Mailboxes, PerShard, mailboxes};
 pub use self::markers::MarkerWrite;
 
 pub use self::planner::{Planner, Route, Update};
+pub use self::transit::OwnersAsOf;
 
 use self::partitions::OwnedTopic;
 use crate::config::BrokerConfig;
@@ -51,6 +55,9 @@ pub struct Shard {
     pub placements: Arc<Placements>,
     moves: moves::Moves,
     traffic: RefCell<traffic::TopicTraffic>,
+    transit: transit::Transit,
+    round: spreading::Round,
+    being_cleaned: Cell<Option<PartitionId>>,
     pub validator: RefCell<Validator>,
     pub throttles: Arc<Throttles>,
     pub stopwatch: Rc<Stopwatch>,
@@ -101,6 +108,9 @@ impl Shard {
             placements,
             moves: moves::Moves::default(),
             traffic: RefCell::default(),
+            transit: transit::Transit::default(),
+            round: spreading::Round::default(),
+            being_cleaned: Cell::new(None),
             validator,
             stopwatch: Rc::default(),
             throttles,

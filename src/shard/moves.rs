@@ -33,6 +33,12 @@ pub(super) struct Moves {
     transfers: RefCell<BTreeMap<PartitionId, Rc<Transfer>>>,
 }
 
+impl Moves {
+    pub fn are_idle(&self) -> bool {
+        self.transfers.borrow().is_empty()
+    }
+}
+
 impl Shard {
     /// Has a replica moved to a log directory. Naming the one that it is in cancels a move.
     pub fn ask_to_move(&self, id: PartitionId, place: usize) {
@@ -219,10 +225,8 @@ impl Shard {
     }
 
     fn replace_log(self: &Rc<Self>, replica: &Replica, log: Rc<Log>) {
-        let (id, successor) = (log.id(), Rc::new(replica.hand_over(log)));
-        let mut owned = self.owned.borrow_mut();
-        owned.get_mut(&id.topic).expect("the log has not been removed")[id.index as usize] =
-            Some(successor.clone());
+        let (id, successor) = (log.id(), Rc::new(replica.give_up_role().resume_with(log)));
+        self.set_replica(id, Some(successor.clone()));
         self.follow(&successor);
         replica.log.detach();
         tracing::info!(

@@ -103,11 +103,14 @@ impl Shard {
 
     /// Forgets a replica that has moved away, whose log has been cleared.
     pub(super) fn drop_replica(&self, replica: &Replica) {
-        let id = replica.log.id();
-        if let Some(topic) = self.owned.borrow_mut().get_mut(&id.topic) {
-            topic[id.index as usize] = None;
-        }
+        self.set_replica(replica.log.id(), None);
         replica.log.detach();
+    }
+
+    pub(super) fn set_replica(&self, id: PartitionId, replica: Option<Rc<Replica>>) {
+        if let Some(topic) = self.owned.borrow_mut().get_mut(&id.topic) {
+            topic[id.index as usize] = replica;
+        }
     }
 
     pub(super) fn follow(self: &Rc<Self>, replica: &Rc<Replica>) {
@@ -116,7 +119,7 @@ impl Shard {
         }
     }
 
-    fn unfollow(self: &Rc<Self>, replica: &Replica) {
+    pub(super) fn unfollow(self: &Rc<Self>, replica: &Replica) {
         if let Some(leader) = replica.source() {
             self.fetcher(leader).unfollow(replica.log.id());
         }

@@ -15,8 +15,8 @@ use crate::types::{NodeId, PartitionId, ShardId, TopicId};
 pub struct Route {
     pub topic: Arc<Topic>,
     pub config: TopicConfig,
-    /// By partition, whether or not this broker has a replica. Nothing on disk depends on it, so it
-    /// may differ at the next start.
+    /// By partition, whether or not this broker has a replica. It changes when a partition is
+    /// handed over, and may differ at the next start.
     pub owners: Vec<ShardId>,
 }
 
@@ -97,6 +97,18 @@ impl Planner {
         }
         self.image = image.clone();
         Update { image, config: self.config.clone(), routes, deleted }
+    }
+
+    /// For a replica of this broker's, which the new owner has already taken up.
+    pub(super) fn change_owner(&mut self, id: PartitionId, owner: ShardId) -> Update {
+        let route = self.routes.get_mut(&id.topic).expect("a topic with a replica has a route");
+        let mut owners = route.owners.clone();
+        self.loads[std::mem::replace(&mut owners[id.index as usize], owner).0] -= 1;
+        self.loads[owner.0] += 1;
+        *route =
+            Arc::new(Route { topic: route.topic.clone(), config: route.config.clone(), owners });
+        let (image, config) = (self.image.clone(), self.config.clone());
+        Update { image, config, routes: vec![route.clone()], deleted: Vec::new() }
     }
 
     fn least_loaded(&self) -> ShardId {

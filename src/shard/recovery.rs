@@ -30,11 +30,7 @@ pub async fn recover(shard: &Rc<Shard>, surveys: &[Survey], update: &Update) -> 
         }
         let replaying = async {
             for run in &survey.runs {
-                let replays = run.iter().cloned().enumerate().map(|(place, stream)| {
-                    let (plan, reader) = (plan.clone(), ShardId((store + place) % shard.count()));
-                    shard.call(reader, move |shard| replay(shard, store, stream, plan))
-                });
-                join_all(replays).await.into_iter().collect::<Result<()>>()?;
+                replay_run(shard, store, run.clone(), &plan).await?;
             }
             Ok(())
         };
@@ -79,26 +75,58 @@ async fn fail(shard: &Rc<Shard>, store: usize, fault: &str) -> Result<()> {
     Ok(())
 }
 
+/// A log that has changed shards goes on in another stream, in a later generation. So a stream is
+/// read again for as long as some of its entries have come too early.
+async fn replay_run(
+    shard: &Rc<Shard>,
+    store: usize,
+    mut streams: Vec<StoredStream>,
+    plan: &Arc<Plan>,
+) -> Result<()> {
+    let mut restores = true;
+    while !streams.is_empty() {
+        let replays = streams.iter().cloned().enumerate().map(|(place, stream)| {
+            let (plan, reader) = (plan.clone(), ShardId((store + place) % shard.count()));
+            shard.call(reader, move |shard| replay(shard, store, stream, plan, restores))
+        });
+        let are_done = join_all(replays).await.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut are_done = are_done.into_iter();
+        streams.retain(|_| are_done.next() == Some(false));
+        restores = false;
+        shard
+            .call_all(async move |shard: Rc<Shard>| {
+                shard.stores[store].logs().iter().for_each(|log| log.enter_next_generation());
+            })
+            .await;
+    }
+    Ok(())
+}
+
+/// Returns whether no entry has come too early.
 async fn replay(
     shard: Rc<Shard>,
     store: usize,
     stream: StoredStream,
     plan: Arc<Plan>,
-) -> Result<()> {
-    let (saved, mut journal) = stream.open().await?;
+    restores: bool,
+) -> Result<bool> {
+    let (mut saved, mut journal) = stream.open().await?;
+    saved.retain(|_| restores);
     plan.deliver(&shard, store, saved, SavedLog::partition, |log, _, saved| {
         log.restore(saved);
-        Ok(())
+        Ok(true)
     })
     .await?;
+    let mut is_done = true;
     while let Some(entries) = journal.read_file().await? {
         let now_ms = runtime::wall_clock_ms();
-        plan.deliver(&shard, store, entries, Entry::partition, move |log, route, entry| {
-            Ok(log.replay(&entry, route.config.index_interval_bytes, now_ms)?)
-        })
-        .await?;
+        is_done &= plan
+            .deliver(&shard, store, entries, Entry::partition, move |log, route, entry| {
+                Ok(log.replay(&entry, route.config.index_interval_bytes, now_ms)?)
+            })
+            .await?;
     }
-    Ok(())
+    Ok(is_done)
 }
 
 impl Plan {
@@ -106,15 +134,16 @@ impl Plan {
         Some(self.routes.get(&id.topic)?.locate(id.index).ok()?.1)
     }
 
-    /// Applies each item to its partition's log, in order, on the shard that owns it.
+    /// Applies each item to its partition's log, in order, on the shard that owns it. Returns
+    /// whether `apply` has taken all.
     async fn deliver<T: Send + 'static>(
         self: &Arc<Self>,
         from: &Rc<Shard>,
         store: usize,
         items: Vec<T>,
         partition_of: fn(&T) -> PartitionId,
-        apply: impl Fn(&Log, &Route, T) -> Result<()> + Clone + Send + 'static,
-    ) -> Result<()> {
+        apply: impl Fn(&Log, &Route, T) -> Result<bool> + Clone + Send + 'static,
+    ) -> Result<bool> {
         let (mut sorted, count) = (PerShard::default(), items.len());
         for item in items {
             let id = partition_of(&item);
@@ -135,13 +164,14 @@ impl Plan {
         }
         let plan = self.clone();
         let results = sorted.send(from, async move |shard: Rc<Shard>, items: Vec<T>| {
-            vec![items.into_iter().try_for_each(|item| {
+            vec![items.into_iter().try_fold(true, |took_all, item| {
                 let id = partition_of(&item);
                 let route = &plan.routes[&id.topic];
-                apply(&*shard.recovered_log(store, id, &route.topic.name)?, route, item)
+                let log = shard.recovered_log(store, id, &route.topic.name)?;
+                anyhow::Ok(apply(&log, route, item)? && took_all)
             })]
         });
-        results.await.into_iter().collect()
+        results.await.into_iter().try_fold(true, |took_all, took| Ok(took? && took_all))
     }
 }
 

@@ -43,7 +43,7 @@ impl Shard {
                 continue;
             }
             let replicas = self.replicas_that(|replica| {
-                replica.config().deletes && (is_due || replica.log.check_writable().is_err())
+                replica.config().deletes && (is_due || replica.log.check_has_room().is_err())
             });
             stream::iter(replicas).for_each_concurrent(ADVANCES_AT_ONCE, apply).await;
         }

@@ -8,6 +8,11 @@ use std::rc::Rc;
 use futures::channel::mpsc;
 
 use crate::runtime::simulated::Disk;
+use crate::storage::inspect_frame;
+use crate::types::PartitionId;
+
+/// Stands among the paths of writes for a partition's first entry in another shard's journal.
+pub const HANDOVER: &str = "handover";
 
 macro_rules! states {
     ($($(#[$doc:meta])* $name:ident,)+) => {
@@ -39,6 +44,12 @@ states! {
     Eviction,
     RefusedForSpace,
     IoError,
+    /// One process wrote a partition to the journals of two shards.
+    ShardChanged,
+    /// A start had to follow a log from one journal into another: no checkpoint had come since.
+    HandoverReplayed,
+    /// A broker was struck while a replica was leaving a decommissioned one.
+    CrashWhileEmptying,
     SegmentExpired,
     StartInsideBatch,
     TombstoneRemoved,
@@ -51,6 +62,7 @@ states! {
 }
 
 impl State {
+    pub const OF_BALANCING: [Self; 1] = [Self::CrashWhileEmptying];
     pub const OF_RETENTION: [Self; 3] =
         [Self::SegmentExpired, Self::StartInsideBatch, Self::TombstoneRemoved];
     pub const OF_TRANSACTIONS: [Self; 4] = [
@@ -66,6 +78,8 @@ struct Seen {
     states: BTreeSet<State>,
     /// For each file that this process has written to: from where, and how often.
     written: BTreeMap<PathBuf, (u64, usize)>,
+    /// Whether a partition has changed shards since the last checkpoint was written.
+    is_handing_over: bool,
 }
 
 #[derive(Clone, Default)]
@@ -82,12 +96,26 @@ impl Coverage {
         let runs: BTreeSet<_> = journals.iter().map(|file| file.name.split('-').nth(1)).collect();
         self.note(State::RecoveryInterrupted, runs.len() > 2);
 
+        let is_handing_over = self.0.borrow().is_handing_over;
+        self.note(State::HandoverReplayed, is_handing_over);
+
         self.0.borrow_mut().written.clear();
+        let mut shards = BTreeMap::<PartitionId, usize>::new();
         let seen = self.0.clone();
         let (writes, watched_writes) = mpsc::unbounded();
-        disk.watch_writes(move |path, position, _| {
+        disk.watch_writes(move |path, position, pieces| {
             drop(writes.unbounded_send(path.into()));
-            let Seen { states, written } = &mut *seen.borrow_mut();
+            let Seen { states, written, is_handing_over } = &mut *seen.borrow_mut();
+            *is_handing_over &= !ends_with(path, ".checkpoint.tmp");
+            let frame = pieces.first().and_then(|frame| inspect_frame(path, frame));
+            let (shard, partitions) = frame.unwrap_or_default();
+            for partition in partitions {
+                if shards.insert(partition, shard).is_some_and(|former| former != shard) {
+                    *is_handing_over = true;
+                    states.insert(State::ShardChanged);
+                    drop(writes.unbounded_send(HANDOVER.into()));
+                }
+            }
             let (_, count) = written.entry(path.into()).or_insert((position, 0));
             *count += 1;
             states.extend(match position {
@@ -101,7 +129,7 @@ impl Coverage {
         });
         let seen = self.0.clone();
         disk.watch_reads(move |path, range| {
-            let Seen { states, written } = &mut *seen.borrow_mut();
+            let Seen { states, written, .. } = &mut *seen.borrow_mut();
             if ends_with(path, ".log")
                 && written.get(path).is_some_and(|(from, _)| *from < range.end)
             {

@@ -9,7 +9,7 @@ use futures::channel::{mpsc, oneshot};
 use futures::future::ready;
 use futures::{FutureExt, StreamExt};
 
-use super::coverage::ends_with;
+use super::coverage::{HANDOVER, ends_with};
 use super::history::{Invariant, Violation, require};
 use super::plan::{between, one_in, pick, up_to_ms};
 use super::stage::{PATIENCE, Stage, Trouble};
@@ -76,9 +76,10 @@ impl Node {
             return sleep(up_to_ms(within_ms)).await;
         }
         while self.writes.next().now_or_never().is_some() {}
-        let ending = pick(&[".journal", ".journal", ".log", "index", ".raft", ".tmp"]);
+        let ending = pick(&[".journal", ".journal", ".log", "index", ".raft", ".tmp", HANDOVER]);
         let writes = self.writes.by_ref().filter(|path| ready(ends_with(path, ending)));
-        let mut writes = writes.skip(between(0..=pick(&[1, 8, 30])));
+        let mut writes =
+            writes.skip(if ending == HANDOVER { 0 } else { between(0..=pick(&[1, 8, 30])) });
         runtime::timeout(Duration::from_millis(within_ms as u64), writes.next()).await;
         sleep(up_to_ms(1) / 3).await;
     }

@@ -44,6 +44,8 @@ pub struct Plan {
     /// Many tiny batches into one long segment, so that its indexes outgrow a block.
     pub chatty: bool,
     pub large_batch_one_in: usize,
+    /// So short that the shards' loads differ by chance, and partitions keep changing shards.
+    pub shard_interval_ms: usize,
     pub cluster: Option<Shape>,
 }
 
@@ -66,10 +68,12 @@ impl Plan {
                 journal_file_bytes: (frame_bytes + blocks(1..=16)) as u64,
                 journal_files: between(3..=6),
                 checkpoint_interval: pick(&[Duration::from_secs(1), Duration::from_secs(30)]),
+                headroom_bytes: pick(&[0, 0, 64 << 10]),
                 ..Tuning::for_shard(64 << 20, 1)
             },
             chatty,
             large_batch_one_in: if chatty { 200 } else { pick(&[2, 8, 30]) },
+            shard_interval_ms: pick(&[0, 0, 10]),
             cluster: None,
         }
     }
@@ -86,6 +90,8 @@ impl Plan {
             ("hotspool.http.listener", "off".into()),
             ("hotspool.shards", shards.to_string()),
             ("hotspool.fsync", self.rules.fsync.to_string()),
+            ("hotspool.balancing.shard.interval.ms", self.shard_interval_ms.to_string()),
+            ("hotspool.balancing.shard.busy.bytes.per.second", 0.to_string()),
         ];
         let settings: BTreeMap<_, _> = settings
             .into_iter()

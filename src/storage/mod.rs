@@ -23,6 +23,7 @@ pub mod directory;
 mod envelope;
 mod error;
 mod folder;
+mod headroom;
 mod journal;
 mod log;
 mod placements;
@@ -35,10 +36,12 @@ pub use self::cache::Cache;
 pub use self::damaged_copy::DamagedCopy;
 pub use self::error::StorageError;
 #[cfg(test)]
+pub use self::journal::inspect_frame;
+#[cfg(test)]
 pub use self::log::open_test_log;
 pub use self::log::{AbortedTransaction, Verdict};
 pub use self::log::{Appended, EndedBy, FileRange, Log, Piece, ProducerSummary, Records, Watcher};
-pub use self::log::{Cleaning, ClosedSegment, Replacement, Setback, Transfer};
+pub use self::log::{Cleaning, ClosedSegment, LogInTransit, Replacement, Setback, Transfer};
 pub use self::placements::{Home, Placements};
 pub use self::scrub_progress::ScrubProgress;
 pub use self::store::Store;

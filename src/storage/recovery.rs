@@ -24,7 +24,8 @@ const FOLDERS_READ_AT_ONCE: usize = 16;
 
 pub struct Survey {
     pub(super) directory: PathBuf,
-    /// The runs to replay, oldest first. The streams of one run share no partition.
+    /// The runs to replay, oldest first. The streams of one run share a partition only in
+    /// different generations.
     pub runs: Vec<Vec<StoredStream>>,
     pub(super) earlier_runs: Arc<EarlierRuns>,
     /// Why the directory cannot be used.

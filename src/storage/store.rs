@@ -13,6 +13,7 @@ use futures::{StreamExt, stream};
 
 use super::checkpoint::CheckpointWriter;
 use super::direct::DirectWrites;
+use super::headroom::Headroom;
 use super::journal::{Files, Journal, Name, Stream};
 use super::recovery::{EarlierRuns, Survey};
 use super::{Cache, Log, StorageError, Tuning};
@@ -47,16 +48,19 @@ pub(super) struct Shared {
     pub journal: Journal,
     pub direct: DirectWrites,
     pub logs: RefCell<BTreeMap<PartitionId, Rc<Log>>>,
+    /// Logs that have left for other shards, whose checkpoints may not have them yet.
+    pub departed: RefCell<Vec<Rc<Log>>>,
     pub health: Cell<Health>,
+    pub headroom: Headroom,
     pub writers: Semaphore,
     stream: Stream,
     earlier_runs: Arc<EarlierRuns>,
     /// Held during a checkpoint. It guards the number of the last one that succeeded.
     checkpointing: Mutex<u64>,
     checkpoints_begun: Cell<u64>,
-    checkpoint_wanted: Signal,
+    pub checkpoint_wanted: Signal,
     /// Appended since the last checkpoint began.
-    new_bytes: Cell<usize>,
+    pub new_bytes: Cell<usize>,
     /// Counts shortages, so that one which arises during a checkpoint is not taken to be over.
     shortages: Cell<u64>,
     journal_lacks_file: Cell<bool>,
@@ -73,7 +77,9 @@ impl Store {
             cache,
             direct: DirectWrites::default(),
             logs: RefCell::default(),
+            departed: RefCell::default(),
             health: Cell::new(Health::Good),
+            headroom: Headroom::default(),
             writers: Semaphore::new(WRITERS),
             stream,
             earlier_runs: survey.earlier_runs.clone(),
@@ -101,7 +107,7 @@ impl Store {
 
     /// Whether producers are refused for a lack of room.
     pub fn is_short(&self) -> bool {
-        self.0.health.get() == Health::Short
+        self.0.health.get() == Health::Short || self.0.headroom.is_reached()
     }
 
     /// What is known of it without a look at its logs or the disk.
@@ -172,6 +178,7 @@ impl Store {
         runtime::spawn(async move { store.direct.run().await });
         runtime::spawn(self.0.clone().prepare_journal_files());
         runtime::spawn(self.0.clone().take_checkpoints());
+        runtime::spawn(self.0.clone().keep_headroom(self.0.stream.shards as u64));
     }
 
     pub async fn failure(&self) {
@@ -204,6 +211,7 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         self.0.logs.take();
+        self.0.departed.take();
         self.0.direct.abandon();
         self.0.journal.abandon_waiting_frames();
     }
@@ -217,6 +225,7 @@ impl Shared {
     #[inline]
     pub fn make_room(&self, bytes: usize) {
         self.new_bytes.update(|new| new + bytes);
+        self.headroom.note_append(bytes);
         // Waiting for some new bytes keeps a cache that slow readers pin from causing a storm.
         if !self.cache.make_room(bytes) && self.new_bytes.get() >= self.cache.tuning.frame_bytes {
             self.checkpoint_wanted.raise();
@@ -356,7 +365,8 @@ impl Shared {
         self.new_bytes.set(0);
         let mut writer = Some(CheckpointWriter::new(mark));
         // An empty log is left out, so that it is tied to no directory.
-        let logs = self.all_logs().into_iter().filter(|log| log.end_offset() > Offset(0));
+        let logs = self.all_logs().into_iter().chain(self.departed.borrow().clone());
+        let logs = logs.filter(|log| log.end_offset() > Offset(0));
         let saving = stream::iter(logs).map(async |log| {
             runtime::yield_now().await;
             log.checkpoint().await

@@ -22,6 +22,8 @@ pub struct Tuning {
     pub journal_files: usize,
     /// The longest that appended data waits for a checkpoint.
     pub checkpoint_interval: Duration,
+    /// The room on a disk that each shard keeps from producers.
+    pub headroom_bytes: u64,
     /// The most pairs of producer and partition that are remembered.
     pub producers: usize,
     /// For the keys of the log that is being compacted.
@@ -47,6 +49,8 @@ impl Tuning {
             journal_file_bytes,
             journal_files: (journal_bytes / journal_file_bytes).max(4) as usize,
             checkpoint_interval: Duration::from_secs(30),
+            // A start needs two journal files, beside those of the last run.
+            headroom_bytes: 4 * journal_file_bytes,
             producers: memory.producers(),
             key_map_bytes: memory.key_map_bytes(),
         }

@@ -157,3 +157,8 @@ pub struct PartitionId {
     pub topic: TopicId,
     pub index: i32,
 }
+
+/// Whether the name is that of a topic in which a coordinator keeps its state.
+pub fn is_internal_topic(name: &str) -> bool {
+    matches!(name, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
+}

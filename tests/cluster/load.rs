@@ -39,10 +39,18 @@ impl Load {
         Self::start_with(cluster, ON_THREE_BROKERS, &[SMALL, LARGE])
     }
 
-    /// Returns once every producer has had an acknowledgement.
     pub fn start_with(cluster: &mut Cluster, replicas: &[&[i32]], all: &[Orders]) -> Result<Self> {
         topics::create(cluster, TOPIC, replicas)?;
-        let (bootstrap, partitions) = (cluster.bootstrap(), replicas.len());
+        Self::start_on_topic(cluster, replicas.len(), all)
+    }
+
+    /// For a topic that exists. Returns once every producer has had an acknowledgement.
+    pub fn start_on_topic(
+        cluster: &mut Cluster,
+        partitions: usize,
+        all: &[Orders],
+    ) -> Result<Self> {
+        let bootstrap = cluster.bootstrap();
         let send = |&orders: &Orders| Payments::send(&bootstrap, TOPIC, partitions, orders);
         let mut load = Self {
             partitions,

@@ -1,6 +1,7 @@
 //! Clusters of Hotspool processes, under real clients and Kafka's own tools. These tests need root.
 
 mod availability;
+mod balancing;
 mod disks;
 mod elections;
 mod faults;

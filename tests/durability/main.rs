@@ -3,6 +3,7 @@
 mod crashes;
 mod damage;
 mod full_disk;
+mod full_disk_clients;
 mod ledger;
 mod load;
 

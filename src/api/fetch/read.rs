@@ -141,7 +141,16 @@ async fn read_owned(
     let mut outcomes = Vec::with_capacity(wanted.len());
     let mut read_bytes = 0;
     for (partition, wanted) in wanted {
-        let result = read_one(&shard, partition, wanted, &terms, read_bytes, &watcher).await;
+        let mut result = read_one(&shard, partition, wanted, &terms, read_bytes, &watcher).await;
+        if matches!(result, Err(ResponseError::NotLeaderOrFollower))
+            && let Some(owner) = shard.next_owner(partition).await
+        {
+            let (terms, watcher) = (terms.clone(), watcher.clone());
+            let read_there = async move |shard: Rc<Shard>| {
+                read_one(&shard, partition, wanted, &terms, read_bytes, &watcher).await
+            };
+            result = Box::pin(shard.call(owner, read_there)).await;
+        }
         read_bytes += result.as_ref().map_or(0, |read| read.records.bytes);
         outcomes.push(Outcome { wanted, known: true, result });
     }

@@ -18,6 +18,7 @@ use crate::protocol::produce::{FIRST_WITH_HINTS, PartitionResponse, ProduceReque
 use crate::record::ValidBatch;
 use crate::replication::Acks;
 use crate::runtime;
+use crate::shard::OwnersAsOf;
 use crate::types::PartitionId;
 
 /// About what a partition costs while its request waits, beyond its batch.
@@ -36,6 +37,7 @@ struct Terms {
     acks: Acks,
     timeout: Duration,
     now_ms: i64,
+    owners: OwnersAsOf,
 }
 
 /// Each with the place of its partition.
@@ -46,14 +48,16 @@ pub async fn start(context: &Context, mut request: Request) -> Result<LaterReply
     context.put_under_quotas(&request, false);
     let mut produce = ProduceRequest::decode(&request)?;
     let access = Access::new(&context.shard, &context.requester, request.api);
-    let now_ms = runtime::wall_clock_ms();
-    let Checked { writes, transactional, mut refusals, stored_bytes } =
+    let (now_ms, owners) = (runtime::wall_clock_ms(), shard.owners_as_of());
+    let Checked { mut writes, transactional, mut refusals, stored_bytes } =
         check(&shard, &access, &mut produce, request.version, now_ms).await;
     let terms = Terms {
         acks: if produce.acks == -1 { Acks::All } else { Acks::Leader },
         timeout: Duration::from_millis(produce.timeout_ms.max(0) as u64),
         now_ms,
+        owners,
     };
+    shard.await_owners(owners, &mut writes, |write| write.partition).await;
     let written = writes.send(&shard, move |shard, writes| {
         append(&shard, writes, terms, |replica, batch, _| replica.append(batch, terms.acks, now_ms))
             .committed()

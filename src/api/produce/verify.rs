@@ -19,7 +19,7 @@ use crate::protocol::ApiError;
 use crate::protocol::produce::{PartitionResponse, ProduceRequest};
 use crate::replication::Guard;
 use crate::runtime;
-use crate::shard::{PerShard, Shard};
+use crate::shard::{OwnersAsOf, PerShard, Shard};
 use crate::types::{PartitionId, ProducerId};
 
 const FIRST_WITH_TRANSACTION_ABORTABLE: i16 = 11;
@@ -36,7 +36,7 @@ pub async fn start(
 ) -> LocalBoxFuture<'static, Responses> {
     let adds = version >= FIRST_THAT_ADDS_PARTITIONS;
     let guards = match enlistment(produce, adds, &writes) {
-        Ok(enlistment) => verify(shard, &enlistment, &writes).await,
+        Ok(enlistment) => verify(shard, &enlistment, &writes, terms.owners).await,
         Err(error) => vec![Err(error); writes.len()],
     };
     let (mut verified, mut put_off, count) =
@@ -61,7 +61,9 @@ pub async fn start(
             }
         }
     }
+    shard.await_owners(terms.owners, &mut put_off, |&(partition, ..)| partition).await;
     put_off.send(shard, |shard, refused| ready(note_refusals(&shard, refused))).await;
+    shard.await_owners(terms.owners, &mut verified, |(write, _)| write.partition).await;
     let written = verified.send(shard, move |shard, verified| {
         let (writes, guards): (Vec<Write>, Vec<Guard>) = verified.into_iter().unzip();
         let appending = append(&shard, writes, terms, |replica, batch, turn| {
@@ -96,12 +98,14 @@ async fn verify(
     shard: &Rc<Shard>,
     enlistment: &Enlistment,
     writes: &[TransactionalWrite],
+    owners: OwnersAsOf,
 ) -> Vec<Result<Guard, ApiError>> {
     let Enlistment { producer_id, producer_epoch, adds, .. } = *enlistment;
     let mut sorted = PerShard::default();
     for (turn, (write, owner, _)) in writes.iter().enumerate() {
         sorted.push(*owner, (turn, write.partition), writes.len());
     }
+    shard.await_owners(owners, &mut sorted, |&(_, partition)| partition).await;
     let guarding = sorted.send(shard, move |shard, partitions| {
         let guard = |partition| shard.replica(partition)?.guard(producer_id, producer_epoch);
         ready(Vec::from_iter(partitions.into_iter().map(|(turn, id)| (turn, guard(id)))))

@@ -1,3 +1,4 @@
+mod balancing;
 mod brokers;
 mod cluster;
 mod driver;

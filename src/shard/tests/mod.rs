@@ -5,6 +5,7 @@
 mod clients;
 mod compaction;
 mod failures;
+mod handovers;
 mod impostors;
 mod moves;
 mod quotas;

@@ -26,6 +26,8 @@ pub enum Fault {
     FailingDisk,
     ClockJump,
     Reassignment,
+    /// Drains, decommissions or restores a broker.
+    Retirement,
     Election,
     DirectoryMove,
     /// Takes away a copy where there are two, and else changes how many there must be.
@@ -44,6 +46,7 @@ impl Fault {
             Isolation,
             Partition,
             Reassignment,
+            Retirement,
             DirectoryMove,
             RedundancyChange,
             Chase,
@@ -129,6 +132,7 @@ impl Cluster {
                 machine.set_wall_clock_error_ms(pick(&[-3_000_000, -900, 900, 7_200_000]))
             }
             Fault::Reassignment => operator::ask_in_passing(&self.stage, operator::reassign),
+            Fault::Retirement => self.retire_broker().await,
             Fault::Election => operator::ask_in_passing(&self.stage, operator::elect_preferred),
             Fault::DirectoryMove => operator::ask_in_passing(&self.stage, operator::move_replica),
             Fault::RedundancyChange if self.stage.plan.shape().is_redundant => self.lose_copy(id),

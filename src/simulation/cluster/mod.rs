@@ -3,6 +3,7 @@
 mod decay;
 mod faults;
 mod operator;
+mod retirement;
 mod shape;
 
 use std::path::Path;
@@ -37,7 +38,9 @@ pub fn run(seed: u64, rules: Rules) -> Result<Outcome, Violation> {
         let shape = Shape::draw();
         let machines: Vec<_> = (0..shape.nodes).map(|_| Machine::add()).collect();
         let brokers = machines[..shape.brokers].to_vec();
-        let plan = Plan { cluster: Some(shape), chatty: false, ..Plan::draw(rules) };
+        let shard_interval_ms = pick(&[0, 100]);
+        let plan =
+            Plan { cluster: Some(shape), chatty: false, shard_interval_ms, ..Plan::draw(rules) };
         Stage::host(plan, brokers, async |stage| {
             let nodes = machines.iter().map(|_| None).collect();
             Cluster { stage, machines, nodes, coverage: Coverage::default(), loser: None }
@@ -99,6 +102,9 @@ impl Cluster {
             eventually("the repair of a flipped bit", is_repaired).await?;
         }
         operator::await_health(&stage).await?;
+        if one_in(4) {
+            self.await_emptying().await?;
+        }
         group.finish().await?;
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;

@@ -35,6 +35,8 @@ impl Shape {
             ("replica.fetch.max.bytes", pick(&["1", "5000", "1048576", "1048576"])),
             ("replica.fetch.response.max.bytes", pick(&["10000", "10485760", "10485760"])),
             ("leader.imbalance.check.interval.seconds", pick(&["2", "300"])),
+            ("hotspool.balancing.delay.ms", pick(&["0", "500"])),
+            ("hotspool.balancing.bytes.per.second", pick(&["100000", "52428800"])),
             ("controlled.shutdown.enable", pick(&["true", "true", "false"])),
             ("transaction.state.log.num.partitions", "1"),
             ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),

@@ -153,3 +153,21 @@ impl Journal {
         }
     }
 }
+
+/// For a write to a journal file: the shard that makes it, and the partitions of its entries.
+#[cfg(test)]
+pub fn inspect_frame(
+    path: &std::path::Path,
+    frame: &[u8],
+) -> Option<(usize, Vec<crate::types::PartitionId>)> {
+    let Name::Journal(stream, _) = Name::parse(path.file_name()?.to_str()?)? else { return None };
+    let salt = u64::from_be_bytes(*frame.first_chunk()?);
+    let length = FrameHeader::parse(frame, salt)?.entries_bytes as usize;
+    let mut entries = frame.get(FRAME_HEADER_BYTES..)?.get(..length)?;
+    let next_partition = || {
+        let (head, size) = EntryHead::parse(entries)?;
+        entries = &entries[size..];
+        Some(head.partition)
+    };
+    Some((stream.shard, std::iter::from_fn(next_partition).collect()))
+}

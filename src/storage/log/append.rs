@@ -15,6 +15,9 @@ use crate::storage::journal::{EntryHead, Kind};
 use crate::storage::whole_blocks;
 use crate::types::{LeaderEpoch, Offset};
 
+/// About how many bytes could be copied in the time that any batch takes.
+const BATCH_COST_BYTES: usize = 1024;
+
 #[derive(Clone, Copy)]
 pub struct Appended {
     pub base_offset: Offset,
@@ -148,6 +151,7 @@ impl Log {
         let store = &self.store;
         store.make_room(header.size());
         self.dirty.set(true);
+        self.load_bytes.update(|load| load + (header.size() + BATCH_COST_BYTES) as u64);
         let write_now = self.counting_producers(|state| {
             let previous_end = state.next_offset;
             if state.active.is_full_for(header, config, self.jitter_seed, now_ms) {

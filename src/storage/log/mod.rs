@@ -6,6 +6,7 @@ mod backlog;
 mod closed;
 mod deletion;
 mod epochs;
+mod handover;
 mod index;
 mod leftovers;
 mod producers;
@@ -44,6 +45,7 @@ use kafka_protocol::ResponseError;
 pub use self::aborted::AbortedTransaction;
 pub use self::append::Appended;
 pub use self::closed::{Cleaning, ClosedSegment};
+pub use self::handover::LogInTransit;
 pub use self::producers::{ProducerSummary, Verdict};
 pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::replacement::Replacement;
@@ -62,7 +64,7 @@ use super::StorageError;
 use super::folder::Folder;
 use super::store::{Health, Shared};
 use crate::runtime;
-use crate::types::{LeaderEpoch, Offset, PartitionId};
+use crate::types::{LeaderEpoch, Offset, PartitionId, is_internal_topic};
 
 pub struct Log {
     id: PartitionId,
@@ -96,6 +98,12 @@ pub struct Log {
     /// The number of the last replacement that was begun.
     last_draft: Cell<u64>,
     obsolete: RefCell<VecDeque<Obsolete>>,
+    /// A coordinator's, which may use the disk's headroom.
+    is_internal: bool,
+    load_bytes: Cell<u64>,
+    has_former_owner: Cell<bool>,
+    /// During replay, the earliest generation of an entry that has come too early.
+    next_generation: Cell<Option<u32>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,13 +112,20 @@ enum Condition {
     /// Its files are left as they are, and its state is carried from checkpoint to checkpoint.
     Damaged,
     Removed,
+    /// It goes on on another shard.
+    Departed,
 }
 
 impl Log {
     pub(super) fn new(store: Rc<Shared>, id: PartitionId, topic_name: &str) -> Self {
+        let folder = Arc::new(Folder::new(&store.directory, topic_name, id));
+        Self { is_internal: is_internal_topic(topic_name), ..Self::in_folder(store, id, folder) }
+    }
+
+    fn in_folder(store: Rc<Shared>, id: PartitionId, folder: Arc<Folder>) -> Self {
         Self {
             id,
-            folder: Arc::new(Folder::new(&store.directory, topic_name, id)),
+            folder,
             store,
             state: RefCell::new(State::new(Offset(0), runtime::wall_clock_ms())),
             condition: Cell::new(Condition::Online),
@@ -132,6 +147,10 @@ impl Log {
             follows_start: Cell::new(false),
             last_draft: Cell::new(0),
             obsolete: RefCell::default(),
+            is_internal: false,
+            load_bytes: Cell::new(0),
+            has_former_owner: Cell::new(false),
+            next_generation: Cell::new(None),
         }
     }
 
@@ -201,6 +220,7 @@ impl Log {
     pub fn check_readable(&self) -> Result<(), ResponseError> {
         match (self.condition.get(), self.store.health.get()) {
             (Condition::Removed, _) => Err(ResponseError::UnknownTopicOrPartition),
+            (Condition::Departed, _) => Err(ResponseError::NotLeaderOrFollower),
             (Condition::Damaged, _) | (_, Health::Failed) => Err(ResponseError::KafkaStorageError),
             (Condition::Online, _) => Ok(()),
         }
@@ -211,6 +231,14 @@ impl Log {
         self.check_readable()?;
         let healthy = self.store.health.get() == Health::Good;
         if healthy { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
+    }
+
+    /// Whether it takes records, and not only the markers that end transactions.
+    #[inline]
+    pub fn check_has_room(&self) -> Result<(), ResponseError> {
+        self.check_writable()?;
+        let has_room = !self.store.headroom.is_reached() || self.is_internal;
+        if has_room { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
     }
 
     /// Resolves when everything before `offset` would survive a power cut. After an error it may

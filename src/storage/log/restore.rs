@@ -13,7 +13,11 @@ use crate::storage::whole_blocks;
 use crate::types::Offset;
 
 impl Log {
+    /// Does nothing if the log is of a later generation: it has changed shards since it was saved.
     pub fn restore(&self, saved: SavedLog) {
+        if saved.generation < self.state.borrow().generation {
+            return;
+        }
         self.high_watermark.set(saved.high_watermark);
         self.counting_producers(|state| *state = saved.into());
         self.durable_offset.set(self.end_offset());
@@ -21,16 +25,23 @@ impl Log {
 
     /// Applies a journal entry, unless the log already has it. Only memory changes, so a broker
     /// starts on a full disk, and a crash during replay finds the disk as it was.
+    ///
+    /// False if the entry is of a later generation, and has to be offered again in that.
     pub fn replay(
         &self,
         entry: &Entry,
         index_interval_bytes: u64,
         now_ms: i64,
-    ) -> Result<(), StorageError> {
+    ) -> Result<bool, StorageError> {
         let Entry { head, header, rest, .. } = entry;
+        if head.generation > self.state.borrow().generation {
+            let next = self.next_generation.get().unwrap_or(u32::MAX).min(head.generation);
+            self.next_generation.set(Some(next));
+            return Ok(false);
+        }
         self.counting_producers(|state| {
             if head.generation < state.generation || header.base_offset < state.next_offset {
-                return Ok(());
+                return Ok(true);
             }
             let end = state.next_offset;
             if head.segment > state.active.summary.base_offset {
@@ -54,8 +65,14 @@ impl Log {
             }
             self.durable_offset.set(state.next_offset);
             self.dirty.set(true);
-            Ok(())
+            Ok(true)
         })
+    }
+
+    /// For when every stream of a run has been offered to [`Self::replay`].
+    pub fn enter_next_generation(&self) {
+        let generation = &mut self.state.borrow_mut().generation;
+        *generation = self.next_generation.take().unwrap_or(0).max(*generation);
     }
 
     /// Takes the log offline if its files hold less than they should. Otherwise deletes those that

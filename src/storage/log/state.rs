@@ -14,7 +14,8 @@ use crate::runtime::ChunkPool;
 use crate::types::{Offset, PartitionId, ProducerId, TopicId};
 
 pub struct State {
-    /// Rises when the log's history is rewritten, so that older journal entries no longer apply.
+    /// Rises when the log's history is rewritten, so that older journal entries no longer apply,
+    /// and when it changes shards.
     pub generation: u32,
     /// In the first segment, and perhaps inside a batch.
     pub start_offset: Offset,
@@ -40,7 +41,7 @@ pub struct State {
 pub struct SavedLog {
     topic: u128,
     index: i32,
-    generation: u32,
+    pub(super) generation: u32,
     start_offset: Offset,
     next_offset: Offset,
     pub(super) high_watermark: Offset,

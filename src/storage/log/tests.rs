@@ -43,7 +43,12 @@ pub async fn open(directory: &str) -> (Store, Rc<Log>) {
         let (saved, mut journal) = stream.open().await.unwrap();
         saved.into_iter().for_each(|saved| log.restore(saved));
         while let Some(entries) = journal.read_file().await.unwrap() {
-            entries.iter().for_each(|entry| log.replay(entry, INDEX_INTERVAL_BYTES, 0).unwrap());
+            for entry in &entries {
+                // With one stream, no entry of an earlier generation is still to come.
+                while !log.replay(entry, INDEX_INTERVAL_BYTES, 0).unwrap() {
+                    log.enter_next_generation();
+                }
+            }
         }
     }
     let folders = find_folders(directory).await.unwrap().into_iter().map(|folder| (ID, folder));

@@ -60,9 +60,9 @@ pub struct Step {
 
 /// While it lives, the log's folder does not change, and the deletion of its topic waits.
 pub struct Frozen<'a> {
-    log: &'a Log,
+    pub(super) log: &'a Log,
     _layout: MutexGuard<'a, ()>,
-    _files: MutexGuard<'a, Option<Epochs>>,
+    pub(super) epochs_on_disk: MutexGuard<'a, Option<Epochs>>,
 }
 
 impl Transfer {
@@ -100,7 +100,9 @@ impl Transfer {
         if self.source.check_readable().is_err() || self.source.folder.history() != self.history {
             return Err(Setback::Source);
         }
-        self.destination.is_good().then_some(()).ok_or(Setback::Destination)
+        (self.destination.is_good() && !self.destination.headroom.is_reached())
+            .then_some(())
+            .ok_or(Setback::Destination)
     }
 
     fn at_destination<T>(&self, result: Result<T, StorageError>) -> Result<T, Setback> {
@@ -252,11 +254,15 @@ impl Transfer {
 
 impl Log {
     pub async fn freeze(&self) -> Frozen<'_> {
-        Frozen { log: self, _layout: self.layout.lock().await, _files: self.files.lock().await }
+        Frozen {
+            log: self,
+            _layout: self.layout.lock().await,
+            epochs_on_disk: self.files.lock().await,
+        }
     }
 
     pub fn is_removed(&self) -> bool {
-        self.condition.get() == Condition::Removed
+        matches!(self.condition.get(), Condition::Removed | Condition::Departed)
     }
 
     pub fn is_in(&self, store: &Store) -> bool {

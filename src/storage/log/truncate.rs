@@ -111,6 +111,7 @@ impl Log {
     }
 
     async fn empty(self: &Rc<Self>, offset: Offset) -> Result<Option<DamagedCopy>, ResponseError> {
+        self.wait_until(|| Ok(!self.has_former_owner())).await?;
         let files = self.files.lock().await;
         let journaled = self.abandon_unjournaled();
         self.wait_until(|| match self.store.health.get() {

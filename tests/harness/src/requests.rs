@@ -26,6 +26,8 @@ use crate::{Batch, Client, wait_for};
 
 /// The newest version of Produce and of Fetch that names topics, where later ones use ids.
 pub const LAST_VERSION_WITH_NAMES: i16 = 12;
+/// As the type of a resource.
+const BROKER: i8 = 4;
 const TIMEOUT_MS: i32 = 60_000;
 
 pub fn text(text: &str) -> StrBytes {
@@ -80,6 +82,11 @@ pub fn delete_records(
         .with_name(topic_name(topic))
         .with_partitions(partitions.collect());
     DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(TIMEOUT_MS)
+}
+
+/// Sets some of the settings that all brokers share.
+pub fn set_cluster(settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
+    set(BROKER, "", settings)
 }
 
 /// Sets some of a resource's settings, and leaves the others.
@@ -171,8 +178,11 @@ impl Client {
 
     /// Returns the error code.
     pub fn set_broker(&mut self, id: i32, settings: &[(&str, &str)]) -> Result<i16> {
-        const BROKER: i8 = 4;
         Ok(self.call(1, &set(BROKER, &id.to_string(), settings))?.responses[0].error_code)
+    }
+
+    pub fn set_cluster(&mut self, settings: &[(&str, &str)]) -> Result<()> {
+        check(self.call(1, &set_cluster(settings))?.responses[0].error_code)
     }
 
     /// Waits until the first `partitions` partitions of a topic answer requests.

@@ -1,0 +1,149 @@
+//! Busy partitions change shards under load.
+
+use std::time::Duration;
+
+use harness::Batch;
+use harness::requests::{fetch, produce};
+
+use super::clients::batch;
+use super::site::{DIRECTORIES, PARTITIONS, PORT, Site, below, on_sites, sleep_ms};
+use crate::network::Client;
+use crate::runtime::{self, first};
+
+/// Over so short an interval the loads differ by chance, so partitions never come to rest.
+async fn make_restless(site: &Site) {
+    site.set("hotspool.balancing.shard.interval.ms", 40);
+    site.set("hotspool.balancing.shard.busy.bytes.per.second", 0);
+    site.set("hotspool.shards", 2);
+    (0..site.machines.len()).for_each(|node| site.restart(node));
+    site.await_in_sync().await;
+}
+
+fn handovers(site: &Site) -> usize {
+    site.log().matches("has moved from shard").count()
+}
+
+async fn await_handover(site: &Site) {
+    let (before, deadline) = (handovers(site), runtime::now() + Duration::from_secs(60));
+    while handovers(site) == before {
+        assert!(runtime::now() < deadline, "no partition changes shards");
+        sleep_ms(8).await;
+    }
+}
+
+async fn hand_over_through_crashes(site: &Site) {
+    make_restless(site).await;
+    site.set("hotspool.scrub.rest.ms", 300);
+    let crashing = async {
+        for _ in 0..3 {
+            let node = below(site.machines.len());
+            if below(3) == 0 {
+                site.ask_to_move(node, "orders", below(PARTITIONS), DIRECTORIES[below(2)]).await;
+            }
+            // Slow checkpoints leave a log in two journals for longer.
+            site.machines[node].set_disk_slowness([1, 5][below(2)]);
+            await_handover(site).await;
+            sleep_ms(below([5, 30, 100][below(3)])).await;
+            match below(5) {
+                0 => site.stop(node).await,
+                _ => site.crash(node),
+            }
+            site.machines[node].set_disk_slowness(1);
+            site.start(node);
+            if below(3) == 0 {
+                // Again, before the new run has its checkpoints.
+                sleep_ms(below(100)).await;
+                site.restart(node);
+            }
+        }
+    };
+    site.under_load(100, crashing).await;
+    site.await_in_sync().await;
+    site.verify(0..PARTITIONS).await;
+    assert!(!site.log().contains("offline"));
+}
+
+#[test]
+fn an_only_copy_changes_shards_through_crashes() {
+    on_sites(1, hand_over_through_crashes);
+}
+
+#[test]
+fn leaders_and_followers_change_shards_through_crashes() {
+    on_sites(3, hand_over_through_crashes);
+}
+
+#[test]
+fn without_flushes_a_power_cut_after_a_handover_leaves_no_hole() {
+    on_sites(1, async |site| {
+        site.set("hotspool.fsync", false);
+        make_restless(site).await;
+        site.under_load(40, async {
+            await_handover(site).await;
+            sleep_ms(below(20)).await;
+        })
+        .await;
+        site.restart(0);
+        site.await_in_sync().await;
+        assert!(!site.log().contains("offline") && !site.log().contains("damaged"));
+    });
+}
+
+/// Nothing here is ever sent again, so a single refusal would show.
+#[test]
+fn batches_in_flight_are_neither_refused_nor_reordered_even_with_acks_0() {
+    on_sites(1, async |site| {
+        make_restless(site).await;
+        let host = site.machines[0].address().to_string();
+        let mut client = Client::connect(&Default::default(), &host, PORT).await.unwrap();
+        let mut sent = [0; PARTITIONS];
+        let sending = async {
+            loop {
+                // The busy partitions change every few intervals.
+                let busy = [below(PARTITIONS), below(PARTITIONS)];
+                for turn in 0..100 {
+                    let partition = busy[turn % 2];
+                    let batch = Batch::new(batch(partition, sent[partition]).records).encode();
+                    let request = produce("orders", [(partition as i32, batch)]);
+                    client.send(9, &request.with_acks(0)).await.unwrap();
+                    sent[partition] += 1;
+                    sleep_ms(below(5)).await;
+                }
+            }
+        };
+        let stopping = async {
+            for _ in 0..2 {
+                await_handover(site).await;
+            }
+        };
+        first(stopping, sending).await;
+        site.acknowledged.iter().zip(sent).for_each(|(count, sent)| count.set(sent));
+        site.verify(0..PARTITIONS).await;
+    });
+}
+
+#[test]
+fn a_fetch_that_waits_at_the_old_shard_is_woken_by_the_new() {
+    on_sites(1, async |site| {
+        make_restless(site).await;
+        let following = async {
+            loop {
+                let partition = below(PARTITIONS);
+                let request =
+                    fetch("orders", [(partition as i32, site.acknowledged[partition].get())]);
+                let request = request.with_min_bytes(1).with_max_wait_ms(i32::MAX);
+                let asked_at = runtime::now();
+                let reply = site.call(0, 12, &request).await.unwrap();
+                assert_eq!(reply.responses[0].partitions[0].error_code, 0);
+                assert!(runtime::now() - asked_at < Duration::from_secs(1));
+            }
+        };
+        let moving = async {
+            for _ in 0..2 {
+                await_handover(site).await;
+            }
+            sleep_ms(1100).await;
+        };
+        site.under_load(100, first(moving, following)).await;
+    });
+}
