@@ -81,20 +81,12 @@ impl Tunnel {
 
     /// Reads about as much as `plaintext` has room for.
     async fn receive_records(&self, socket: &Socket, plaintext: &mut BytesMut) -> io::Result<()> {
-        let records = {
-            let engine = self.engine.borrow();
-            let begun = engine.unfinished()?;
-            let least = if begun.is_empty() { LEAST_RECEIVE_BYTES } else { RECORD_BYTES };
-            let wanted = (plaintext.capacity() - plaintext.len()).clamp(least, RECEIVE_PIECE_BYTES);
-            // Records are longer than what they carry, so at least this much is still to come.
-            let due = self.expected_bytes.get().saturating_sub(begun.len());
-            socket.expect_bytes(due.clamp(1, wanted));
-            // A copy, since the engine needs its own to encrypt while the kernel holds this one.
-            let mut records =
-                BytesMut::with_capacity(begun.len() + Engine::encrypted_bytes(wanted));
-            records.extend_from_slice(begun);
-            records
-        };
+        let room = plaintext.capacity() - plaintext.len();
+        let room = room.clamp(LEAST_RECEIVE_BYTES, RECEIVE_PIECE_BYTES);
+        let records = self.engine.borrow_mut().incoming_buffer(room)?;
+        // Records are longer than what they carry, so at least this much is still to come.
+        let due = self.expected_bytes.get().min(room).saturating_sub(records.len());
+        socket.expect_bytes(due.max(1));
         let records = socket.receive(records).await?;
         self.engine.borrow_mut().decrypt(records, plaintext)
     }

@@ -169,8 +169,9 @@ pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 /// How long a handshake may take. The connection is then closed.
 pub const TLS_HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
 
-/// The records that carry one handshake message, which is at most 64 KiB.
-pub const MAX_TLS_UNFINISHED_BYTES: usize = 80 << 10;
+/// The records that carry one handshake message. A client's largest is its chain of certificates.
+pub const MAX_TLS_CLIENT_MESSAGE_BYTES: usize = 20 << 10;
+pub const MAX_TLS_SERVER_MESSAGE_BYTES: usize = 80 << 10;
 
 /// The longest chain that a peer may show, as in Java.
 pub const MAX_TLS_CHAIN_CERTIFICATES: usize = 10;

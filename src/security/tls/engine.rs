@@ -10,14 +10,15 @@ use rustls::server::UnbufferedServerConnection;
 use rustls::unbuffered::{
     ConnectionState, EncodeError, EncryptError, InsufficientSizeError, UnbufferedStatus,
 };
-use rustls::{CommonState, ContentType, InvalidMessage};
+use rustls::{CommonState, ContentType};
 
-use crate::types::limits::MAX_TLS_UNFINISHED_BYTES;
+use crate::types::limits::{MAX_TLS_CLIENT_MESSAGE_BYTES, MAX_TLS_SERVER_MESSAGE_BYTES};
 
 /// The most plaintext in one record.
 pub const RECORD_BYTES: usize = 16 << 10;
+const HEADER_BYTES: usize = 5;
 /// The header, nonce and tag of TLS 1.2 with GCM, which are the longest.
-const RECORD_OVERHEAD_BYTES: usize = 5 + 8 + 16;
+const RECORD_OVERHEAD_BYTES: usize = HEADER_BYTES + 8 + 16;
 
 pub(super) enum Side {
     Server(UnbufferedServerConnection),
@@ -27,7 +28,7 @@ pub(super) enum Side {
 pub struct Engine {
     side: Side,
     /// The start of a record or of a handshake message. It never holds a record that is still to
-    /// be opened, so encrypting, for which rustls must see it too, leaves it as it is.
+    /// be opened, so encrypting leaves it as it is.
     unfinished: BytesMut,
     queues: Queues,
     has_ended: bool,
@@ -53,7 +54,7 @@ impl Engine {
     }
 
     /// Room for the records that carry so much plaintext, if nearly all of them are full.
-    pub fn encrypted_bytes(plaintext_bytes: usize) -> usize {
+    fn encrypted_bytes(plaintext_bytes: usize) -> usize {
         plaintext_bytes + (plaintext_bytes / RECORD_BYTES + 2) * RECORD_OVERHEAD_BYTES
     }
 
@@ -72,29 +73,49 @@ impl Engine {
         self.state().peer_certificates()?.first()
     }
 
-    /// What the next bytes from the peer are to follow. It fails if none will be accepted.
-    pub fn unfinished(&self) -> io::Result<&[u8]> {
+    /// A buffer for [`Self::decrypt`] that begins with what is unfinished. It has room for the rest of
+    /// a record, and for about so much plaintext in all. It fails if nothing more will be accepted.
+    pub fn incoming_buffer(&mut self, plaintext_bytes: usize) -> io::Result<BytesMut> {
         if self.queues.peer_has_closed || self.has_ended {
             return Err(ErrorKind::UnexpectedEof.into());
         }
-        Ok(&self.unfinished)
+        let unfinished = std::mem::take(&mut self.unfinished);
+        let bytes = Self::encrypted_bytes(plaintext_bytes)
+            .max(first_record_bytes(&unfinished).unwrap_or(0))
+            .max(unfinished.len() + if self.is_handshaking() { plaintext_bytes } else { 1 });
+        let mut buffer = BytesMut::with_capacity(bytes);
+        buffer.extend_from_slice(&unfinished);
+        Ok(buffer)
     }
 
-    /// `records` begins with [`Self::unfinished`]. `plaintext` is filled within its capacity.
+    /// `plaintext` is filled within its capacity.
     pub fn decrypt(&mut self, records: BytesMut, plaintext: &mut BytesMut) -> io::Result<()> {
         let is_not_tls = self.is_handshaking()
             && records.first().is_some_and(|&it| matches!(it.into(), ContentType::Unknown(_)));
         self.unfinished = records;
-        let outcome = self.run(Task::Decrypt(plaintext));
+        let outcome = self.run(Task::Decrypt(plaintext)).and_then(|()| self.check_unfinished());
+        self.has_ended |= outcome.is_err();
         // Frees the large buffer.
-        self.unfinished = BytesMut::from(&self.unfinished[..]);
-        if is_not_tls && outcome.is_err() {
-            return Err(breach("the peer does not speak TLS; check its security protocol"));
+        self.unfinished = BytesMut::from(if self.has_ended { &[] } else { &self.unfinished[..] });
+        outcome.map_err(|error| match is_not_tls {
+            true => breach("the peer does not speak TLS; check its security protocol"),
+            false => error,
+        })
+    }
+
+    /// rustls leaves whole records in the buffer while a handshake message is unfinished, and must
+    /// then be shown them at every call. Once writers may call it without, that is refused.
+    fn check_unfinished(&self) -> io::Result<()> {
+        let most_bytes = match self.side {
+            _ if self.queues.peer_has_closed => return Ok(()),
+            _ if !self.is_handshaking() => first_record_bytes(&self.unfinished).map_or(HEADER_BYTES, |it| it - 1),
+            Side::Server(_) => MAX_TLS_CLIENT_MESSAGE_BYTES,
+            Side::Client(_) => MAX_TLS_SERVER_MESSAGE_BYTES,
+        };
+        match self.unfinished.len() <= most_bytes {
+            true => Ok(()),
+            false => Err(breach("a handshake message is too large, or was split after the handshake")),
         }
-        if self.unfinished.len() > MAX_TLS_UNFINISHED_BYTES {
-            return outcome.and(Err(breach(rustls::Error::from(InvalidMessage::MessageTooLarge))));
-        }
-        outcome
     }
 
     /// Moves plaintext that is waiting into the buffer, within its capacity.
@@ -246,6 +267,12 @@ impl Queues {
             }
         }
     }
+}
+
+/// With its header, once that is there.
+fn first_record_bytes(records: &[u8]) -> Option<usize> {
+    let &[.., high, low] = records.first_chunk::<HEADER_BYTES>()?;
+    Some(HEADER_BYTES + usize::from(u16::from_be_bytes([high, low])))
 }
 
 /// Returns what there was no room for.

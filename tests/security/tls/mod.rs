@@ -2,6 +2,7 @@
 
 mod as_kafka;
 mod clients;
+mod cluster;
 mod outgoing;
 mod refusals;
 mod reload;

@@ -188,9 +188,9 @@ fn a_handshake_may_come_in_small_records_and_a_damaged_one_harms_nobody() -> Res
     }
 
     // A hello of the greatest size, a byte to a record.
-    let hello = [1, 0, 0xff, 0xff].into_iter().chain([0; 20_000]);
+    let hello = [1, 0, 0xff, 0xff].into_iter().chain([0; 5000]);
     let mut endless = TcpStream::connect(address)?;
     let _ = endless.write_all(&hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).collect::<Vec<_>>());
-    wait_for("the refusal", || Ok(broker.stderr().contains("MessageTooLarge").then_some(())))?;
+    wait_for("the refusal", || Ok(broker.stderr().contains("is too large").then_some(())))?;
     broker.stop()
 }
