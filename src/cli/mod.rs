@@ -1,6 +1,7 @@
 //! The command line: a file or a folder for each subcommand.
 
 mod manuals;
+mod providers;
 mod secrets;
 mod start;
 mod tune;

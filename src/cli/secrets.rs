@@ -13,7 +13,10 @@ const READABLE_BY_OTHERS: u32 = 0o004;
 const ARGUMENTS_START_COLUMN: usize = 45;
 
 fn secrets(settings: &[(String, String)]) -> impl Iterator<Item = &(String, String)> {
-    settings.iter().filter(|(name, value)| is_secret(name) && !value.is_empty())
+    let is_reference = |value: &str| value.starts_with("${") && value.trim_end().ends_with('}');
+    settings
+        .iter()
+        .filter(move |(name, value)| is_secret(name) && !value.is_empty() && !is_reference(value))
 }
 
 pub fn check_file(path: &Path, settings: &[(String, String)]) -> io::Result<()> {

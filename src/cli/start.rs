@@ -10,7 +10,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{parse_setting, secrets};
+use super::{parse_setting, providers, secrets};
 use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime::linux::{host, task};
 use crate::server;
@@ -33,8 +33,8 @@ impl Start {
         if let Some(path) = &self.properties {
             secrets::check_file(path, &settings)?;
         }
-        let (config, warnings) =
-            BrokerConfig::from_settings(settings.into_iter().chain(self.overrides))?;
+        let settings = providers::substitute(settings.into_iter().chain(self.overrides))?;
+        let (config, warnings) = BrokerConfig::from_settings(settings)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         host::raise_open_file_limit()?;
         let termination = host::termination()?;

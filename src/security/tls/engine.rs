@@ -108,13 +108,17 @@ impl Engine {
     fn check_unfinished(&self) -> io::Result<()> {
         let most_bytes = match self.side {
             _ if self.queues.peer_has_closed => return Ok(()),
-            _ if !self.is_handshaking() => first_record_bytes(&self.unfinished).map_or(HEADER_BYTES, |it| it - 1),
+            _ if !self.is_handshaking() => {
+                first_record_bytes(&self.unfinished).map_or(HEADER_BYTES, |it| it - 1)
+            }
             Side::Server(_) => MAX_TLS_CLIENT_MESSAGE_BYTES,
             Side::Client(_) => MAX_TLS_SERVER_MESSAGE_BYTES,
         };
         match self.unfinished.len() <= most_bytes {
             true => Ok(()),
-            false => Err(breach("a handshake message is too large, or was split after the handshake")),
+            false => {
+                Err(breach("a handshake message is too large, or was split after the handshake"))
+            }
         }
     }
 

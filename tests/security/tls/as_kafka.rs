@@ -4,14 +4,14 @@ use std::fs;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use harness::requests::{text as string, topic_name};
+use harness::acls::{AUTHORIZER, DESCRIBE, allow, topic};
+use harness::requests::topic_name;
 use harness::sasl::free_address;
 use harness::tls::{Authority, ECDSA, Identity, PASSWORD};
 use harness::{Client, Hotspool, Kafka, Ports, Tools, wait_for};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{CreateAclsRequest, DescribeAclsRequest, MetadataRequest};
 
 use super::{BINARY, Site, export, shows, text};
 
@@ -77,7 +77,7 @@ impl Node {
             ("ssl.keystore.password", PASSWORD),
             ("ssl.client.auth", "requested"),
             ("listener.name.mapped.ssl.principal.mapping.rules", &RULES.replace('\n', "")),
-            ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+            AUTHORIZER,
             ("super.users", "User:ANONYMOUS"),
         ];
         let own = own.map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -87,29 +87,10 @@ impl Node {
 
 /// Each user may describe a topic that no other may.
 fn names_users_alike(site: &Site, node: &Node, identities: &[Identity]) -> Result<()> {
-    let grants = USERS.iter().enumerate().map(|(number, (.., user))| {
-        AclCreation::default()
-            .with_resource_type(2)
-            .with_resource_pattern_type(3)
-            .with_resource_name(string(&format!("topic-{number}")))
-            .with_principal(string(&format!("User:{user}")))
-            .with_host(string("*"))
-            .with_operation(8)
-            .with_permission_type(3)
-    });
-    let mut admin = Client::connect(node.plain())?;
-    admin.call(2, &CreateAclsRequest::default().with_creations(grants.collect()))?;
-    let every_acl = DescribeAclsRequest::default()
-        .with_resource_type_filter(1)
-        .with_pattern_type_filter(1)
-        .with_resource_name_filter(None)
-        .with_principal_filter(None)
-        .with_host_filter(None)
-        .with_operation(1)
-        .with_permission_type(1);
-    wait_for("the ACLs", || {
-        Ok((admin.call(2, &every_acl)?.resources.len() == USERS.len()).then_some(()))
-    })?;
+    let grants = USERS.iter().enumerate();
+    let grants =
+        grants.map(|(number, it)| allow(it.2, DESCRIBE, topic(&format!("topic-{number}"))));
+    Client::connect(node.plain())?.add_acls(grants)?;
 
     let topics = (0..USERS.len()).map(|number| {
         MetadataRequestTopic::default().with_name(Some(topic_name(&format!("topic-{number}"))))

@@ -30,11 +30,21 @@ impl Secured {
 
     fn start(&mut self, ids: &[i32]) -> Result<()> {
         let Self { site, layout, .. } = &*self;
-        let users = [(SCRAM_SHA_256, "node"), (SCRAM_SHA_512, "admin"), (SCRAM_SHA_512, "alice"), (SCRAM_SHA_512, "eve")];
-        let users = users.map(|(mechanism, name)| format!("{mechanism}=[name={name},password={PASSWORD}]"));
+        let users = [
+            (SCRAM_SHA_256, "node"),
+            (SCRAM_SHA_512, "admin"),
+            (SCRAM_SHA_512, "alice"),
+            (SCRAM_SHA_512, "eve"),
+        ];
+        let users =
+            users.map(|(mechanism, name)| format!("{mechanism}=[name={name},password={PASSWORD}]"));
         let mut started = BTreeMap::new();
         for &id in ids {
-            let identity = site.authority.0.issue_with(&format!("/CN=node-{id}"), ECDSA, &[&self.names(id)])?;
+            let identity = site.authority.0.issue_with(
+                &format!("/CN=node-{id}"),
+                ECDSA,
+                &[&self.names(id)],
+            )?;
             let store = site.directory.path().join(format!("{id}.pem"));
             std::fs::copy(identity.pem_store(), &store)?;
             let listeners = format!(
@@ -48,7 +58,10 @@ impl Secured {
                 .set_all(site.authority.settings(None))
                 .set_all([
                     ("listeners", &*listeners),
-                    ("listener.security.protocol.map", "CLIENTS:SASL_SSL,BROKERS:SASL_SSL,CONTROLLER:SSL"),
+                    (
+                        "listener.security.protocol.map",
+                        "CLIENTS:SASL_SSL,BROKERS:SASL_SSL,CONTROLLER:SSL",
+                    ),
                     ("inter.broker.listener.name", "BROKERS"),
                     ("ssl.keystore.location", &text(store)),
                     // Which does not count for CLIENTS, since that has SASL.
@@ -56,7 +69,10 @@ impl Secured {
                     ("listener.name.brokers.ssl.client.auth", "required"),
                     ("ssl.principal.mapping.rules", "RULE:^CN=node-[0-9]$/node/,DEFAULT"),
                     ("listener.name.clients.sasl.enabled.mechanisms", SCRAM_SHA_512),
-                    ("listener.name.clients.scram-sha-512.sasl.jaas.config", &jaas(SCRAM_SHA_512, &[])),
+                    (
+                        "listener.name.clients.scram-sha-512.sasl.jaas.config",
+                        &jaas(SCRAM_SHA_512, &[]),
+                    ),
                     ("listener.name.brokers.sasl.enabled.mechanisms", SCRAM_SHA_256),
                     (
                         "listener.name.brokers.scram-sha-256.sasl.jaas.config",
@@ -83,11 +99,16 @@ impl Secured {
     }
 
     /// Waits until every running broker shows the topic's one partition so. Returns its leader.
-    fn await_partition(&self, name: &str, is_wanted: impl Fn(&PartitionView) -> bool) -> Result<i32> {
+    fn await_partition(
+        &self,
+        name: &str,
+        is_wanted: impl Fn(&PartitionView) -> bool,
+    ) -> Result<i32> {
         let mut leader = None;
         for &id in self.running.keys() {
             let mut client = self.client(id, "admin")?;
-            let find = || Ok(client.partitions(name)?.map(|mut all| all.remove(0)).filter(&is_wanted));
+            let find =
+                || Ok(client.partitions(name)?.map(|mut all| all.remove(0)).filter(&is_wanted));
             leader = wait_for(name, find)?.leader;
         }
         leader.context("it has no leader")
@@ -110,7 +131,9 @@ impl Secured {
         ]);
         let bootstrap = self.running.keys().map(|&id| self.layout.address(id).to_string());
         let bootstrap = bootstrap.collect::<Vec<_>>().join(",");
-        topics.iter().try_for_each(|name| RoundTrip::ConfluentKafka.run(&bootstrap, name, &settings))
+        topics
+            .iter()
+            .try_for_each(|name| RoundTrip::ConfluentKafka.run(&bootstrap, name, &settings))
     }
 }
 
@@ -126,7 +149,8 @@ fn a_cluster_with_every_link_secured_replicates_fails_over_and_commits() -> Resu
     let doomed = wait_for("the active controller", || admin.quorum())?.leader;
     let survivors: Vec<_> = NODES.into_iter().filter(|&id| id != doomed).collect();
 
-    let topics = |round: &str| Vec::from_iter(survivors.iter().map(|id| format!("pay-{round}-{id}")));
+    let topics =
+        |round: &str| Vec::from_iter(survivors.iter().map(|id| format!("pay-{round}-{id}")));
     for names in [topics("before"), topics("after")] {
         names.iter().zip(&survivors).try_for_each(|(name, &leader)| cluster.place(name, leader))?;
     }
@@ -144,7 +168,8 @@ fn a_cluster_with_every_link_secured_replicates_fails_over_and_commits() -> Resu
     cluster.run_transactions(&topics("before"))?;
 
     cluster.running.remove(&doomed).context("it runs")?.kill()?;
-    let heir = cluster.await_partition("payments", |it| it.isr == survivors && it.leader.is_some())?;
+    let heir =
+        cluster.await_partition("payments", |it| it.isr == survivors && it.leader.is_some())?;
     send(&cluster, heir, &batches[4..])?;
     cluster.run_transactions(&topics("after"))?;
 
@@ -156,20 +181,29 @@ fn a_cluster_with_every_link_secured_replicates_fails_over_and_commits() -> Resu
     let mut alice = cluster.client(doomed, "alice")?;
     alice.await_leaders("payments", 1)?;
     let stored = alice.consume("payments", 0, 0)?;
-    let values = |batches: &[Batch]| Vec::from_iter(batches.iter().map(|it| it.records[0].value.clone()));
+    let values =
+        |batches: &[Batch]| Vec::from_iter(batches.iter().map(|it| it.records[0].value.clone()));
     assert!(values(&stored) == values(&batches));
 
-    for address in [(cluster.layout.host(doomed), BROKERS_PORT).into(), cluster.layout.controller_address(doomed)] {
+    for address in [
+        (cluster.layout.host(doomed), BROKERS_PORT).into(),
+        cluster.layout.controller_address(doomed),
+    ] {
         assert!(failure(cluster.site.connect(address, None)).contains("CertificateRequired"));
     }
     // Clients may trust another authority, but the other nodes do not.
     let foreign = Authority::new("other")?.0;
-    let foreign = foreign.issue_with(&format!("/CN=node-{doomed}"), ECDSA, &[&cluster.names(doomed)])?;
+    let foreign =
+        foreign.issue_with(&format!("/CN=node-{doomed}"), ECDSA, &[&cluster.names(doomed)])?;
     let mut admin = cluster.client(doomed, "admin")?;
     let refused = ResponseError::InvalidRequest.code();
     for (listener, code) in [("brokers", refused), ("controller", refused), ("clients", 0)] {
         let name = format!("listener.name.{listener}.ssl.keystore.location");
-        assert_eq!(admin.set_broker(doomed, &[(&name, &text(foreign.pem_store()))])?, code, "{name}");
+        assert_eq!(
+            admin.set_broker(doomed, &[(&name, &text(foreign.pem_store()))])?,
+            code,
+            "{name}"
+        );
     }
     Ok(())
 }

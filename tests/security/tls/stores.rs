@@ -136,3 +136,31 @@ fn one_store_from_keytool_serves_as_both() -> Result<()> {
     assert!(failure(connect(None)).contains("CertificateRequired"));
     Ok(())
 }
+
+#[test]
+fn a_password_may_come_from_kafkas_providers() -> Result<()> {
+    let site = Site::new()?;
+    let own = &site.identity;
+    export(own)?;
+    let (start, middle, end) = (&PASSWORD[..2], &PASSWORD[2..5], &PASSWORD[5..]);
+    fs::write(own.path("secrets.properties"), format!("other=1\nstart = {start}\n"))?;
+    fs::write(own.path("middle"), middle)?;
+    let (file, directory) = (text(own.path("secrets.properties")), text(own.path("")));
+    let class = |name| format!("org.apache.kafka.common.config.provider.{name}ConfigProvider");
+    let builder = site.broker(&["SSL"]).set_all([
+        ("config.providers", "file, dir, env".to_owned()),
+        ("config.providers.file.class", class("File")),
+        ("config.providers.dir.class", class("Directory")),
+        ("config.providers.env.class", class("EnvVar")),
+        ("ssl.keystore.location", text(own.path("store.p12"))),
+        (
+            "ssl.keystore.password",
+            format!("${{file:{file}:start}}${{dir:{directory}:middle}}${{env:END}}"),
+        ),
+    ]);
+    assert!(builder.clone().refusal()?.contains("the environment lacks \"END\""));
+    let vault = builder.clone().set("config.providers.env.class", class("Vault"));
+    assert!(vault.refusal()?.contains("cannot load Java classes"));
+    let broker = builder.environment("END", end).start()?;
+    site.connect(broker.address_of("SSL")?, None).map(drop)
+}
