@@ -1,5 +1,6 @@
 //! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
 
+pub mod acls;
 mod batch;
 mod burrow;
 mod cgroup;
