@@ -4,6 +4,7 @@ mod broker;
 mod cgroup;
 mod cleaning;
 mod commits;
+mod console;
 mod failover;
 mod lifecycle;
 mod load;
@@ -40,7 +41,7 @@ const INSTALL_KAFKA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/in
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let uses_java_client = |row: &Row| matches!(row, Row::PerfTest | Row::Failover);
+    let uses_java_client = |row: &Row| matches!(row, Row::PerfTest | Row::Failover | Row::Console);
     if options.brokers.contains(&Product::Kafka) || options.rows().iter().any(uses_java_client) {
         harness::output_of(&mut Command::new(INSTALL_KAFKA))?;
     }
@@ -87,6 +88,9 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
     let for_cleaning = Setup { settings: cleaning::SETTINGS, ..setup };
     for row in lifecycle {
         let facts = match row {
+            Row::Console => {
+                Setup { settings: console::SETTINGS, ..setup }.start()?.attend(console::measure)
+            }
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
             Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),

@@ -33,6 +33,7 @@ pub enum Row {
     Cleaning,
     Settling,
     Quotas,
+    Console,
     Replicated,
     Failover,
     Steady,
@@ -96,7 +97,7 @@ impl Row {
     pub fn shape(self) -> Shape {
         match self {
             Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
-            Self::Default | Self::PerfTest | Self::Compaction => DEFAULT,
+            Self::Default | Self::PerfTest | Self::Compaction | Self::Console => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty | Self::Quotas => CHATTY,
             Self::TlsProduce | Self::TlsConsume => BULK,
@@ -123,6 +124,7 @@ impl Row {
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
+            || self == Self::Console
             || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
     }
 

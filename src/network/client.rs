@@ -1,4 +1,4 @@
-//! A connection to another broker, for one Kafka request at a time.
+//! A connection to another broker, which answers its requests in order.
 
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ const MAX_REPLY_BYTES: usize = 1 << 30;
 pub struct Client {
     pub(super) stream: Stream,
     correlation_id: i32,
+    answered_id: i32,
     received: BytesMut,
 }
 
@@ -31,11 +32,12 @@ impl Client {
     }
 
     pub(super) fn over(stream: Stream) -> Self {
-        Self { stream, correlation_id: 0, received: BytesMut::new() }
+        Self { stream, correlation_id: 0, answered_id: 0, received: BytesMut::new() }
     }
 
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
-        if self.must_log_in_again() {
+        // A login reads the next reply, so it waits until none is due.
+        if self.answered_id == self.correlation_id && self.must_log_in_again() {
             Box::pin(self.log_in()).await?;
         }
         self.write(version, request).await
@@ -61,7 +63,7 @@ impl Client {
 
     /// Waits for the first bytes of a reply that may be held back for `wait`.
     pub async fn reply_begins(&mut self, wait: Duration) -> Result<()> {
-        self.received = BytesMut::with_capacity(FIRST_READ_BYTES);
+        self.received.reserve(FIRST_READ_BYTES);
         self.fill(SIZE_PREFIX_BYTES, wait + SILENCE).await
     }
 
@@ -72,9 +74,11 @@ impl Client {
         let start = std::mem::replace(&mut self.received, BytesMut::with_capacity(size));
         self.received.extend_from_slice(&start);
         self.fill(size, SILENCE).await?;
-        let mut frame = std::mem::take(&mut self.received).freeze();
+        let next_replies = BytesMut::from(&self.received[size..]);
+        let mut frame = std::mem::replace(&mut self.received, next_replies).freeze().split_to(size);
+        self.answered_id = self.answered_id.wrapping_add(1);
         let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version))?;
-        ensure!(header.correlation_id == self.correlation_id, "it answered another request");
+        ensure!(header.correlation_id == self.answered_id, "it answered another request");
         R::Response::decode(&mut frame, version)
     }
 

@@ -40,7 +40,7 @@ use crate::runtime::{self, first};
 use crate::storage::directory::Directories;
 use crate::types::NodeId;
 
-const LOG_FOLDER: &str = "metadata";
+pub const LOG_FOLDER: &str = "metadata";
 const SHORTEST_TICK: Duration = Duration::from_millis(10);
 
 impl State for Arc<Image> {

@@ -133,11 +133,8 @@ impl Files {
 /// The number of the current file, once both files have durable names.
 async fn find_or_create(directory: &Path) -> Result<u64> {
     fs::ensure_path(directory).await?;
-    let entries = fs::list_dir(directory).await?;
-    let numbers =
-        entries.iter().filter_map(|entry| entry.name.strip_suffix(EXTENSION)?.parse().ok());
-    match numbers.collect::<Vec<u64>>()[..] {
-        [] | [0] | [0, 1] => {
+    match find(directory).await? {
+        None => {
             for number in 0..FIRST_WRITTEN {
                 let file = File::open(&path(directory, number), Mode::Write).await?;
                 file.allocate(INITIAL_FILE_BYTES).await?;
@@ -145,10 +142,21 @@ async fn find_or_create(directory: &Path) -> Result<u64> {
             }
             Ok(FIRST_WRITTEN - 1)
         }
-        [spare, current] if spare + 1 == current => {
+        Some(current) => {
             fs::sync_dir(directory).await?;
             Ok(current)
         }
+    }
+}
+
+/// The number of the current file, or `None` if no log has been written.
+pub async fn find(directory: &Path) -> Result<Option<u64>> {
+    let entries = fs::list_dir(directory).await?;
+    let numbers =
+        entries.iter().filter_map(|entry| entry.name.strip_suffix(EXTENSION)?.parse().ok());
+    match numbers.collect::<Vec<u64>>()[..] {
+        [] | [0] | [0, 1] => Ok(None),
+        [spare, current] if spare + 1 == current => Ok(Some(current)),
         ref found => bail!("it must have two files with consecutive numbers, and has {found:?}"),
     }
 }
@@ -164,7 +172,7 @@ async fn open(path: &Path) -> Result<(File, u64)> {
     opening.await.with_context(|| format!("cannot open {path:?}"))
 }
 
-async fn read(path: &Path) -> Result<Store> {
+pub async fn read(path: &Path) -> Result<Store> {
     let file = fs::read_file(path).await?;
     let mut store = Store::default();
     for (position, payload) in frame::decode_file(&file)? {

@@ -3,6 +3,7 @@
 //! [`Node`] is a member without I/O. [`Raft`] shares one among the tasks of a shard, writes its log
 //! and wakes those that wait for it. Carrying its messages is left to the caller.
 
+mod audit;
 mod election;
 mod files;
 mod format;
@@ -24,6 +25,7 @@ use anyhow::{Context, Result, ensure};
 use futures::channel::mpsc;
 use futures::lock::Mutex;
 
+pub use self::audit::read_state;
 pub use self::election::ELECTION_TICKS;
 use self::files::{Files, append_bytes};
 use self::format::Update;

@@ -33,6 +33,10 @@ impl Store {
         &self.snapshot
     }
 
+    pub fn entries_after_snapshot(&self) -> &[Entry] {
+        &self.entries
+    }
+
     /// About the size of [`Self::whole`].
     pub fn size_bytes(&self) -> usize {
         self.snapshot.data.len() + self.entry_bytes + 4 * ENTRY_OVERHEAD_BYTES

@@ -1,9 +1,9 @@
 //! Reading the keys of a stored batch, and writing it anew with some of its records.
 
-use super::BatchHeader;
 use super::codec::{Codec, CodecError, Compressor, Decompressor};
 use super::header::{DELETE_HORIZON_FLAG, NO_TIMESTAMP};
 use super::records::{self, Malformed};
+use super::{BatchHeader, WholeRecord};
 use crate::config::TopicConfig;
 use crate::types::Offset;
 use crate::types::limits::MAX_EXPANDED_BATCH_BYTES;
@@ -60,6 +60,20 @@ pub struct OpenBatch<'a> {
 impl<'a> OpenBatch<'a> {
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<StoredRecord<'a>>, UnreadableBatch> {
+        Ok(self.read()?.map(|record| StoredRecord {
+            offset: self.header.base_offset + record.offset_delta.into(),
+            key: record.key,
+            is_tombstone: !record.has_value,
+        }))
+    }
+
+    #[inline(always)]
+    pub fn next_whole_record(&mut self) -> Result<Option<WholeRecord<'a>>, UnreadableBatch> {
+        Ok(self.read()?.map(|record| WholeRecord::new(self.header, &record)))
+    }
+
+    #[inline(always)]
+    fn read(&mut self) -> Result<Option<records::Record<'a>>, UnreadableBatch> {
         let header = self.header;
         if self.read_count >= header.record_count {
             return match self.unread {
@@ -71,11 +85,7 @@ impl<'a> OpenBatch<'a> {
             .filter(|record| (0..=header.last_offset_delta).contains(&record.offset_delta))
             .ok_or_else(|| unreadable(header, Malformed::Record(self.read_count)))?;
         self.read_count += 1;
-        Ok(Some(StoredRecord {
-            offset: header.base_offset + record.offset_delta.into(),
-            key: record.key,
-            is_tombstone: !record.has_value,
-        }))
+        Ok(Some(record))
     }
 }
 

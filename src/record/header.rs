@@ -13,7 +13,7 @@ pub const MAGIC: i8 = 2;
 pub(super) const LENGTH_END: usize = 12;
 
 /// The same in every format.
-pub(super) const MAGIC_POSITION: usize = 16;
+pub const MAGIC_POSITION: usize = 16;
 
 /// The checksum covers all that follows it, so base offset and leader epoch can change freely.
 pub(super) const CRC_END: usize = 21;

@@ -1,4 +1,4 @@
-//! Uncompressed batches of keys and values, as the coordinators write and read them.
+//! Uncompressed batches of keys and values, as the coordinators and the command line write them.
 
 use super::header::TRANSACTIONAL_FLAG;
 use super::records::{self, read_field, varlong_bytes, write_varlong};
@@ -10,7 +10,7 @@ pub const MAX_PLAIN_RECORD_OVERHEAD_BYTES: usize = 23;
 
 const HEADER_COUNT_BYTES: usize = 1;
 
-/// Records that share one timestamp and have at most one header each.
+/// Records that share one timestamp.
 pub struct PlainBatch {
     body: Vec<u8>,
     record_count: i32,
@@ -26,27 +26,38 @@ impl PlainBatch {
     }
 
     pub fn push(&mut self, key: &[u8], value: Option<&[u8]>, header: Option<(&[u8], &[u8])>) {
+        let header = header.map(|(name, value)| (name, Some(value)));
+        self.push_any(Some(key), value, header.into_iter());
+    }
+
+    /// Like [`Self::push`], for all that a client may send.
+    #[inline]
+    pub fn push_any<'a>(
+        &mut self,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone,
+    ) {
         const ATTRIBUTES_AND_TIMESTAMP_DELTA: [u8; 2] = [0, 0];
-        let (offset_delta, key_length) = (self.record_count.into(), key.len() as i64);
-        let value_length = value.map_or(-1, |value| value.len() as i64);
-        let value = value.unwrap_or_default();
-        let varints: usize =
-            [offset_delta, key_length, value_length].map(varlong_bytes).iter().sum();
-        let fixed = ATTRIBUTES_AND_TIMESTAMP_DELTA.len()
-            + HEADER_COUNT_BYTES
-            + header.map_or(0, plain_header_bytes);
+        let (offset_delta, header_count) = (self.record_count.into(), headers.len() as i64);
+        let header_bytes =
+            headers.clone().map(|(name, value)| field_bytes(Some(name)) + field_bytes(value));
+        let size = ATTRIBUTES_AND_TIMESTAMP_DELTA.len()
+            + varlong_bytes(offset_delta)
+            + field_bytes(key)
+            + field_bytes(value)
+            + varlong_bytes(header_count)
+            + header_bytes.sum::<usize>();
         let body = &mut self.body;
-        write_varlong((fixed + varints + key.len() + value.len()) as i64, body);
+        write_varlong(size as i64, body);
         body.extend_from_slice(&ATTRIBUTES_AND_TIMESTAMP_DELTA);
         write_varlong(offset_delta, body);
-        write_varlong(key_length, body);
-        body.extend_from_slice(key);
-        write_varlong(value_length, body);
-        body.extend_from_slice(value);
-        write_varlong(header.is_some().into(), body);
-        for field in header.into_iter().flat_map(<[_; 2]>::from) {
-            write_varlong(field.len() as i64, body);
-            body.extend_from_slice(field);
+        write_field(key, body);
+        write_field(value, body);
+        write_varlong(header_count, body);
+        for (name, value) in headers {
+            write_field(Some(name), body);
+            write_field(value, body);
         }
         self.record_count += 1;
     }
@@ -74,7 +85,18 @@ impl PlainBatch {
 }
 
 pub fn plain_header_bytes((name, value): (&[u8], &[u8])) -> usize {
-    [name, value].map(|field| varlong_bytes(field.len() as i64) + field.len()).iter().sum()
+    field_bytes(Some(name)) + field_bytes(Some(value))
+}
+
+#[inline]
+fn field_bytes(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |field| varlong_bytes(field.len() as i64) + field.len())
+}
+
+#[inline]
+fn write_field(field: Option<&[u8]>, body: &mut Vec<u8>) {
+    write_varlong(field.map_or(-1, |field| field.len() as i64), body);
+    body.extend_from_slice(field.unwrap_or_default());
 }
 
 pub struct PlainRecord<'a> {

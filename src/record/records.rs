@@ -92,7 +92,7 @@ pub(super) fn read_field<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 }
 
 #[inline(always)]
-fn read_varint(bytes: &mut &[u8]) -> Option<i32> {
+pub(super) fn read_varint(bytes: &mut &[u8]) -> Option<i32> {
     // Java drops the bits of a fifth byte that do not fit.
     Some(unzigzag(u64::from(read_zigzag::<5>(bytes)? as u32)) as i32)
 }

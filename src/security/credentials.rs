@@ -14,7 +14,7 @@ pub(super) fn unguessable<const COUNT: usize>() -> [u8; COUNT] {
     bytes
 }
 
-pub(super) fn new_salt() -> [u8; 24] {
+pub fn new_salt() -> [u8; 24] {
     unguessable()
 }
 

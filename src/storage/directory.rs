@@ -19,7 +19,7 @@ use crate::types::{NodeId, parse_uuid, uuid_text};
 
 const IDENTITY_FILE: &str = "hotspool.properties";
 /// Made first, so that it also marks a directory whose formatting was cut short.
-const LOCK_FILE: &str = "hotspool.lock";
+pub(super) const LOCK_FILE: &str = "hotspool.lock";
 /// Where `kafka-metadata-quorum add-controller` looks up a controller's directory id.
 const TOOLS_FILE: &str = "meta.properties";
 const VERSION: u32 = 1;
@@ -199,6 +199,11 @@ impl Directories {
         }
         Ok(())
     }
+}
+
+/// The node of a data directory and the directory's id, or `None` if it is not one of ours.
+pub(super) async fn identify(path: &Path) -> anyhow::Result<Option<(NodeId, String)>> {
+    Ok(Identity::read(path).await?.map(|identity| (identity.node_id, identity.directory_id)))
 }
 
 pub fn new_id() -> String {

@@ -18,6 +18,11 @@ impl StorageError {
         Self::Damaged { path: path.to_owned(), position, reason: reason.into() }
     }
 
+    pub fn path(&self) -> &Path {
+        let (Self::Io { path, .. } | Self::Damaged { path, .. }) = self;
+        path
+    }
+
     /// A lack of room or of descriptors says nothing against the disk, and can pass.
     pub fn is_shortage(&self) -> bool {
         const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];

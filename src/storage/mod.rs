@@ -14,6 +14,7 @@
 //! acknowledged bytes is therefore rewritten in place, and the kernel's read-ahead, which stops at
 //! the end of a file, never caches a block that will change.
 
+pub mod audit;
 mod cache;
 mod checkpoint;
 pub mod compaction;

@@ -54,16 +54,28 @@ impl Survey {
         for names in [directory, &folder] {
             fs::sync_dir(names).await.at(names)?;
         }
+        let entries = fs::list_dir(&folder).await.at(&folder)?;
+        for entry in entries.iter().filter(|entry| entry.name.ends_with(".tmp")) {
+            let path = folder.join(&entry.name);
+            fs::remove_file(&path).await.at(&path)?;
+        }
+        Self::of(directory, &entries, shards)
+    }
+
+    /// `entries` are those of the directory's journal folder.
+    pub(super) fn of(
+        directory: &Path,
+        entries: &[DirEntry],
+        shards: usize,
+    ) -> Result<Self, StorageError> {
+        let folder = directory.join(JOURNAL_FOLDER);
         let mut streams = BTreeMap::new();
         let mut files = Vec::new();
-        for entry in fs::list_dir(&folder).await.at(&folder)? {
+        for entry in entries {
             let path = folder.join(&entry.name);
             let Some(name @ (Name::Checkpoint(stream) | Name::Journal(stream, _))) =
                 Name::parse(&entry.name)
             else {
-                if entry.name.ends_with(".tmp") {
-                    fs::remove_file(&path).await.at(&path)?;
-                }
                 continue;
             };
             let stored = streams.entry(stream).or_insert_with(|| StoredStream {

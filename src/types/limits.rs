@@ -292,3 +292,12 @@ pub const MAX_GREETING_BYTES: usize = 256 << 10;
 /// The largest message between two members, which is a snapshot. Upkeep may take that past
 /// [`MAX_METADATA_BYTES`].
 pub const MAX_QUORUM_FRAME_BYTES: usize = 4 * MAX_METADATA_BYTES as usize;
+
+// The command line
+
+/// The longest line, or whole input, that `hotspool produce` makes a record of. With a little
+/// besides it still fits the default `socket.request.max.bytes`.
+pub const MAX_INPUT_RECORD_BYTES: usize = 96 << 20;
+
+/// The most that `hotspool user set` reads for a password.
+pub const MAX_PASSWORD_FILE_BYTES: usize = 64 << 10;

@@ -1,5 +1,6 @@
 //! The package, tuning, metrics, the console, the command line and balancing.
 
+mod cli;
 mod package;
 mod supervision;
 mod tune;

@@ -100,6 +100,14 @@ fn run_on(cores: &[usize]) -> nix::Result<()> {
     sched_setaffinity(Pid::from_raw(0), &allowed)
 }
 
+/// Like [`run`], but on no core in particular, for a command that may run beside a broker.
+pub fn run_beside_shards<T: Send + 'static>(
+    main: impl AsyncFnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let thread = start_thread("command", move || run_here(None, main))?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 fn start_thread<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,

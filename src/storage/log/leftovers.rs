@@ -18,7 +18,7 @@ pub struct Listing {
     pub sizes: BTreeMap<(Offset, FileKind), u64>,
     /// The base offset of each committed replacement, by its number.
     swaps: BTreeMap<u64, Offset>,
-    cleaned: Vec<(Offset, FileKind, u64, u64)>,
+    pub cleaned: Vec<(Offset, FileKind, u64, u64)>,
     start_marks: Vec<Offset>,
     useless: Vec<PathBuf>,
 }
@@ -47,6 +47,17 @@ impl Log {
         &self,
         files: &[DirEntry],
     ) -> Result<Listing, StorageError> {
+        let mut listing = self.apply_folder(files).await?;
+        // Without flushes, a power cut can take the end back to before the mark.
+        if self.end_offset() < self.folder.marked_start() {
+            self.folder.mark_start(self.end_offset()).await?;
+        }
+        self.finish_renaming(&mut listing).await?;
+        Ok(listing)
+    }
+
+    /// The part of that which changes only memory.
+    pub(super) async fn apply_folder(&self, files: &[DirEntry]) -> Result<Listing, StorageError> {
         let (mut listing, folder) = (self.list(files), &self.folder);
         let marked_start = listing.start_marks.pop().unwrap_or(Offset::NONE);
         folder.note_marked_start(marked_start);
@@ -68,17 +79,11 @@ impl Log {
                 return Err(StorageError::damaged(&path, 0, "the log has no such segments"));
             }
         }
-        // Without flushes, a power cut can take the end back to before the mark.
         let start = marked_start.min(self.end_offset());
-        if start < marked_start {
-            folder.mark_start(start).await?;
-        }
         if start > self.start_offset() {
             self.state.borrow_mut().drop_before(start, now_ms);
         }
         self.high_watermark.update(|offset| offset.max(self.start_offset()));
-
-        self.finish_renaming(&mut listing).await?;
         Ok(listing)
     }
 

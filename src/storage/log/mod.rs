@@ -2,6 +2,7 @@
 
 mod aborted;
 mod append;
+mod audit;
 mod backlog;
 mod closed;
 mod deletion;

@@ -109,7 +109,7 @@ impl Log {
     }
 
     /// Takes the files of the log's segments out of `sizes`.
-    fn compare_sizes(
+    pub(super) fn compare_sizes(
         &self,
         sizes: &mut BTreeMap<(Offset, FileKind), u64>,
     ) -> Result<(), StorageError> {

@@ -11,6 +11,7 @@ use bytes::{Buf, Bytes};
 use super::aborted::{AbortedTransaction, check_sum};
 use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::reader::SegmentReader;
+use super::segment::Segment;
 use super::{Condition, Log};
 use crate::record::{BatchHeader, HEADER_BYTES};
 use crate::runtime;
@@ -37,22 +38,8 @@ impl Log {
                 let state = self.state.borrow();
                 let segment = state.segments_from(from).next();
                 let Some(segment) = segment.filter(|segment| segment.written > 0) else { return };
-                let size = segment.summary.size;
-                let unwritten = segment.tail.copy(segment.written..size);
-                let base_offset = segment.summary.base_offset;
-                let open =
-                    |kind, contents| Scan::new(self.folder.file(base_offset, kind), contents);
-                let walk = Walk {
-                    log: self,
-                    offsets: base_offset..segment.end_offset(),
-                    has_gaps: segment.summary.has_gaps,
-                    batches: open(FileKind::Log, Index { written: segment.written, unwritten }),
-                    positions: open(FileKind::OffsetIndex, segment.offsets.clone()),
-                    times: open(FileKind::TimeIndex, segment.times.clone()),
-                    aborts: open(FileKind::TransactionIndex, segment.aborted.entries.clone()),
-                    aborts_checksum: segment.aborted.checksum,
-                };
-                (SegmentReader::new(self, segment), walk)
+                let path = |kind| self.folder.file(segment.summary.base_offset, kind);
+                (SegmentReader::new(self, segment), Walk::new(self, segment, path))
             };
             let segment = walk.offsets.clone();
             let result = walk.run(&reader, from..offsets.end, &mut pace).await;
@@ -114,7 +101,7 @@ impl Log {
 }
 
 /// One segment, as it was when its check began.
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     log: &'a Log,
     offsets: Range<Offset>,
     has_gaps: bool,
@@ -125,8 +112,23 @@ struct Walk<'a> {
     aborts_checksum: u32,
 }
 
-impl Walk<'_> {
-    async fn run(
+impl<'a> Walk<'a> {
+    pub fn new(log: &'a Log, segment: &Segment, path: impl Fn(FileKind) -> PathBuf) -> Self {
+        let unwritten = segment.tail.copy(segment.written..segment.summary.size);
+        let open = |kind, contents| Scan::new(path(kind), contents);
+        Self {
+            log,
+            offsets: segment.summary.base_offset..segment.end_offset(),
+            has_gaps: segment.summary.has_gaps,
+            batches: open(FileKind::Log, Index { written: segment.written, unwritten }),
+            positions: open(FileKind::OffsetIndex, segment.offsets.clone()),
+            times: open(FileKind::TimeIndex, segment.times.clone()),
+            aborts: open(FileKind::TransactionIndex, segment.aborted.entries.clone()),
+            aborts_checksum: segment.aborted.checksum,
+        }
+    }
+
+    pub async fn run(
         mut self,
         reader: &SegmentReader<'_>,
         wanted: Range<Offset>,

@@ -1,0 +1,104 @@
+//! `hotspool group reset`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+use kafka_protocol::ResponseError::{GroupIdNotFound, NonEmptyGroup};
+use serde_json::json;
+
+use super::coordinator::Group;
+use crate::cli::client::{Cluster, Isolation, PartitionName, Position, Refusal, refused_with};
+use crate::cli::output::{Format, Table, count};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true)))]
+pub struct Reset {
+    group: String,
+    /// A topic, or some of its partitions, as in orders:0,2. May be repeated [default: all that
+    /// the group has offsets for]
+    #[arg(short, long, value_name = "TOPIC[:N,...]", value_parser = parse_selection)]
+    topic: Vec<(String, Vec<i32>)>,
+    /// beginning, end, an offset, -N for the last N, or a time such as 2026-03-01T12:00:00Z or
+    /// "2h ago".
+    #[arg(long, group = "target", value_name = "POSITION", allow_negative_numbers = true)]
+    to: Option<Position>,
+    /// Moves each offset by this much, forwards or back.
+    #[arg(long, group = "target", value_name = "N", allow_negative_numbers = true)]
+    shift_by: Option<i64>,
+    /// Commits the new offsets.
+    #[arg(long)]
+    execute: bool,
+}
+
+fn parse_selection(text: &str) -> Result<(String, Vec<i32>), &'static str> {
+    let Some((name, indexes)) = text.split_once(':') else { return Ok((text.into(), Vec::new())) };
+    let indexes = indexes.split(',').map(|index| index.trim().parse()).collect::<Result<_, _>>();
+    Ok((name.into(), indexes.map_err(|_| "write partitions as in orders:0,2")?))
+}
+
+impl Reset {
+    pub async fn run(self, cluster: &Cluster, format: Format) -> Result<()> {
+        let name = &self.group;
+        let table = self.reset(cluster).await.with_context(|| format!("cannot reset {name:?}"))?;
+        let offsets = count(table.len(), "offset");
+        let sentence = match self.execute {
+            true => format!("Reset {offsets} of {name}."),
+            false => format!("Nothing was changed. Add --execute to reset {offsets} of {name}."),
+        };
+        let facts = json!({ "group": name, "executed": self.execute });
+        format.report(&sentence, facts, vec![("offsets", table)])
+    }
+
+    async fn reset(&self, cluster: &Cluster) -> Result<Table> {
+        let group = Group::new(cluster, &self.group);
+        match group.describe().await {
+            // A group may be given its offsets before its first consumer starts.
+            Err(error) if refused_with(&error, GroupIdNotFound) && !self.topic.is_empty() => {}
+            described => {
+                let is_idle = described?.members.is_empty();
+                ensure!(is_idle || !self.execute, Refusal::from(NonEmptyGroup));
+            }
+        }
+        let committed = group.committed_offsets().await?;
+        let partitions = self.partitions(cluster, &committed).await?;
+        let position = self.to.unwrap_or(Position::End);
+        let mut table = Table::new(&["topic", "partition", "old_offset", "new_offset", "new_lag"]);
+        let mut offsets = BTreeMap::new();
+        for (partition, span) in
+            cluster.locate(&partitions, position, Isolation::Uncommitted).await?
+        {
+            let ((topic, index), old) = (&partition, committed.get(&partition));
+            let new = match self.shift_by {
+                Some(shift) => old.map(|old| old.saturating_add(shift)).with_context(|| {
+                    format!("it has no offset to shift in partition {index} of {topic:?}. Use --to")
+                })?,
+                None => span.offset,
+            };
+            let new = new.clamp(span.start, span.end);
+            table.add(json!([topic, index, old, new, span.end - new]));
+            offsets.insert(partition, new);
+        }
+        if self.execute {
+            group.commit(&offsets).await?;
+        }
+        Ok(table)
+    }
+
+    async fn partitions(
+        &self,
+        cluster: &Cluster,
+        committed: &BTreeMap<PartitionName, i64>,
+    ) -> Result<BTreeSet<PartitionName>> {
+        if self.topic.is_empty() {
+            ensure!(!committed.is_empty(), "it has no offsets. Name a topic with --topic");
+            return Ok(committed.keys().cloned().collect());
+        }
+        let mut partitions = BTreeSet::new();
+        for (name, indexes) in &self.topic {
+            let selected = cluster.topic(name).await?.select(indexes)?;
+            partitions.extend(selected.into_iter().map(|index| (name.clone(), index)));
+        }
+        Ok(partitions)
+    }
+}
