@@ -1,5 +1,6 @@
 //! Hotspool against Apache Kafka on one core. `docs/benchmarks.md` describes the method.
 
+mod acls;
 mod broker;
 mod cgroup;
 mod cleaning;
@@ -91,6 +92,7 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
             Row::Console => {
                 Setup { settings: console::SETTINGS, ..setup }.start()?.attend(console::measure)
             }
+            Row::Acls => acls::measure(setup),
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
             Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),

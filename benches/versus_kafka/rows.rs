@@ -34,6 +34,7 @@ pub enum Row {
     Settling,
     Quotas,
     Console,
+    Acls,
     Replicated,
     Failover,
     Steady,
@@ -99,7 +100,7 @@ impl Row {
             Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
             Self::Default | Self::PerfTest | Self::Compaction | Self::Console => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
-            Self::Chatty | Self::Quotas => CHATTY,
+            Self::Chatty | Self::Quotas | Self::Acls => CHATTY,
             Self::TlsProduce | Self::TlsConsume => BULK,
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
@@ -124,8 +125,8 @@ impl Row {
     /// Whether the row is about a broker's life rather than its speed.
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
-            || self == Self::Console
             || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
+            || matches!(self, Self::Console | Self::Acls)
     }
 
     pub fn uses_tls(self) -> bool {

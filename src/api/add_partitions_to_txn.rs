@@ -14,6 +14,7 @@ use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResp
 use super::Context;
 use super::error_fields::fencing_code;
 use crate::coordinator::transaction::{self, Addition, Partitions, Producer, Protocol};
+use crate::metadata::is_internal_topic;
 use crate::protocol::AclOperation::Write;
 use crate::protocol::ResourceType::TransactionalId;
 use crate::protocol::TopicKey;
@@ -61,7 +62,14 @@ async fn add(
     let routes = Vec::from_iter(wanted.topics.iter().map(|topic| {
         let name = TopicKey::Name(topic.name.0.clone());
         permitted?;
-        access.as_ref().map_or_else(|| shard.route(&name), |it| it.route(shard, Write, &name))
+        match &access {
+            None => shard.route(&name),
+            // Offsets join a transaction through AddOffsetsToTxn, which checks their group.
+            Some(_) if is_internal_topic(&topic.name) => {
+                Err(ResponseError::TopicAuthorizationFailed)
+            }
+            Some(access) => access.route(shard, Write, &name),
+        }
     }));
     let unusable = |place: usize, index| match &routes[place] {
         Ok(route) => route.locate(index).err(),

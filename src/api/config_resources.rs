@@ -49,13 +49,12 @@ pub fn authorize(
     operation: AclOperation,
     resource_type: i8,
     name: &str,
-) -> Result<(), ApiError> {
+) -> Result<(), ResponseError> {
     match resource_type {
         TOPIC => context.access().check(operation, ResourceType::Topic, name),
         GROUP => context.access().check(operation, ResourceType::Group, name),
         _ => context.access().check_cluster(operation),
     }
-    .map_err(denial)
 }
 
 /// One resource of an AlterConfigs or IncrementalAlterConfigs request.
@@ -82,7 +81,8 @@ pub async fn alter(
             return Err(invalid("The request names this resource more than once."));
         }
         let alteration = alteration?;
-        authorize(context, AclOperation::AlterConfigs, resource_type, name)?;
+        authorize(context, AclOperation::AlterConfigs, resource_type, name)
+            .map_err(|code| if resource_type == BROKER { code.into() } else { denial(code) })?;
         if (resource_type, name) == (TOPIC, "") {
             return Err(invalid("The defaults of topics are broker settings."));
         }

@@ -25,11 +25,11 @@ enum Wanted<'a> {
 pub async fn handle(
     context: &Context,
     request: DescribeClientQuotasRequest,
-    version: i16,
+    _version: i16,
 ) -> DescribeClientQuotasResponse {
     let filter = match filter(&request.components) {
         Ok(filter) => filter,
-        Err(error) => return refuse(request, error, version),
+        Err(error) => return failure(error),
     };
     let matches = |entity: &QuotaEntity| {
         filter.iter().zip(names(entity)).all(|pair| match pair {
@@ -49,6 +49,10 @@ pub fn refuse(
     error: ApiError,
     _version: i16,
 ) -> DescribeClientQuotasResponse {
+    failure(error.code.into())
+}
+
+fn failure(error: ApiError) -> DescribeClientQuotasResponse {
     let (code, message) = code_and_message(Some(error));
     DescribeClientQuotasResponse::default()
         .with_error_code(code)

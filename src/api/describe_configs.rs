@@ -13,6 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::config_resources::{RESOURCE_TYPES, authorize, invalid, resource};
+use super::error_fields::denial;
 use crate::config::{self, Described, Kind, Source, Synonym};
 use crate::controller::{self, Resource};
 use crate::protocol::AclOperation::DescribeConfigs;
@@ -68,7 +69,8 @@ fn describe(
     wanted: &DescribeConfigsResource,
     obstacles: &Obstacles,
 ) -> Result<Vec<Described>, ApiError> {
-    authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)?;
+    authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
+        .map_err(denial)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
     Ok(match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
         Resource::Topic(name) => {

@@ -11,7 +11,6 @@ use kafka_protocol::messages::{
 };
 
 use super::Context;
-use super::error_fields::code_and_message;
 use crate::metadata::{Credentials, ScramMechanism};
 use crate::protocol::ApiError;
 
@@ -46,14 +45,13 @@ pub fn refuse(
     error: ApiError,
     _version: i16,
 ) -> DescribeUserScramCredentialsResponse {
-    let (code, message) = code_and_message(Some(error));
+    let code = error.code.code();
     // As in Kafka, each user gets the error, and none is named.
     let result = DescribeUserScramCredentialsResult::default().with_error_code(code);
-    let results =
-        vec![result.with_error_message(message.clone()); request.users.iter().flatten().count()];
+    let results = vec![result.with_error_message(None); request.users.iter().flatten().count()];
     DescribeUserScramCredentialsResponse::default()
         .with_error_code(code)
-        .with_error_message(message)
+        .with_error_message(None)
         .with_results(results)
 }
 

@@ -52,6 +52,9 @@ pub async fn handle(
     let message = if known_type { "" } else { "There is no such key type." };
     let describe = |(key, permitted): (StrBytes, Result<(), ResponseError>)| {
         let found = permitted.and_then(|()| find(&key));
+        let is_for_brokers = permitted == Err(ResponseError::ClusterAuthorizationFailed);
+        let message =
+            if is_for_brokers { "Only brokers ask for this type of key." } else { message };
         let answer = Coordinator::default().with_key(key).with_error_message(Some(message.into()));
         match found {
             Ok(it) => answer.with_node_id(it.id).with_host(it.host.clone()).with_port(it.port),

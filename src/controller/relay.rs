@@ -47,6 +47,7 @@ pub async fn run<T>(quorum: Rc<Quorum>, mut inbox: Inbox, session_timeout: Durat
             Submission::CatchUp(caller) => runtime::spawn(async move {
                 relay.quorum.hear_from_controllers().await;
                 while relay.call(Call::Barrier).await.is_err() {}
+                relay.quorum.has_caught_up.set(true);
                 relay.quorum.regain_seat().await;
                 drop(caller.send(relay.quorum.raft.node().state().clone()));
             }),

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use futures::future::pending;
 
+use super::Doorman;
 use super::wire::{GREETING_PATIENCE, Greeting, Line, MARK};
 use crate::metadata::Image;
 use crate::network::{self, Connector, Stream, Turnstile, Versions};
-use crate::runtime::{self, Listener};
+use crate::runtime::{self, Listener, first};
 use crate::security::tls::Tls;
 
 pub struct Door {
     pub listener: Option<Listener>,
     pub tls: Option<Arc<Tls>>,
     pub sasl: Option<(Arc<Turnstile>, Versions)>,
+    pub doorman: Rc<Doorman>,
     /// For the way out, to the other controllers' doors.
     pub connector: Connector,
     /// Takes a connection that speaks Kafka's protocol, and what has been read from it.
@@ -27,6 +29,8 @@ pub trait Host: 'static {
     fn greeting(&self) -> Greeting;
     /// What logins are checked against.
     fn image(&self) -> Arc<Image>;
+    /// Whether the image has caught up with the leader's since this node started.
+    fn has_caught_up(&self) -> bool;
     fn receive(self: Rc<Self>, line: Line, peer: Greeting) -> impl Future<Output = ()>;
 }
 
@@ -37,7 +41,7 @@ impl Door {
         loop {
             let socket = network::accept(listener).await;
             let (host, on_client, tls) = (host.clone(), self.on_client.clone(), self.tls.clone());
-            let sasl = self.sasl.clone();
+            let (sasl, doorman) = (self.sasl.clone(), self.doorman.clone());
             runtime::spawn(async move {
                 let Some(socket) = Stream::accept(socket, tls.as_deref()).await else { return };
                 let admitted = match sasl {
@@ -51,11 +55,17 @@ impl Door {
                 if received[0] != MARK[0] {
                     return on_client(socket, received);
                 }
+                let trusted_image = || host.has_caught_up().then(|| host.image());
+                if !doorman.admits(&socket, trusted_image()) {
+                    return;
+                }
                 let mut line = Line::new(socket, received);
                 let greeted =
                     runtime::timeout(GREETING_PATIENCE, line.greet(&host.greeting())).await;
                 if let Some(Ok(peer)) = greeted {
-                    host.receive(line, peer).await;
+                    let caller = line.socket.clone();
+                    let watching = doorman.watch(&caller, trusted_image);
+                    first(Box::pin(host.clone().receive(line, peer)), watching).await;
                 }
             });
         }

@@ -39,6 +39,10 @@ impl Host for EmptyNode {
         Arc::default()
     }
 
+    fn has_caught_up(&self) -> bool {
+        false
+    }
+
     fn greeting(&self) -> Greeting {
         self.greeting.clone()
     }

@@ -88,6 +88,10 @@ impl Host for Quorum {
         self.raft.node().state().clone()
     }
 
+    fn has_caught_up(&self) -> bool {
+        self.has_caught_up.get()
+    }
+
     fn greeting(&self) -> Greeting {
         let node = self.raft.node();
         Greeting { charter: Some(node.members().charter.clone()), ..self.own.clone() }

@@ -7,6 +7,7 @@ mod calls;
 mod description;
 mod dialing;
 mod door;
+mod doorman;
 mod formation;
 mod links;
 mod renewal;
@@ -29,6 +30,7 @@ pub use self::calls::{CALL_TIMEOUT, Call, Delivery, Reply};
 pub use self::description::{Description, Progress};
 use self::dialing::Found;
 pub use self::door::Door;
+pub use self::doorman::Doorman;
 use self::links::Links;
 pub use self::seats::VoterKey;
 use self::wire::{Frame, Greeting};
@@ -61,6 +63,7 @@ impl State for Arc<Image> {
 
 pub struct Quorum {
     pub raft: Raft<Arc<Image>>,
+    pub has_caught_up: Cell<bool>,
     config: QuorumConfig,
     cluster_id: String,
     own: Greeting,
@@ -133,6 +136,7 @@ impl Quorum {
         let config = config.quorum.clone();
         let quorum = Rc::new(Self {
             raft,
+            has_caught_up: Cell::new(false),
             config,
             cluster_id,
             own,

@@ -16,7 +16,7 @@ use crate::api::{Context, ControllerContext, ShardState, controller_versions_bef
 use crate::config::BrokerConfig;
 use crate::controller::{self, Inbox};
 use crate::network::{Stream, Transport, Versions};
-use crate::quorum::{Door, Quorum};
+use crate::quorum::{Door, Doorman, Quorum};
 use crate::raft::Address;
 use crate::runtime::fs::Lock;
 use crate::runtime::{self, first};
@@ -54,6 +54,7 @@ pub fn spawn(
             tls: bound.as_ref().and_then(|it| transport.keyring.of(&it.endpoint.listener)).cloned(),
             sasl: (bound.as_ref().and_then(|it| transport.turnstiles.get(&it.endpoint.listener)))
                 .map(|turnstile| (turnstile.clone(), controller_versions_before_login as Versions)),
+            doorman: Rc::new(Doorman::new(&config)),
             connector: transport.to_controllers.clone(),
             listener: bound.map(|bound| bound.listener),
             on_client: Rc::new(move |socket, received| {

@@ -234,6 +234,17 @@ pub const INTENDED: &[Intended] = &[
                  keeps its marker. Kafka stops a pass earlier. Consumers get the same records.",
         patterns: &["* (aborted when markers get horizons) [*]: Kafka absent, *"],
     },
+    Intended {
+        reason: "A fetch session belongs to the principal that opened it. Any other gets \
+                 FETCH_SESSION_ID_NOT_FOUND, where Kafka shows it the session's partitions.",
+        patterns: &["Fetch * (another principal's session) *"],
+    },
+    Intended {
+        reason: "An ACL whose operation, permission or types are zero or ANY gets \
+                 INVALID_REQUEST, and the others of its request are made. Kafka fails the whole \
+                 request, or closes the connection.",
+        patterns: &["CreateAcls * (any operation) *", "CreateAcls * (an operation of zero) *"],
+    },
 ];
 
 pub fn is_intended(line: &str) -> bool {

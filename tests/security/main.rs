@@ -1,5 +1,6 @@
 //! TLS, SASL, ACLs, quotas and limits, through real clients and tools.
 
+mod acls;
 mod credentials;
 mod limits;
 mod quotas;

@@ -12,7 +12,7 @@ use futures::FutureExt;
 use crate::config::BrokerConfig;
 use crate::controller::{self, Arrival, Handle, LifeCycle};
 use crate::metadata::{Endpoint, Image};
-use crate::quorum::{Door, Quorum};
+use crate::quorum::{Door, Doorman, Quorum};
 use crate::raft::Address;
 use crate::runtime::simulated::Machine;
 use crate::runtime::{self, Listener, Signal, first, sleep};
@@ -53,6 +53,7 @@ impl Node {
                 listener,
                 tls: None,
                 sasl: None,
+                doorman: Rc::new(Doorman::new(&config)),
                 connector: Default::default(),
                 on_client: Rc::new(|_, _| panic!("no client calls")),
             };

@@ -32,15 +32,15 @@ fn as_java_writes(address: IpAddr) -> String {
 
 /// Such as `10.0.0.0/8` or `2001:db8::/32`.
 fn range(host: &str) -> Option<(IpAddr, u32)> {
-    let (base, prefix_bits) = host.split_once('/')?;
-    let prefix_bits = u32::from(decimal(prefix_bits)?);
+    let (base, digits) = host.split_once('/')?;
+    let prefix_bits = u32::from(decimal(digits)?);
     if base.contains(':') {
         let base = base.parse::<Ipv6Addr>().ok().filter(|it| it.to_ipv4_mapped().is_none())?;
         return (prefix_bits <= Ipv6Addr::BITS).then_some((base.into(), prefix_bits));
     }
     let octets: [u8; 4] =
         base.split('.').map(decimal).collect::<Option<Vec<_>>>()?.try_into().ok()?;
-    (prefix_bits <= Ipv4Addr::BITS).then_some((octets.into(), prefix_bits))
+    (prefix_bits <= Ipv4Addr::BITS && digits.len() <= 2).then_some((octets.into(), prefix_bits))
 }
 
 /// Leading zeros are allowed, and a sign is not.

@@ -1,5 +1,6 @@
 //! The scenarios: a file for each API, and more for the largest.
 
+mod acls;
 mod add_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
@@ -30,6 +31,7 @@ mod group_settings;
 mod heartbeat;
 mod idempotence;
 mod incremental_alter_configs;
+mod indirect_access;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
@@ -48,6 +50,7 @@ mod produce_malformed;
 mod produce_transactional;
 mod raft_voters;
 mod read_committed;
+mod rights;
 mod scram_credentials;
 mod static_members;
 mod sync_group;
@@ -62,6 +65,8 @@ use crate::suite::Scenario;
 
 pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
     let files: [&[Scenario]; _] = [
+        &acls::SCENARIOS,
+        &acls::disabled::SCENARIOS,
         &add_to_txn::SCENARIOS,
         &alter_configs::SCENARIOS,
         &alter_partition_reassignments::SCENARIOS,
@@ -92,6 +97,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &heartbeat::SCENARIOS,
         &idempotence::SCENARIOS,
         &incremental_alter_configs::SCENARIOS,
+        &indirect_access::SCENARIOS,
         &init_producer_id::SCENARIOS,
         &join_group::SCENARIOS,
         &leave_group::SCENARIOS,
@@ -111,6 +117,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &raft_voters::SCENARIOS,
         &read_committed::SCENARIOS,
         &scram_credentials::SCENARIOS,
+        &rights::SCENARIOS,
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
         &throttling::SCENARIOS,

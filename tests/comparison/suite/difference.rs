@@ -27,10 +27,12 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::ConsumerGroupHeartbeat, &["topic_partitions"]),
     (ApiKey::CreatePartitions, &["results"]),
     (ApiKey::CreateTopics, &["topics", "configs"]),
+    (ApiKey::DeleteAcls, &["matching_acls"]),
     (ApiKey::DeleteGroups, &["results"]),
     (ApiKey::DeleteRecords, &["topics", "partitions"]),
     (ApiKey::DeleteTopics, &["responses"]),
     (ApiKey::DescribeClientQuotas, &["entries", "entity", "values"]),
+    (ApiKey::DescribeAcls, &["resources", "acls"]),
     (ApiKey::DescribeCluster, &["brokers"]),
     (ApiKey::DescribeConfigs, &["results", "configs"]),
     (ApiKey::DescribeDelegationToken, &["tokens"]),
@@ -62,6 +64,7 @@ const IDENTIFYING_FIELDS: &[&str] = &[
     "log_dir",
     "resource_type",
     "resource_name",
+    "pattern_type",
     "name",
     "transactional_id",
     "topic",
@@ -148,6 +151,8 @@ impl Walk<'_> {
 fn identity(item: &Value) -> String {
     let parts: Vec<_> = match item {
         Value::Leaf(text) => return text.clone(),
+        // An ACL is all that it says.
+        _ if item.field("permission_type").is_some() => return item.to_string(),
         Value::List(items) => BTreeSet::from_iter(items.iter().map(identity)).into_iter().collect(),
         _ => IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name)).map(identity).collect(),
     };

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
-use harness::{Hotspool, Kafka, Ports, ScratchDirectory, tools_directory};
+use harness::{Hotspool, Kafka, ScratchDirectory, tools_directory};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 
 use super::difference::differences;
 use super::mapping::Mapping;
+use super::secured::SecuredPorts;
 use super::session::Step;
 use super::{Nodes, Session, api_versions};
 use crate::intended::is_intended;
@@ -35,41 +36,53 @@ const SETTINGS: &[(&str, &str)] = &[
 
 struct Running<Broker> {
     broker: Broker,
-    ports: Ports,
+    ports: SecuredPorts,
     data: ScratchDirectory,
 }
 
-static KAFKA: LazyLock<Running<Kafka>> = LazyLock::new(|| {
-    let data = ScratchDirectory::new().unwrap();
-    let builder = Kafka::builder(data.path());
-    let builder = SETTINGS.iter().fold(builder, |builder, (name, value)| builder.set(name, value));
-    let broker = builder.start().unwrap();
-    Running { ports: broker.ports(), broker, data }
-});
+/// Each starts when a scenario first needs it. The second has access control.
+static KAFKA: [LazyLock<Running<Kafka>>; 2] =
+    [LazyLock::new(|| start_kafka(false)), LazyLock::new(|| start_kafka(true))];
+static HOTSPOOL: [LazyLock<Running<Hotspool>>; 2] =
+    [LazyLock::new(|| start_hotspool(false)), LazyLock::new(|| start_hotspool(true))];
 
-static HOTSPOOL: LazyLock<Running<Hotspool>> = LazyLock::new(|| {
-    let (data, ports) = (ScratchDirectory::new().unwrap(), Ports::free().unwrap());
+fn settings(ports: SecuredPorts, is_secured: bool) -> impl Iterator<Item = (String, String)> {
+    let own = if is_secured { ports.settings() } else { ports.plain.settings().into() };
+    SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).chain(own)
+}
+
+fn start_kafka(is_secured: bool) -> Running<Kafka> {
+    let (data, ports) = (ScratchDirectory::new().unwrap(), SecuredPorts::free());
+    let builder = settings(ports, is_secured)
+        .fold(Kafka::builder(data.path()), |builder, (name, value)| builder.set(&name, value));
+    let broker = builder.start_in_cluster(([127, 0, 0, 1], ports.plain.clients).into()).unwrap();
+    Running { broker, ports, data }
+}
+
+fn start_hotspool(is_secured: bool) -> Running<Hotspool> {
+    let (data, ports) = (ScratchDirectory::new().unwrap(), SecuredPorts::free());
     let builder =
         Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data.path()).set("hotspool.shards", 2);
-    let settings =
-        SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).chain(ports.settings());
-    let builder = settings.fold(builder, |builder, (name, value)| builder.set(&name, value));
+    let builder = settings(ports, is_secured)
+        .fold(builder, |builder, (name, value)| builder.set(&name, value));
     Running { broker: builder.start().unwrap(), ports, data }
-});
+}
 
 /// Each scenario has the brokers to itself, and finds them with no topics.
 static TURN: Mutex<()> = Mutex::new(());
 
 pub fn advertised_by_hotspool() -> Vec<ApiVersion> {
-    HOTSPOOL.broker.client().unwrap().call(3, &api_versions()).unwrap().api_keys
+    HOTSPOOL[0].broker.client().unwrap().call(3, &api_versions()).unwrap().api_keys
 }
 
 /// Declares a file's scenarios: a test for each, and `SCENARIOS` for the checks of the whole suite.
+/// After `secured:` they run on the brokers that have access control.
 #[macro_export]
 macro_rules! scenarios {
-    ($($name:ident),+ $(,)?) => {
+    ($($name:ident),+ $(,)?) => { $crate::scenarios!(new: $($name),+); };
+    ($kind:ident: $($name:ident),+ $(,)?) => {
         pub static SCENARIOS: [$crate::suite::Scenario; [$(stringify!($name)),+].len()] =
-            [$($crate::suite::Scenario::new(module_path!(), stringify!($name), $name)),+];
+            [$($crate::suite::Scenario::$kind(module_path!(), stringify!($name), $name)),+];
 
         mod same {
             $(#[test]
@@ -96,6 +109,7 @@ pub struct Scenario {
 
 enum Script {
     OneBroker(fn(&mut Session)),
+    Secured(fn(&mut Session)),
     /// It has clusters of its own.
     ThreeBrokers(fn(&mut Session, &mut Nodes)),
 }
@@ -103,6 +117,14 @@ enum Script {
 impl Scenario {
     pub const fn new(module: &'static str, name: &'static str, script: fn(&mut Session)) -> Self {
         Self { module, name, script: Script::OneBroker(script), outcome: OnceLock::new() }
+    }
+
+    pub const fn secured(
+        module: &'static str,
+        name: &'static str,
+        script: fn(&mut Session),
+    ) -> Self {
+        Self { module, name, script: Script::Secured(script), outcome: OnceLock::new() }
     }
 
     pub const fn on_three_brokers(
@@ -124,9 +146,11 @@ impl Scenario {
     pub fn outcome(&self) -> &Outcome {
         self.outcome.get_or_init(|| {
             let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-            let kafka = self.run("kafka", KAFKA.ports, KAFKA.data.path());
-            let _log = LogOnFailure(HOTSPOOL.broker.stderr().len());
-            let hotspool = self.run("hotspool", HOTSPOOL.ports, HOTSPOOL.data.path());
+            let pair = usize::from(matches!(self.script, Script::Secured(_)));
+            let (theirs, ours) = (&*KAFKA[pair], &*HOTSPOOL[pair]);
+            let kafka = self.run("kafka", theirs.ports, theirs.data.path());
+            let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
+            let hotspool = self.run("hotspool", ours.ports, ours.data.path());
             let requests = |steps: &[Step]| Vec::from_iter(steps.iter().map(Step::heading));
             assert!(!kafka.is_empty(), "the scenario compares nothing");
             assert_eq!(requests(&kafka), requests(&hotspool), "the brokers got different requests");
@@ -139,12 +163,15 @@ impl Scenario {
     }
 
     /// Leaves a transcript in `target/comparison`, for whoever has to explain a difference.
-    fn run(&self, broker: &str, ports: Ports, data: &Path) -> Vec<Step> {
+    fn run(&self, broker: &str, ports: SecuredPorts, data: &Path) -> Vec<Step> {
         let session = match self.script {
-            Script::OneBroker(script) => {
-                let address = ([127, 0, 0, 1], ports.clients).into();
-                let map = |cluster_id: &str| Mapping::new(cluster_id, data).with_ports(ports);
+            Script::OneBroker(script) | Script::Secured(script) => {
+                let address = ([127, 0, 0, 1], ports.plain.clients).into();
+                let map = |cluster_id: &str| Mapping::new(cluster_id, data).with_ports(ports.plain);
                 let mut session = Session::open(address, broker == "kafka", map);
+                if matches!(self.script, Script::Secured(_)) {
+                    session.enter_secured(ports);
+                }
                 script(&mut session);
                 session
             }
@@ -165,12 +192,12 @@ impl Scenario {
 }
 
 /// Prints Hotspool's log from this position on, if the scenario panics.
-struct LogOnFailure(usize);
+struct LogOnFailure(&'static Hotspool, usize);
 
 impl Drop for LogOnFailure {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("Hotspool's log:\n{}", &HOTSPOOL.broker.stderr()[self.0..]);
+            eprintln!("Hotspool's log:\n{}", &self.0.stderr()[self.1..]);
         }
     }
 }

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::mapping::Mapping;
 use super::reply::Value;
+use super::secured::{Guests, PASSWORD};
 
 const CLOSED: &str = "the connection closes";
 
@@ -46,6 +47,9 @@ impl Step {
 
 pub struct Session {
     address: SocketAddr,
+    /// Who the compared connections log in as.
+    pub(super) user: Option<String>,
+    pub(super) guests: Option<Guests>,
     client: Client,
     /// The number of `client`, and the scenario's other connections by theirs.
     connection: usize,
@@ -70,6 +74,8 @@ impl Session {
         let metadata = all_topics(&mut side);
         let mut session = Self {
             address,
+            user: None,
+            guests: None,
             client: Client::connect(address).unwrap(),
             connection: 0,
             waiting: BTreeMap::new(),
@@ -161,7 +167,14 @@ impl Session {
 
     /// Hangs up without waiting for replies, and goes on with a new connection.
     pub fn reconnect(&mut self) {
-        self.client = Client::connect(self.address).unwrap();
+        self.client = self.connect();
+    }
+
+    fn connect(&self) -> Client {
+        match &self.user {
+            Some(user) => Client::connect_as(self.address, user, PASSWORD).unwrap(),
+            None => Client::connect(self.address).unwrap(),
+        }
     }
 
     /// The same, under another client id.
@@ -173,7 +186,7 @@ impl Session {
     pub fn on(&mut self, connection: usize) -> &mut Self {
         if connection != self.connection {
             let next = self.waiting.remove(&connection);
-            let next = next.unwrap_or_else(|| Client::connect(self.address).unwrap());
+            let next = next.unwrap_or_else(|| self.connect());
             self.waiting.insert(self.connection, std::mem::replace(&mut self.client, next));
             self.connection = connection;
         }

@@ -1,0 +1,88 @@
+//! The requests that name groups. `readers` has offsets for `orders` and for `secret`.
+
+use harness::acls::*;
+use harness::classic::{ClassicMember, describe_groups};
+use harness::requests::{text, topic_name};
+use kafka_protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
+};
+use kafka_protocol::messages::{ApiKey::*, *};
+
+use super::{Case, ORDERS, case};
+use crate::suite::{Consumer, Session, describe_consumer_groups};
+
+const READERS: Resource = group("readers");
+const MODERN: Resource = group("modern");
+
+pub const CASES: &[Case] = &[
+    case(FindCoordinator, &[(DESCRIBE, READERS)], |it, label| find(it, label, 0, "readers")),
+    case(ListGroups, &[(DESCRIBE, READERS)], list),
+    case(ListGroups, &[(DESCRIBE, CLUSTER)], list),
+    case(OffsetCommit, &[(READ, READERS), (READ, ORDERS)], |session, label| {
+        let mut request = ClassicMember::of("readers").commit("orders", [(0, 1), (1, 1)]);
+        request.topics[0].topic_id = session.topic_id("orders");
+        session.ask_at_each(label, &request);
+    }),
+    case(OffsetFetch, &[(DESCRIBE, READERS), (DESCRIBE, ORDERS)], |session, label| {
+        let named = OffsetFetchRequestTopic::default().with_name(topic_name("orders"));
+        let named = Some(vec![named.with_partition_indexes(vec![0])]);
+        let older = OffsetFetchRequest::default().with_group_id(text("readers").into());
+        for version in 1..8 {
+            session.ask_at(version, label, &older.clone().with_topics(named.clone()));
+        }
+        let named = OffsetFetchRequestTopics::default().with_name(topic_name("orders"));
+        let named = named.with_topic_id(session.topic_id("orders")).with_partition_indexes(vec![0]);
+        session.ask_from(8, label, &offsets_of_readers(Some(vec![named])));
+    }),
+    case(OffsetFetch, &[(DESCRIBE, READERS), (DESCRIBE, ORDERS)], |session, label| {
+        session.ask_from(8, label, &offsets_of_readers(None));
+    }),
+    case(OffsetDelete, &[(DELETE, READERS), (READ, ORDERS)], |session, label| {
+        let named = OffsetDeleteRequestTopic::default().with_name(topic_name("orders"));
+        let named = named.with_partitions(vec![OffsetDeleteRequestPartition::default()]);
+        let request = OffsetDeleteRequest::default().with_group_id(text("readers").into());
+        session.ask(label, &request.with_topics(vec![named]));
+    }),
+    case(DescribeGroups, &[(DESCRIBE, READERS)], |session, label| {
+        let request = describe_groups(&["readers"]);
+        session.ask_at_each(label, &request);
+        session.ask(label, &request.with_include_authorized_operations(true));
+    }),
+    case(JoinGroup, &[(READ, READERS)], |it, label| it.ask_at_each(label, &stranger().join())),
+    case(SyncGroup, &[(READ, READERS)], |it, label| it.ask_at_each(label, &stranger().sync(&[]))),
+    case(Heartbeat, &[(READ, READERS)], |it, label| it.ask_at_each(label, &stranger().heartbeat())),
+    case(LeaveGroup, &[(READ, READERS)], |it, label| it.ask_from(3, label, &stranger().leave())),
+    case(DeleteGroups, &[(DELETE, group("doomed"))], |session, label| {
+        let ids = vec![text("doomed").into()];
+        session.ask_at_each(label, &DeleteGroupsRequest::default().with_groups_names(ids));
+    }),
+    case(ConsumerGroupHeartbeat, &[(READ, MODERN), (DESCRIBE, ORDERS)], |session, label| {
+        session.enter(label, Consumer::of("modern", "first"));
+    }),
+    case(ConsumerGroupDescribe, &[(DESCRIBE, MODERN), (DESCRIBE, ORDERS)], |session, label| {
+        let request = describe_consumer_groups(&["modern"]);
+        session.ask_at_each(label, &request.with_include_authorized_operations(true));
+    }),
+];
+
+pub fn find(session: &mut Session, label: &str, key_type: i8, key: &str) {
+    let request = FindCoordinatorRequest::default().with_key_type(key_type);
+    session.ask_at(3, label, &request.clone().with_key(text(key)));
+    session.ask(label, &request.with_coordinator_keys(vec![text(key)]));
+}
+
+fn list(session: &mut Session, label: &str) {
+    session.ask_at_each(label, &ListGroupsRequest::default());
+}
+
+fn stranger() -> ClassicMember {
+    ClassicMember::of("readers").with_id("stranger")
+}
+
+fn offsets_of_readers(topics: Option<Vec<OffsetFetchRequestTopics>>) -> OffsetFetchRequest {
+    let readers = OffsetFetchRequestGroup::default().with_group_id(text("readers").into());
+    OffsetFetchRequest::default().with_groups(vec![readers.with_topics(topics)])
+}
