@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::Unsound;
 use super::output::{Format, Table, count, progress_in_bytes};
+use super::providers::substitute;
 use super::start::read_properties;
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
@@ -43,7 +44,8 @@ impl Check {
     fn directories(&self) -> Result<Vec<PathBuf>> {
         match &self.paths[..] {
             [file] if file.is_file() => {
-                let (config, _) = BrokerConfig::from_settings(read_properties(Some(file))?)?;
+                let (config, _) =
+                    BrokerConfig::from_settings(substitute(read_properties(Some(file))?)?)?;
                 let others = config.log_dirs.iter().filter(|&it| *it != config.metadata_log_dir);
                 Ok([&config.metadata_log_dir].into_iter().chain(others).cloned().collect())
             }

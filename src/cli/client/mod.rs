@@ -26,6 +26,7 @@ pub use self::settings::{Edit, Resource};
 pub use self::topics::{METADATA_MAX_AGE, Topic};
 
 use self::connection::{Address, Versions};
+use super::providers::substitute;
 use super::start::read_properties;
 use crate::network::Connector;
 use crate::runtime;
@@ -56,7 +57,7 @@ impl ClientOptions {
 
     /// Fails at once, since a wrong address or password does not pass.
     async fn connect(self) -> Result<Cluster> {
-        let properties = read_properties(self.command_config.as_deref())?;
+        let properties = substitute(read_properties(self.command_config.as_deref())?)?;
         let in_file = || format!("in {:?}", self.command_config.clone().unwrap_or_default());
         let mut bootstrap = self.bootstrap_server;
         if bootstrap.is_empty() {
