@@ -13,5 +13,7 @@ install_missing openssl:openssl
 install_missing curl:curl /usr/share/doc/postgresql:postgresql
 tests/tools/install-debezium
 tests/tools/install-clients
+install_missing chromium-headless-shell:chromium-headless-shell /usr/share/fonts/truetype/dejavu:fonts-dejavu-core
+tests/tools/install-prometheus
 install_missing mmdebstrap:mmdebstrap systemd-nspawn:systemd-container dpkg-shlibdeps:dpkg-dev
 tests/tools/install-debian-root
