@@ -132,14 +132,14 @@ impl Reactor {
             rung.sleeping = rung.tasks.is_empty();
             rung.sleeping
         };
-        let fell_asleep = sleep.then(now);
-        match fell_asleep {
-            Some(now) => ring.enter_and_wait(self.timers.borrow().until_next(now)),
+        let sleep = sleep.then(now).map(|now| (now, self.timers.borrow().until_next(now)));
+        match sleep {
+            Some((_, at_most)) => ring.enter_and_wait(at_most),
             None => ring.enter_without_waiting(),
         }
         ring.reap();
         let now = now();
-        self.rounds.borrow_mut().turn(fell_asleep.unwrap_or(now), now);
+        self.rounds.borrow_mut().turn(sleep, now);
         self.timers.borrow_mut().fire(now);
         {
             let mut rung = self.doorbell.lock();

@@ -8,7 +8,7 @@ use nix::libc;
 use super::reactor::with_rounds;
 use crate::metrics::Load;
 
-/// A round that takes longer has held up every connection and partition of its shard.
+/// A round that takes longer, or begins that late, has held up every connection and partition of its shard.
 const STALL: Duration = Duration::from_millis(50);
 
 pub(super) struct Rounds {
@@ -22,9 +22,16 @@ impl Rounds {
         Self { start: Instant::now(), stalls: 0, stalled: Duration::ZERO }
     }
 
-    /// The shard has slept between the two, if they differ.
-    pub fn turn(&mut self, end: Instant, next_start: Instant) {
-        let length = end - std::mem::replace(&mut self.start, next_start);
+    /// If the shard has slept: since when, and for how long at most it meant to.
+    pub fn turn(&mut self, sleep: Option<(Instant, Option<Duration>)>, now: Instant) {
+        let start = std::mem::replace(&mut self.start, now);
+        self.note(sleep.map_or(now, |(since, _)| since) - start);
+        if let Some((since, Some(at_most))) = sleep {
+            self.note((now - since).saturating_sub(at_most));
+        }
+    }
+
+    fn note(&mut self, length: Duration) {
         if length > STALL {
             self.stalls += 1;
             self.stalled += length;
