@@ -50,7 +50,11 @@ pub fn rows<'a>(
             id: broker.id.0,
             address: broker.endpoints.first().map(|it| format!("{}:{}", it.host, it.port)),
             rack: broker.rack.clone(),
-            state: state_of(broker),
+            state: match state_of(broker) {
+                "active" if cluster.image.is_decommissioned(broker.id) => "decommissioned",
+                "active" if cluster.image.is_drained(broker.id) => "drained",
+                state => state,
+            },
             replicas,
             leaders,
             produced_bytes: rate(|it| it.traffic.produced_bytes),

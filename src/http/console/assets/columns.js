@@ -14,7 +14,6 @@ const TONES = {
   online: "good",
   Stable: "good",
   Empty: "quiet",
-  drained: "quiet",
   fenced: "bad",
   failed: "bad",
   full: "bad",

@@ -42,6 +42,7 @@ export const percent = (ratio) => (ratio === null ? UNKNOWN : `${Math.round(rati
 /** @param {Figure} seconds */
 export function duration(seconds) {
   if (seconds === null) return UNKNOWN;
+  if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 120) return `${threeDigits(seconds)} s`;
   if (seconds < 7200) return `${threeDigits(seconds / 60)} min`;
   if (seconds < 172800) return `${threeDigits(seconds / 3600)} h`;

@@ -16,10 +16,11 @@ import { PagedTable, Table } from "./table.js";
  * @property {(detail: never, cluster: Cluster) => void} show
  */
 
-const TOP_ROWS = 6;
+const TOP_ROWS = 8;
 
 const throughputPlot = () => new Plot("Throughput", ["Produced", "Consumed"], byteRate);
-const lagPlot = () => new Plot("Consumer lag", ["Records"], short);
+/** @param {string} series */
+const lagPlot = (series) => new Plot("Consumer lag", [series], short);
 
 /** @param {{ node: Node }[]} parts */
 const pair = (...parts) => element("div", "pair", ...parts.map((part) => part.node));
@@ -36,7 +37,7 @@ const troubleTiles = ({ under_replicated, offline }) => [
   tile("Offline", exact(offline), offline ? "bad" : ""),
 ];
 
-const clusterPlots = { throughput: throughputPlot(), lag: lagPlot() };
+const clusterPlots = { throughput: throughputPlot(), lag: lagPlot("Records, of all groups") };
 
 /**
  * The overview's plots go on while another page is open.
@@ -114,7 +115,8 @@ const listing = (heading, shown) => (refresh) => {
  * @returns {Page}
  */
 function topic(refresh, name) {
-  const [tiles, throughput, lag] = [element("div", "tiles"), throughputPlot(), lagPlot()];
+  const [tiles, throughput] = [element("div", "tiles"), throughputPlot()];
+  const lag = lagPlot("Records, of the group furthest behind");
   const partitions = new PagedTable("Partitions", columns.PARTITIONS, refresh);
   const groups = new Table("Groups", columns.GROUPS);
   return {
@@ -143,7 +145,7 @@ function topic(refresh, name) {
  * @returns {Page}
  */
 function group(refresh, name) {
-  const [tiles, lag] = [element("div", "tiles"), lagPlot()];
+  const [tiles, lag] = [element("div", "tiles"), lagPlot("Records")];
   const age = new Plot("Behind by", ["Oldest unread record"], duration);
   const offsets = new PagedTable("Offsets", columns.OFFSETS, refresh);
   const members = new Table("Members", columns.MEMBERS);

@@ -6,9 +6,9 @@ import { card, element, refill } from "./elements.js";
 /** @typedef {{ ms: number, values: Figure[] }} Sample */
 
 const MAX_SPAN_MS = 600_000;
-const MIN_SPAN_MS = 10_000;
+const MIN_SPAN_MS = 2000;
 const MARGIN = { left: 78, right: 18, top: 10, bottom: 28 };
-const GRID_STEPS = 4;
+const MAX_GRID_STEPS = 5;
 
 /**
  * @param {string} tag
@@ -27,7 +27,7 @@ function shape(tag, attributes, text = "") {
  * @param {number} largest
  */
 function gridStep(largest) {
-  const least = Math.max(largest / GRID_STEPS, 1);
+  const least = Math.max(largest / MAX_GRID_STEPS, 1);
   const power = 10 ** Math.floor(Math.log10(least));
   return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
 }
@@ -72,14 +72,16 @@ export class Plot {
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
     const first = this.#samples.find((sample) => sample.values[0] !== null) ?? last;
     const spanMs = Math.max(last.ms - first.ms, MIN_SPAN_MS);
-    const step = gridStep(Math.max(...this.#samples.flatMap((it) => it.values.map(Number))));
+    const largest = Math.max(1, ...this.#samples.flatMap((it) => it.values.map(Number)));
+    const step = gridStep(largest);
+    const steps = Math.ceil(largest / step);
     /** @param {number} ms */
     const x = (ms) => right - ((last.ms - ms) / spanMs) * (right - MARGIN.left);
     /** @param {number} value */
-    const y = (value) => bottom - (value / (step * GRID_STEPS)) * (bottom - MARGIN.top);
+    const y = (value) => bottom - (value / (step * steps)) * (bottom - MARGIN.top);
 
     const shapes = [];
-    for (let line = 0; line <= GRID_STEPS; line++) {
+    for (let line = 0; line <= steps; line++) {
       const level = y(line * step);
       const label = { x: MARGIN.left - 10, y: level + 4, "text-anchor": "end" };
       shapes.push(shape("line", { x1: MARGIN.left, x2: right, y1: level, y2: level }));
