@@ -134,7 +134,7 @@ impl Set {
                 .with_name(text(&self.user))
                 .with_mechanism(mechanism.code())
                 .with_iterations(self.iterations as i32)
-                .with_salt(salt.to_vec().into())
+                .with_salt(salt.into())
                 .with_salted_password(salted.into());
             let request =
                 AlterUserScramCredentialsRequest::default().with_upsertions(vec![credential]);

@@ -145,6 +145,8 @@ fn check_broker_settings(scope: Scope, settings: &Settings) -> Result<(), Config
 fn check_change(scope: Scope, name: &str, setting: &Setting) -> Result<(), String> {
     let problem = match setting.change {
         Change::Fixed => "cannot change while the broker runs",
+        // Whoever takes a user out of JAAS must not be left to think that it worked.
+        _ if setting.name.starts_with("sasl.") => "is read only from the file, at the start",
         Change::Listener if name == setting.name => "needs a prefix listener.name.LISTENER.",
         Change::Listener | Change::Broker if scope == Scope::Cluster => {
             "can be set only for one broker at a time"

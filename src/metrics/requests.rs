@@ -16,6 +16,7 @@ pub struct Requests {
     pub connections_closed: u64,
     /// Those of them that the broker closed for something that their client did.
     pub connections_refused: u64,
+    pub failed_logins: u64,
 }
 
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
@@ -62,5 +63,6 @@ impl Requests {
         self.connections_opened += other.connections_opened;
         self.connections_closed += other.connections_closed;
         self.connections_refused += other.connections_refused;
+        self.failed_logins += other.failed_logins;
     }
 }

@@ -14,6 +14,9 @@ use crate::runtime;
 /// How long a broker may be silent, beyond what its request lets it wait.
 const SILENCE: Duration = Duration::from_secs(10);
 
+/// The most that a request lets a broker wait, if another is sent before its reply.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
 const FIRST_READ_BYTES: usize = 4096;
 /// Above any reply that the largest batch and `fetch.max.bytes` allow by default.
 const MAX_REPLY_BYTES: usize = 1 << 30;
@@ -36,11 +39,29 @@ impl Client {
     }
 
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
-        // A login reads the next reply, so it waits until none is due.
-        if self.answered_id == self.correlation_id && self.must_log_in_again() {
-            Box::pin(self.log_in()).await?;
+        if self.must_log_in_again() {
+            Box::pin(self.log_in_between_replies()).await?;
         }
         self.write(version, request).await
+    }
+
+    /// The replies that are due come first, and are put aside for their reader.
+    async fn log_in_between_replies(&mut self) -> Result<()> {
+        let (ids, mut end) = ((self.correlation_id, self.answered_id), 0);
+        for _ in 0..self.correlation_id.wrapping_sub(self.answered_id) {
+            self.received.reserve(FIRST_READ_BYTES);
+            self.fill(end + SIZE_PREFIX_BYTES, LONGEST_WAIT + SILENCE).await?;
+            let size = (&self.received[end..]).get_u32() as usize;
+            ensure!(size <= MAX_REPLY_BYTES, "it does not speak the Kafka protocol");
+            end += SIZE_PREFIX_BYTES + size;
+            self.received.reserve(size);
+            self.fill(end, SILENCE).await?;
+        }
+        let put_aside = std::mem::take(&mut self.received);
+        self.answered_id = self.correlation_id;
+        self.log_in().await?;
+        ((self.correlation_id, self.answered_id), self.received) = (ids, put_aside);
+        Ok(())
     }
 
     pub(super) async fn write<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {

@@ -51,7 +51,12 @@ impl Meter {
         self.0.borrow_mut().connections_opened += 1;
     }
 
+    pub fn note_if_login_failed(&self, closing: &Closing) {
+        self.0.borrow_mut().failed_logins += u64::from(matches!(closing, Closing::LoginFailed(_)));
+    }
+
     pub(super) fn note_closed(&self, closing: &Closing) {
+        self.note_if_login_failed(closing);
         let mut requests = self.0.borrow_mut();
         requests.connections_closed += 1;
         requests.connections_refused += u64::from(!closing.is_ordinary());

@@ -71,8 +71,9 @@ impl Turnstile {
         mut stream: Stream,
         image: impl Fn() -> Arc<Image>,
         versions: Versions,
-    ) -> Option<(Stream, BytesMut)> {
-        let (peer, mut received) = (stream.peer_address().ok()?, BytesMut::new());
+    ) -> Result<(Stream, BytesMut), Closing> {
+        let (peer, mut received) =
+            (stream.peer_address().map_err(|_| Closing::HungUp)?, BytesMut::new());
         let conversation = Conversation::new(self, &stream, &mut received, &image, None);
         match conversation.run(Some(versions)).await {
             Ok((mechanism, identity, lifetime)) => {
@@ -80,12 +81,14 @@ impl Turnstile {
                 let admitted =
                     Admitted { turnstile: self.clone(), mechanism, identity, expires_at };
                 stream.admitted = Some(Box::new(admitted));
-                return Some((stream, received));
+                Ok((stream, received))
             }
-            Err(closing) => closing.log(&peer.to_string()),
+            Err(closing) => {
+                closing.log(&peer.to_string());
+                stream.close().await;
+                Err(closing)
+            }
         }
-        stream.close().await;
-        None
     }
 }
 

@@ -48,9 +48,9 @@ impl Door {
                     Some((turnstile, versions)) => {
                         Box::pin(turnstile.admit(socket, || host.image(), versions)).await
                     }
-                    None => Some((socket, BytesMut::new())),
+                    None => Ok((socket, BytesMut::new())),
                 };
-                let Some((socket, received)) = admitted else { return };
+                let Ok((socket, received)) = admitted else { return };
                 let Some(received) = first_bytes(&socket, received).await else { return };
                 if received[0] != MARK[0] {
                     return on_client(socket, received);

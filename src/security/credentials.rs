@@ -14,8 +14,9 @@ pub(super) fn unguessable<const COUNT: usize>() -> [u8; COUNT] {
     bytes
 }
 
-pub fn new_salt() -> [u8; 24] {
-    unguessable()
+/// Like those of Kafka's tools and of unknown users, so that its form gives no user away.
+pub fn new_salt() -> Vec<u8> {
+    scram::server::salt_as_from_java(&unguessable::<64>())
 }
 
 /// Controllers that log in to each other have no metadata yet, so they go by their settings.
@@ -47,7 +48,7 @@ fn first<'a>(image: &Image, config: &'a BrokerConfig) -> &'a [FirstCredential] {
 }
 
 fn derive(first: &FirstCredential, mechanism: ScramMechanism) -> ScramCredential {
-    let salt = first.salt.clone().unwrap_or_else(|| new_salt().into());
+    let salt = first.salt.clone().unwrap_or_else(new_salt);
     let derive = if first.is_salted { scram::credential_from_salted } else { scram::credential };
     derive(mechanism, &first.password.0, &salt, first.iterations)
 }

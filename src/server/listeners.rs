@@ -77,10 +77,13 @@ async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket, _seat: Seat) {
         Some(turnstile) => {
             Box::pin(turnstile.admit(stream, || shard.image(), versions_before_login)).await
         }
-        None => Some((stream, BytesMut::new())),
+        None => Ok((stream, BytesMut::new())),
     };
-    let Some((stream, received)) = admitted else { return };
     let connections = shard.attachment::<ShardState>().connections.clone();
+    let (stream, received) = match admitted {
+        Ok(admitted) => admitted,
+        Err(closing) => return connections.meter.note_if_login_failed(&closing),
+    };
     let Some(session) = stream.session() else { return };
     let context = Context::new(shard.clone(), listener, session);
     connections.serve(stream, received, context).await;

@@ -37,6 +37,34 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "SCRAM challenges an unknown user or token like any other, and refuses only the \
+                 proof. Kafka refuses at once, which tells who exists.",
+        patterns: &[
+            "SaslAuthenticate v2 (an unknown user) .*",
+            "SaslAuthenticate v2 (an unknown token) .*",
+        ],
+    },
+    Intended {
+        reason: "SCRAM's last message may repeat the client's nonce, as that of librdkafka before \
+                 2.6.1 does.",
+        patterns: &["SaslAuthenticate v2 (the * a repeated nonce) *"],
+    },
+    Intended {
+        reason: "A login is told why it failed where Kafka only closes the connection: a renewal \
+                 by another mechanism, and an OAUTHBEARER message of another scheme.",
+        patterns: &[
+            "SaslAuthenticate v2 (another *) : Kafka the connection closes, Hotspool {error_code: 58, *",
+            "SaslHandshake v1 (again, by GSSAPI) : Kafka the connection closes, Hotspool {error_code: 33, *",
+        ],
+    },
+    Intended {
+        reason: "In the middle of a login, a request that has no part in one is not read, and the \
+                 connection closes. Kafka first answers ILLEGAL_SASL_STATE.",
+        patterns: &[
+            "DescribeAcls v3 (after the handshake alone) : Kafka *error_code: 34, *, Hotspool the connection closes",
+        ],
+    },
+    Intended {
         reason: "A follower that is asked for an offset that it lacks answers \
                  NOT_LEADER_OR_FOLLOWER and names the leader, so that no consumer resets its \
                  position on the word of a replica that lags.",

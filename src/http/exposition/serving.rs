@@ -57,6 +57,8 @@ fn write_requests(scrape: &Scrape, sheet: &mut Sheet) -> fmt::Result {
         "Since the start.",
         requests.connections_opened,
     )?;
+    let help = "SASL logins and renewals that a listener for clients has refused.";
+    sheet.counter("hotspool_failed_logins", help, requests.failed_logins)?;
     let help = "Connections that the broker closed for what their clients did. The log says why.";
     sheet.counter("hotspool_connection_errors", help, requests.connections_refused)
 }

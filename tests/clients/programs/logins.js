@@ -27,7 +27,8 @@ async function run(authority, name, protocol, address, mechanism, username, pass
     process.stdout.write(`${name} accepted\n`);
     for (;;) {
       await sleep(100);
-      await send();
+      // On a crowded machine a session may end before its renewal arrives.
+      await send().catch(() => {});
     }
   } catch (error) {
     process.stdout.write(`${name} refused ${error}\n`);

@@ -51,6 +51,7 @@ mod produce_transactional;
 mod raft_voters;
 mod read_committed;
 mod rights;
+mod sasl;
 mod scram_credentials;
 mod static_members;
 mod sync_group;
@@ -118,6 +119,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &read_committed::SCENARIOS,
         &scram_credentials::SCENARIOS,
         &rights::SCENARIOS,
+        &sasl::SCENARIOS,
         &static_members::SCENARIOS,
         &sync_group::SCENARIOS,
         &throttling::SCENARIOS,

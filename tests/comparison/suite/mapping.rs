@@ -12,7 +12,7 @@ use harness::{Batch, Ports};
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatResponse, CreateDelegationTokenResponse, CreateTopicsResponse,
     DescribeQuorumResponse, FetchResponse, InitProducerIdResponse, JoinGroupResponse,
-    ProduceRequest,
+    ProduceRequest, SaslHandshakeResponse,
 };
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
@@ -90,6 +90,11 @@ impl Mapping {
             let partitions = fetch.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
             let records = partitions.filter_map(|data| data.records.as_mut().map(std::mem::take));
             self.fetched = Vec::from_iter(records).into_iter();
+        } else if let Some(SaslHandshakeResponse { mechanisms, .. }) = any.downcast_mut() {
+            // Kafka lists them from a hash table.
+            mechanisms.sort();
+        } else if let Some(login) = any.downcast_mut() {
+            super::logins::make_steady(login);
         } else if let Some(CreateTopicsResponse { topics, .. }) = any.downcast_ref() {
             // Topics that were only validated have ids too, which no Metadata reply shows.
             let with_ids = topics.iter().filter(|topic| !topic.topic_id.is_nil());

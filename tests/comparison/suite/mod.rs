@@ -3,6 +3,7 @@
 mod consumers;
 mod difference;
 mod groups;
+mod logins;
 mod mapping;
 mod nodes;
 mod reply;
@@ -13,8 +14,10 @@ mod shortcuts;
 mod transactions;
 
 pub use consumers::{Consumer, describe_consumer_groups};
+pub use logins::SIGNER;
 pub use nodes::Nodes;
 pub use scenario::{Scenario, advertised_by_hotspool};
+pub use secured::PASSWORD;
 pub use secured::Right;
 pub use session::{Compared, Session};
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};

@@ -8,6 +8,7 @@ use harness::{Hotspool, Kafka, ScratchDirectory, tools_directory};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 
 use super::difference::differences;
+use super::logins::kafka_wrapper;
 use super::mapping::Mapping;
 use super::secured::SecuredPorts;
 use super::session::Step;
@@ -54,7 +55,9 @@ fn settings(ports: SecuredPorts, is_secured: bool) -> impl Iterator<Item = (Stri
 fn start_kafka(is_secured: bool) -> Running<Kafka> {
     let (data, ports) = (ScratchDirectory::new().unwrap(), SecuredPorts::free());
     let builder = settings(ports, is_secured)
-        .fold(Kafka::builder(data.path()), |builder, (name, value)| builder.set(&name, value));
+        .fold(Kafka::builder(data.path()).wrapper(kafka_wrapper()), |builder, (name, value)| {
+            builder.set(&name, value)
+        });
     let broker = builder.start_in_cluster(([127, 0, 0, 1], ports.plain.clients).into()).unwrap();
     Running { broker, ports, data }
 }

@@ -11,7 +11,7 @@ use harness::sasl::{free_address, listener_settings};
 
 use super::Session;
 
-pub(super) const PASSWORD: &str = "secret";
+pub const PASSWORD: &str = "secret";
 
 /// The first is a super user.
 const USERS: [&str; 3] = ["admin", "alice", "bob"];
@@ -67,7 +67,8 @@ impl SecuredPorts {
         let users = Vec::from_iter(names.map(|name| (name, PASSWORD)));
         let own = own.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let logins = ["USERS", "CONTROLLER"].map(|listener| listener_settings(listener, &users));
-        self.plain.settings().into_iter().chain(own).chain(logins.concat()).collect()
+        let logins = logins.concat().into_iter().chain(super::logins::settings());
+        self.plain.settings().into_iter().chain(own).chain(logins).collect()
     }
 }
 

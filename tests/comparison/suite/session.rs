@@ -50,7 +50,7 @@ pub struct Session {
     /// Who the compared connections log in as.
     pub(super) user: Option<String>,
     pub(super) guests: Option<Guests>,
-    client: Client,
+    pub(super) client: Client,
     /// The number of `client`, and the scenario's other connections by theirs.
     connection: usize,
     waiting: BTreeMap<usize, Client>,
@@ -232,7 +232,13 @@ impl Session {
         .unwrap();
     }
 
-    fn write_down(&mut self, api: ApiKey, version: i16, label: &str, reply: Option<Value>) {
+    pub(super) fn write_down(
+        &mut self,
+        api: ApiKey,
+        version: i16,
+        label: &str,
+        reply: Option<Value>,
+    ) {
         if reply.is_none() {
             self.reconnect();
         }

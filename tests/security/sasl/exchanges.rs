@@ -1,7 +1,10 @@
 //! What a client can do, and learn, before its login and after its session.
 
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use harness::requests::produce;
 use harness::sasl::{self, PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, Scram, authenticate, handshake};
 use harness::{Batch, Client, Hotspool, ScratchDirectory, wait_for};
@@ -38,7 +41,12 @@ fn an_unknown_user_cannot_be_told_from_a_wrong_password() {
     let known = probe(&broker, SCRAM_SHA_256, "alice");
     let unknown = probe(&broker, SCRAM_SHA_256, "a-hush");
     assert_eq!(known.2.error_code, 58);
-    assert_eq!((known.0.len(), &known.1, &known.2), (unknown.0.len(), &unknown.1, &unknown.2));
+    assert_eq!((&known.1, &known.2), (&unknown.1, &unknown.2));
+    for field in [&known.0, &unknown.0] {
+        let salt = BASE64_STANDARD.decode(&field[2..]).unwrap();
+        let is_digit = |byte: &u8| byte.is_ascii_digit() || byte.is_ascii_lowercase();
+        assert!((20..=26).contains(&salt.len()) && salt.iter().all(is_digit), "{salt:?}");
+    }
     assert_ne!(unknown.0, probe(&broker, SCRAM_SHA_256, "another").0);
     assert_ne!(unknown.0, probe(&broker, SCRAM_SHA_512, "a-hush").0);
     let by_plain = |user| broker.client().unwrap().log_in(PLAIN, user, "wrong-hush").unwrap_err();
@@ -53,7 +61,9 @@ fn an_unknown_user_cannot_be_told_from_a_wrong_password() {
 
 #[test]
 fn nothing_is_served_before_the_login_and_a_failure_is_told_late() {
+    let http = sasl::free_address().unwrap();
     let (broker, _data) = start(&[
+        ("hotspool.http.listener", &http.to_string()),
         ("connection.failed.authentication.delay.ms", "300"),
         ("sasl.server.max.receive.size", "2000"),
     ]);
@@ -80,6 +90,14 @@ fn nothing_is_served_before_the_login_and_a_failure_is_told_late() {
     assert!(began.elapsed() >= Duration::from_millis(300));
     assert!(Client::connect_as(broker.address(), "alice", &"x".repeat(2000)).is_err());
     await_log(&broker, "exceeds sasl.server.max.receive.size");
+    wait_for("the three failures to be counted", || {
+        let mut scrape = TcpStream::connect(http)?;
+        write!(scrape, "GET /metrics HTTP/1.0\r\nHost: {http}\r\n\r\n")?;
+        Ok(io::read_to_string(scrape)?
+            .contains("\nhotspool_failed_logins_total 3.0\n")
+            .then_some(()))
+    })
+    .unwrap();
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bearer;
 mod clients;
+mod command_line;
 mod exchanges;
 mod nodes;
 mod parsers;

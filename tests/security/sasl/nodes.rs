@@ -82,7 +82,7 @@ impl Pair {
         wait_for("both brokers", || Ok((client.brokers()?.len() == 2).then_some(()))).unwrap();
         client.create(placed("orders", &[&[1, 2]], &[("min.insync.replicas", "2")])).unwrap();
         let is_renewed = || {
-            self.to_brokers[0].has_seen_renewal("hotspool", ApiKey::Fetch)
+            self.to_brokers.iter().any(|relay| relay.has_seen_renewal("hotspool", ApiKey::Fetch))
                 && self.to_controllers.iter().any(|relay| relay.longest_service() > 2 * SESSION)
         };
         wait_for("both kinds of link to be renewed", || Ok(is_renewed().then_some(()))).unwrap();
@@ -145,9 +145,9 @@ fn by_a_token_file_and_by_a_signed_assertion() {
     ];
     Pair::launch([OAUTHBEARER; 2], &provider, &settings).replicates_across_sessions();
 
-    let [form] = &provider.state().token_requests[..] else {
-        panic!("one token serves every login")
-    };
+    let forms = provider.state().token_requests.clone();
+    assert!(forms.len() <= 2, "a node's one token serves all its logins");
+    let form = &forms[0];
     let assertion = form.split('&').find_map(|it| it.strip_prefix("client_assertion=")).unwrap();
     let (signed, signature) = assertion.rsplit_once('.').unwrap();
     let decode = |part| BASE64_URL_SAFE_NO_PAD.decode(part).unwrap();

@@ -1,7 +1,12 @@
 //! Where JAAS is found, and which settings stop the start.
 
+use harness::requests::text;
 use harness::sasl::{self, OAUTHBEARER, PLAIN};
 use harness::{Client, ScratchDirectory};
+use kafka_protocol::messages::IncrementalAlterConfigsRequest;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 
 use super::{assert_keeps_secrets, offering};
 
@@ -40,6 +45,16 @@ fn a_jaas_file_is_found_as_kafka_finds_it() {
         .restart_with(|it| it.set("listener.name.sasl_plaintext.plain.sasl.jaas.config", setting))
         .unwrap();
     assert_eq!(admitted(&broker), ["carol"]);
+    let setting = AlterableConfig::default()
+        .with_name(text("listener.name.sasl_plaintext.plain.sasl.jaas.config"))
+        .with_value(Some(text(&sasl::jaas(PLAIN, &[]))));
+    let resource =
+        AlterConfigsResource::default().with_resource_type(4).with_resource_name(text("1"));
+    let request = IncrementalAlterConfigsRequest::default()
+        .with_resources(vec![resource.with_configs(vec![setting])]);
+    let mut carol = Client::connect_as(broker.address(), "carol", "a-hush").unwrap();
+    let refusal = carol.call(1, &request).unwrap().responses.remove(0).error_message.unwrap();
+    assert!(refusal.contains("only from the file"), "{refusal:?}");
     broker.stop().unwrap();
 
     for (file, wanted) in [

@@ -70,6 +70,7 @@ pub struct Rules {
     /// One of them must be named. Empty means any.
     pub audiences: Vec<String>,
     pub issuer: Option<String>,
+    pub needs_time_of_issue: bool,
     pub clock_skew_ms: i64,
 }
 
@@ -80,9 +81,11 @@ impl Rules {
         if last_chance_ms <= now_ms {
             return Err("the token has expired");
         }
-        if time_ms(claims, "nbf")?.max(time_ms(claims, "iat")?) > Some(now_ms + self.clock_skew_ms)
-        {
+        if time_ms(claims, "nbf")? > Some(now_ms + self.clock_skew_ms) {
             return Err("the token is not valid yet");
+        }
+        if self.needs_time_of_issue && time_ms(claims, "iat")?.is_none() {
+            return Err("the token has no time of issue");
         }
         let text = |name: &str| claims.get(name).and_then(Value::as_str);
         if self.issuer.is_some() && text("iss") != self.issuer.as_deref() {

@@ -67,6 +67,7 @@ impl Validator {
                 .map(|audience| audience.trim().to_owned())
                 .collect(),
             issuer: expected("issuer")?,
+            needs_time_of_issue: true,
             clock_skew_ms: i64::from(skew_seconds.unwrap_or(0u32)) * 1000,
         };
         let refresh = options.duration("sasl.oauthbearer.jwks.endpoint.refresh.ms")?;
@@ -85,6 +86,7 @@ impl Validator {
                 .collect(),
             audiences: Vec::new(),
             issuer: None,
+            needs_time_of_issue: false,
             clock_skew_ms: skew_ms.unwrap_or(0u32).into(),
         };
         Ok(Self { keys: None, rules })

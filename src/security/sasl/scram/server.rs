@@ -81,7 +81,8 @@ pub fn decoy(mechanism: ScramMechanism, model: &ScramCredential, user: &str) -> 
 }
 
 /// Kafka's tools write a number of 130 bits in base 36, so its first two digits stay below 61.
-fn salt_as_from_java(noise: &[u8]) -> Vec<u8> {
+/// It takes 50 bytes of noise.
+pub fn salt_as_from_java(noise: &[u8]) -> Vec<u8> {
     let mut draws = noise.as_chunks().0.iter().map(|pair| u32::from(u16::from_be_bytes(*pair)));
     let head = draws.next().unwrap_or_default() % 61;
     let digits = [head / 36, head % 36].into_iter().chain(draws.take(24).map(|draw| draw % 36));
