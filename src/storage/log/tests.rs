@@ -106,6 +106,9 @@ async fn assert_holds(log: &Log, bases: &[i64]) {
         let expected = bases.iter().find(|&&base| base + 1 >= offset);
         let found = bases_in(&read_from(log, offset).await).await.unwrap();
         assert_eq!(found.first(), expected, "at offset {offset}");
+        let backlog = log.backlog(Offset(offset)).await.unwrap();
+        let visible = expected.filter(|&&base| base.max(offset) < log.high_watermark().0);
+        assert_eq!(backlog.map(|it| it.oldest_ms), visible.map(|base| base + 1), "at {offset}");
         let found = log.find_timestamp(offset, Offset(start)).await.unwrap();
         assert_eq!(found.map(|it| it.offset.0), expected.map(|&base| base.max(offset)));
     }
@@ -254,4 +257,23 @@ fn a_stop_leaves_none_of_the_batches_that_were_cut() {
             assert_eq!(left.unwrap_or_default().len(), kept * batch_at(0).encode().len());
         });
     }
+}
+
+#[test]
+fn an_estimated_backlog_is_close_to_the_true_one() {
+    simulated::run(0, async || {
+        in_one_life(Machine::add(), async |log| {
+            copy(log, &Vec::from_iter((0..120).step_by(2))).await;
+            assert!(log.closed_segments().len() > 3);
+            for offset in (0..119).map(Offset) {
+                let found = log.backlog(offset).await.unwrap().unwrap();
+                let estimate = log.estimate_backlog(offset).unwrap();
+                assert!(estimate.oldest_ms.abs_diff(found.oldest_ms) <= 2, "at {offset}");
+                // The size of the largest batch.
+                assert!(estimate.bytes.abs_diff(found.bytes) < 10_200, "at {offset}");
+            }
+            assert!(log.estimate_backlog(Offset(120)).is_none());
+        })
+        .await;
+    });
 }

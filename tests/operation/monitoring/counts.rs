@@ -162,7 +162,8 @@ fn an_open_transaction_ages_and_its_marker_does_not() -> Result<()> {
     client.call(3, &teller.add(&[("orders", &[0])]))?;
     // A record's own time says nothing of its transaction's.
     let batch = teller.claim(batch_at(began_ms - HOUR_MS, 10), 0).encode();
-    client.call(9, &produce("orders", [(0, batch)]).with_transactional_id(Some(teller.id.clone())))?;
+    client
+        .call(9, &produce("orders", [(0, batch)]).with_transactional_id(Some(teller.id.clone())))?;
     commit(&mut client, "reader", "orders", 10)?;
 
     let held_back = r#"hotspool_topic_held_back_seconds{topic="orders"}"#;
