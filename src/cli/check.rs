@@ -2,28 +2,22 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use futures::{StreamExt, stream};
+use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::Unsound;
 use super::output::{Format, Table, count, progress_in_bytes};
-use super::providers::substitute;
 use super::start::read_properties;
+use super::{Unsound, providers};
 use crate::config::BrokerConfig;
-use crate::metadata::Image;
-use crate::quorum::LOG_FOLDER;
-use crate::raft::read_state;
 use crate::runtime::linux::task;
-use crate::storage::audit::{Audit, Standing, lock_file};
-use crate::storage::{StorageError, Store};
-use crate::types::{NodeId, PartitionId};
+use crate::server::inspection::{Findings, inspect};
+use crate::storage::StorageError;
+use crate::storage::audit::{Audit, lock_file};
 
-/// Enough reads in flight to keep a disk busy.
-const LOGS_READ_AT_ONCE: usize = 8;
+const DIRECTORY_SETTINGS: [&str; 3] = ["log.dir", "log.dirs", "metadata.log.dir"];
 
 #[derive(Args)]
 pub struct Check {
@@ -44,8 +38,13 @@ impl Check {
     fn directories(&self) -> Result<Vec<PathBuf>> {
         match &self.paths[..] {
             [file] if file.is_file() => {
-                let (config, _) =
-                    BrokerConfig::from_settings(substitute(read_properties(Some(file))?)?)?;
+                let mut settings = read_properties(Some(file))?;
+                // The others may refer to secrets that only the service is given.
+                settings.retain(|(name, _)| {
+                    DIRECTORY_SETTINGS.contains(&name.trim())
+                        || name.starts_with(providers::PROVIDERS)
+                });
+                let (config, _) = BrokerConfig::from_settings(providers::substitute(settings)?)?;
                 let others = config.log_dirs.iter().filter(|&it| *it != config.metadata_log_dir);
                 Ok([&config.metadata_log_dir].into_iter().chain(others).cloned().collect())
             }
@@ -55,42 +54,25 @@ impl Check {
 }
 
 async fn check(directories: Vec<PathBuf>, format: Format) -> Result<()> {
-    let audit = Audit::begin(directories.clone()).await?;
     let _locks = directories.iter().map(|it| keep_brokers_out(it)).collect::<Result<Vec<_>>>()?;
-    let metadata_directory = directories.iter().find(|it| it.join(LOG_FOLDER).is_dir()).context(
-        "no directory that is named holds the metadata log. Name metadata.log.dir too, which by \
-         default is the first of log.dirs",
-    )?;
-    let mut faults = Table::new(&["file", "position", "problem"]);
-    let log_folder = metadata_directory.join(LOG_FOLDER);
-    let image = match read_state::<Arc<Image>>(&log_folder).await {
-        Ok(image) => Some(image.unwrap_or_default()),
-        Err(fault) => {
-            faults.add(json!([log_folder.to_string_lossy(), null, format!("{fault:#}")]));
-            None
-        }
+    let (audit, progress) =
+        (Audit::begin(directories).await?, progress_in_bytes("Checking", Some(0)));
+    let advance = |done_bytes, total_bytes| {
+        progress.set_length(total_bytes);
+        progress.inc(done_bytes);
     };
-    let standing = |id| standing(image.as_deref(), audit.node_id, id);
-    let mut stores = Vec::new();
-    for store in audit.replay(metadata_directory, standing).await? {
-        match store {
-            Ok(store) => stores.push(store),
-            Err(fault) => faults.add(row(&fault, ". Its directory was checked no further")),
-        }
-    }
-
-    let logs: Vec<_> = stores.iter().flat_map(Store::logs).collect();
-    let bytes = logs.iter().map(|log| log.size_bytes()).sum();
-    let progress = progress_in_bytes("Checking", Some(bytes));
-    let audits = stream::iter(&logs).map(|log| log.audit(|bytes| progress.inc(bytes)));
-    let mut found = audits.buffer_unordered(LOGS_READ_AT_ONCE).concat().await;
+    let Findings { partitions, bytes, faults: found, directory_faults } =
+        inspect(&audit, advance).await?;
     progress.finish_and_clear();
-    found.sort_by(|one, other| one.path().cmp(other.path()));
+    let mut faults = Table::new(&["file", "position", "problem"]);
+    for fault in &directory_faults {
+        faults.add(row(fault, ". Its directory was checked no further"));
+    }
     found.iter().for_each(|fault| faults.add(row(fault, "")));
 
-    let checked = format!("{} of {}", count(logs.len(), "partition"), indicatif::HumanBytes(bytes));
+    let checked = format!("{} of {}", count(partitions, "partition"), HumanBytes(bytes));
     let fault_count = faults.len();
-    let facts = json!({ "partitions": logs.len(), "bytes": bytes });
+    let facts = json!({ "partitions": partitions, "bytes": bytes });
     format.report(&format!("Checked {checked}."), facts, vec![("faults", faults)])?;
     if fault_count > 0 {
         bail!(Unsound(format!(
@@ -117,19 +99,6 @@ fn keep_brokers_out(directory: &Path) -> Result<Option<File>> {
              same files"
         ),
         Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {path:?}")),
-    }
-}
-
-fn standing(image: Option<&Image>, node: NodeId, id: PartitionId) -> Standing<'_> {
-    let Some(image) = image else { return Standing::InDoubt };
-    match image.topic_by_id(id.topic).zip(image.partition(id)) {
-        Some((topic, partition)) if partition.replicas.contains(&node) => {
-            Standing::Held(&topic.name)
-        }
-        None if !image.was_deleted(id.topic) && !image.may_have_forgotten_deletions() => {
-            Standing::Unknown
-        }
-        _ => Standing::Gone,
     }
 }
 

@@ -111,7 +111,9 @@ pub fn main() -> ExitCode {
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::remark(format!("hotspool: {error:#}"));
+            // It may quote a broker.
+            let message = format!("hotspool: {error:#}");
+            message.lines().for_each(|line| output::remark(output::printable(line)));
             if error.is::<Unsound>() { UNSOUND_EXIT_CODE.into() } else { ExitCode::FAILURE }
         }
     }

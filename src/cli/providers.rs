@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::start::read_properties;
 use crate::config::{Settings, items};
 
-const PROVIDERS: &str = "config.providers";
+pub const PROVIDERS: &str = "config.providers";
 const PACKAGE: &str = "org.apache.kafka.common.config.provider.";
 
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@ mod blueprint;
 mod budget;
 mod certificates;
 mod entrance;
+pub mod inspection;
 mod life;
 mod listeners;
 mod member;

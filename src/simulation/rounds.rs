@@ -11,7 +11,7 @@ use futures::future::{Either, select};
 use super::connection::Connection;
 use super::consumer::Consumer;
 use super::coverage::{Coverage, State};
-use super::history::Violation;
+use super::history::{Invariant, Violation};
 use super::node::Node;
 use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
@@ -19,6 +19,7 @@ use super::stage::{Stage, Trouble, eventually};
 use super::{admin, folders};
 use crate::runtime::simulated::{self, Machine};
 use crate::runtime::{sleep, spawn};
+use crate::server::inspection::expect_no_fault;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -124,6 +125,15 @@ impl Run {
         self.stage.brokers[0].with_disk(|disk| disk.set_failure_rate(0.0));
         if one_in(2) {
             self.mend_disk();
+        }
+        // After a kill, its flushes would do the next start's work.
+        if crash == Crash::PowerCut && self.has_served && one_in(3) {
+            let directories = self.stage.plan.log_dirs;
+            let mut check =
+                self.stage.brokers[0].start(async move || expect_no_fault(directories).await);
+            if let Some(Err(error)) = check.exit().await {
+                self.stage.violate(Invariant::NoFalseAlarm, format!("{error:#}"));
+            }
         }
         Ok(())
     }

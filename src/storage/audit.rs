@@ -35,7 +35,7 @@ pub enum Standing<'a> {
 /// Some or all of one broker's data directories.
 pub struct Audit {
     pub node_id: NodeId,
-    directories: Vec<PathBuf>,
+    pub directories: Vec<PathBuf>,
     ids: Vec<String>,
 }
 

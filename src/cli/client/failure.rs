@@ -15,7 +15,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
-#[error("no answer from {}", printable(&.0.to_string()))]
+#[error("cannot talk to {}", printable(&.0.to_string()))]
 pub(super) struct Unreachable(pub Address);
 
 /// An error code in a reply.

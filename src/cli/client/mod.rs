@@ -26,7 +26,7 @@ pub use self::settings::{Edit, Resource};
 pub use self::topics::{METADATA_MAX_AGE, Topic};
 
 use self::connection::{Address, Versions};
-use super::providers::substitute;
+use super::providers;
 use super::start::read_properties;
 use crate::network::Connector;
 use crate::runtime;
@@ -57,8 +57,9 @@ impl ClientOptions {
 
     /// Fails at once, since a wrong address or password does not pass.
     async fn connect(self) -> Result<Cluster> {
-        let properties = substitute(read_properties(self.command_config.as_deref())?)?;
+        let properties = read_properties(self.command_config.as_deref())?;
         let in_file = || format!("in {:?}", self.command_config.clone().unwrap_or_default());
+        let properties = providers::substitute(properties).with_context(in_file)?;
         let mut bootstrap = self.bootstrap_server;
         if bootstrap.is_empty() {
             let listed = properties.iter().rfind(|(name, _)| name == "bootstrap.servers");

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use kafka_protocol::ResponseError::{MessageTooLarge, RecordListTooLarge};
+use kafka_protocol::ResponseError::{DuplicateSequenceNumber, MessageTooLarge, RecordListTooLarge};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{BrokerId, InitProducerIdRequest, ProduceRequest};
@@ -247,7 +247,9 @@ impl<'a> Sender<'a> {
     /// Deals with the answer for a partition's oldest batch. False if that has been split.
     fn settle(&mut self, answer: &PartitionProduceResponse) -> Result<bool> {
         let queue = &mut self.queues[answer.index as usize];
-        let Err(refusal) = check_partition(answer.error_code, &answer.error_message) else {
+        let refusal = check_partition(answer.error_code, &answer.error_message).err();
+        // So an old broker says that it has the batch.
+        let Some(refusal) = refusal.filter(|it| it.code != DuplicateSequenceNumber) else {
             let header = queue.acknowledge().header;
             self.queued_bytes -= header.size();
             self.acknowledged_records += header.record_count as u64;

@@ -22,6 +22,7 @@ pub const PORT: u16 = 9092;
 /// Of a listener that is not the one between brokers.
 pub const OUTSIDE_PORT: u16 = 9094;
 pub const DIRECTORIES: [&str; 2] = ["/a", "/b"];
+const METADATA_DIRECTORY: &str = "/metadata";
 pub const PARTITIONS: usize = 4;
 
 const DEFAULT_SEEDS: u64 = 6;
@@ -103,6 +104,10 @@ impl Site {
     }
 
     pub fn start(&self, node: usize) {
+        self.start_after(node, async || ());
+    }
+
+    fn start_after(&self, node: usize, prelude: impl AsyncFnOnce() + 'static) {
         let voters =
             self.machines.iter().enumerate().map(|(id, it)| format!("{id}@{}:9093", it.address()));
         let address = self.machines[node].address();
@@ -117,7 +122,7 @@ impl Site {
             ("controller.listener.names", "CONTROLLER".into()),
             ("listeners", listeners.join(",")),
             ("log.dirs", DIRECTORIES.join(",")),
-            ("metadata.log.dir", "/metadata".into()),
+            ("metadata.log.dir", METADATA_DIRECTORY.into()),
             // The records are years old.
             ("log.retention.ms", "-1".into()),
             ("hotspool.http.listener", "off".into()),
@@ -139,6 +144,7 @@ impl Site {
         let stop = Rc::new(Signal::default());
         let (exit, stopped) = (self.exit.clone(), stop.clone());
         let process = self.machines[node].start(async move || {
+            prelude().await;
             let options = server::Options {
                 storage: Some(tuning),
                 supervisor: Default::default(),
@@ -167,6 +173,16 @@ impl Site {
     pub fn restart(&self, node: usize) {
         self.crash(node);
         self.start(node);
+    }
+
+    /// `hotspool check` must find nothing in between.
+    pub fn cut_power_check_and_start(&self, node: usize) {
+        tracing::info!("node {node} loses power");
+        self.machines[node].cut_power();
+        self.start_after(node, async || {
+            let directories = [METADATA_DIRECTORY, DIRECTORIES[0], DIRECTORIES[1]];
+            server::inspection::expect_no_fault(&directories).await.unwrap();
+        });
     }
 
     /// Some of them before the broker serves, and some after.

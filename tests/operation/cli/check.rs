@@ -117,7 +117,7 @@ fn damage_is_named_by_file_and_position_and_nothing_is_changed() -> Result<()> {
     fs::write(&segments[0], segment)?;
     let log = named(&data.join("metadata"), "raft")?.pop().context("no metadata log")?;
     let found = faults(data, &log, |bytes| bytes[BLOCK_BYTES + 20] ^= 1)?;
-    let place = format!("{log:?}: it is damaged at position {BLOCK_BYTES}");
+    let place = format!("{} {BLOCK_BYTES} ", log.display());
     assert!(found[0].contains(&place) && found[1].contains("orders-0"), "{found:?}");
     ends_with(&check(&[&folder])?, 1, &["not a data directory"])
 }

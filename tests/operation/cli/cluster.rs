@@ -74,7 +74,13 @@ fn records_pass_once_and_in_order_while_leaders_die() -> Result<()> {
         "produce ledger --timeout 1",
         "lonely\n",
         &["gave up", "min.insync.replicas", "1 more"],
-    )
+    )?;
+    // The brokers still say what they know.
+    cluster.kill(&[4])?;
+    let headless = status(&cli, 3)?;
+    assert_eq!(headless["under_replicated"], 1);
+    assert_eq!(columns(&headless["controllers"], "role"), [""; 0]);
+    Ok(())
 }
 
 #[test]

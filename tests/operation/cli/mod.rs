@@ -109,7 +109,9 @@ fn numbered_lines(numbers: std::ops::Range<usize>) -> String {
     numbers.map(|number| format!("{number:099}\n")).collect()
 }
 
-const ONE_BROKER: [(&str, &str); 6] = [
+const ONE_BROKER: [(&str, &str); 8] = [
+    ("group.consumer.min.heartbeat.interval.ms", "100"),
+    ("group.consumer.heartbeat.interval.ms", "100"),
     ("offsets.topic.num.partitions", "1"),
     ("offsets.topic.replication.factor", "1"),
     ("transaction.state.log.num.partitions", "1"),

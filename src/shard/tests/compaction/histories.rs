@@ -86,7 +86,11 @@ async fn strike(site: &Site, sightings: &Sightings) {
             |ending| folders.iter().flatten().any(|it| it.to_string_lossy().ends_with(ending));
         note(sightings, Seen::CrashWhileWriting, written.is_some() && has(".cleaned"));
         note(sightings, Seen::CrashWhileSwapping, has(".cleaned") && has(".deleted"));
-        site.restart(node);
+        if below(3) == 0 {
+            site.cut_power_check_and_start(node)
+        } else {
+            site.restart(node)
+        }
         site.crash_a_few_times(node).await;
     }
 }
