@@ -19,7 +19,8 @@ pub enum Scope {
     Broker,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub enum Alteration {
     /// These settings, and no others.
     Replace(Settings),
@@ -27,7 +28,8 @@ pub enum Alteration {
     Incremental(Vec<(String, Operation)>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub enum Operation {
     Set(String),
     Delete,
@@ -35,6 +37,9 @@ pub enum Operation {
     Append(String),
     Subtract(String),
 }
+
+crate::types::opaque_debug!(Alteration);
+crate::types::opaque_debug!(Operation);
 
 /// The settings that `alteration` makes of `current`, if they are valid.
 pub fn alter(

@@ -15,7 +15,8 @@ use crate::types::{NodeId, PartitionId, ProducerId, TopicId};
 static NO_SETTINGS: Settings = Settings::new();
 
 /// A clone shares its contents with the original, so deriving an image costs only what changes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Image {
     cluster_id: Arc<str>,
     brokers: Arc<BTreeMap<NodeId, Broker>>,
@@ -36,6 +37,8 @@ pub struct Image {
     next_producer_id: ProducerId,
     acls: Acls,
 }
+
+crate::types::opaque_debug!(Image);
 
 /// A record that cannot follow those before it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,7 +13,8 @@ use crate::config::Settings;
 use crate::types::{NodeId, ProducerId, TopicId};
 
 versioned! {
-    #[derive(Clone, Debug, PartialEq, Eq)]
+    #[derive(Clone, PartialEq, Eq)]
+    #[cfg_attr(test, derive(Debug))]
     pub enum Record {
         /// The first record of a log.
         (1, 0) Cluster { id: String }
@@ -53,6 +54,8 @@ versioned! {
         (30, 0) Quotas { entity: QuotaEntity, quotas: Quotas }
     }
 }
+
+crate::types::opaque_debug!(Record);
 
 impl Record {
     /// Whether the record must go through on a full disk, for brokers to start, to take over from

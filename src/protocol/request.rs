@@ -9,7 +9,8 @@ use super::wire::{Reader, Writer};
 use super::{Api, BadRequest};
 use crate::types::limits::{MAX_REQUEST_ARRAY_ELEMENTS, MAX_REQUEST_FIELDS};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Request {
     pub api: ApiKey,
     pub version: i16,
@@ -19,6 +20,8 @@ pub struct Request {
     /// What its reply will tell, if it is a Produce or a Fetch.
     pub throttle_time_ms: i32,
 }
+
+crate::types::opaque_debug!(Request);
 
 impl Request {
     /// Reads a frame that has lost its size prefix. An ApiVersions request passes at any version,

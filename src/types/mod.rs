@@ -28,6 +28,20 @@ macro_rules! number {
     };
 }
 
+/// For a type that may hold a secret. Unit tests derive the full form instead.
+macro_rules! opaque_debug {
+    ($name:ident) => {
+        #[cfg(not(test))]
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(crate) use opaque_debug;
+
 number!(
     /// A record's place in its partition.
     Offset(i64)

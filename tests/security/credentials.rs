@@ -11,6 +11,8 @@ use harness::quotas::alter_limit;
 use harness::requests::text;
 use harness::sasl::{PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, client_properties, free_address, jaas};
 use harness::{Batch, Client, Hotspool, HotspoolBuilder, Ports, ScratchDirectory, Tools, wait_for};
+use hotspool::config::{Alteration, Operation, Settings};
+use hotspool::metadata::{Image, Record};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialDeletion;
 use kafka_protocol::messages::create_delegation_token_request::CreatableRenewers;
@@ -257,5 +259,16 @@ fn a_file_of_settings_that_shows_a_secret_to_all_gets_a_warning() -> Result<()> 
             builder(&data).command_line(["start".as_ref(), file.as_os_str()]).start()?.stderr();
         assert!(log.contains("chmod o-r") == warns && !log.contains(SECRET), "{log}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_dynamic_secret_is_in_no_debug_output() -> Result<()> {
+    let settings = Settings::from([("ssl.key.password".into(), SECRET.into())]);
+    let record = Record::BrokerSettings { broker: None, settings: settings.clone() };
+    let mut image = Image::default();
+    image.replay(record.clone())?;
+    let changes = (Alteration::Replace(settings), Operation::Set(SECRET.into()));
+    assert!(!format!("{record:?} {image:?} {changes:?}").contains(SECRET));
     Ok(())
 }
