@@ -57,7 +57,12 @@ pub fn measure(broker: &mut Broker) -> Result<Vec<Fact>> {
     })?;
     hold(ENTITY, REQUEST_TIME, 20.0, &|| {
         let all_topics = MetadataRequest::default().with_topics(None);
-        Ok(100.0 * drive(address, pid, &|client, _| client.call(12, &all_topics).map(|_| 1))?.1)
+        let busy = drive(address, pid, &|client, _| client.call(12, &all_topics).map(|_| 1))?.1;
+        let before = process_seconds(pid)?;
+        thread::sleep(WINDOW);
+        let idle = (process_seconds(pid)? - before) / WINDOW.as_secs_f64();
+        eprintln!("Hotspool quotas: {busy:.3} cores under the quota, {idle:.3} without clients");
+        Ok(100.0 * (busy - idle))
     })?;
     hold(ENTITY, MUTATIONS, 100.0, &|| {
         let request = create_topics([creatable("tried", 2, &[])]).with_validate_only(true);
@@ -67,7 +72,7 @@ pub fn measure(broker: &mut Broker) -> Result<Vec<Fact>> {
         Ok(Client::connect(address)?.call(0, &ApiVersionsRequest::default()).is_ok().into())
     };
     hold("ip", CONNECTIONS, 100.0, &|| rate(&connect))?;
-    admin.set_limit("max.connection.creation.rate", Some("100"))?;
+    admin.set_cluster(&[("max.connection.creation.rate", "100")])?;
     facts.push(("Achieved under `max.connection.creation.rate=100` (%)".into(), rate(&connect)?));
     Ok(facts)
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use harness::quotas::alter_limit;
-use harness::requests::text;
+use harness::requests::{set_cluster, text};
 use harness::sasl::{PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, client_properties, free_address, jaas};
 use harness::{Batch, Client, Hotspool, HotspoolBuilder, Ports, ScratchDirectory, Tools, wait_for};
 use hotspool::config::{Alteration, Operation, Settings};
@@ -130,7 +129,12 @@ fn manage_tokens(node: &mut Node, tools: &mut Tools) -> Result<()> {
     let worker = format!("{}sasl.jaas.config={login}\n", client_properties(SCRAM_SHA_512, "", ""));
     node.run(tools, &worker, "kafka-topics --create --topic results", "Created topic results")?;
     node.run(tools, &worker, create, "UnsupportedByAuthenticationException")?;
-    node.run(tools, &renewer, "kafka-delegation-tokens --describe", password)?;
+    node.run(
+        tools,
+        &renewer,
+        "kafka-delegation-tokens --describe --owner-principal User:alice",
+        password,
+    )?;
     let renew = format!("kafka-delegation-tokens --renew --renew-time-period -1 --hmac {password}");
     node.run(tools, &renewer, &renew, "New expiry date")?;
 
@@ -215,7 +219,7 @@ fn secrets_are_not_described_logged_listed_or_left_readable() -> Result<()> {
     for (name, broker) in
         dynamic.into_iter().chain([TOKEN_KEY]).flat_map(|it| [(it, ""), (it, "1")])
     {
-        let mut request = alter_limit(name, Some("hush-dynamic"));
+        let mut request = set_cluster(&[(name, "hush-dynamic")]);
         request.resources[0].resource_name = text(broker);
         replies += &format!("{:?}", client.call(1, &request)?);
     }

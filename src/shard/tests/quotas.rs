@@ -6,10 +6,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use harness::Batch;
 use harness::quotas::{
-    CONNECTIONS, FETCHED_BYTES, MUTATIONS, PRODUCED_BYTES, REQUEST_TIME, alter_limit, alter_quotas,
-    quota_entry,
+    CONNECTIONS, FETCHED_BYTES, MUTATIONS, PRODUCED_BYTES, REQUEST_TIME, alter_quotas, quota_entry,
 };
-use harness::requests::{creatable, create_topics, fetch, produce};
+use harness::requests::{creatable, create_topics, fetch, produce, set_cluster};
 use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest};
 use kafka_protocol::protocol::Request;
 
@@ -139,7 +138,7 @@ fn the_rates_of_mutations_and_connections_hold() {
             let reply = Connection::open(site).await.call(0, &ApiVersionsRequest::default()).await;
             usize::from(reply.is_some())
         };
-        let limit = alter_limit("max.connection.creation.rate", Some("20"));
+        let limit = set_cluster(&[("max.connection.creation.rate", "20")]);
         assert_eq!(site.call(0, 1, &limit).await.unwrap().responses[0].error_code, 0);
         assert_rate(site, 20.0, connect).await;
         set_quota(site, "ip", CONNECTIONS, RATE).await;

@@ -13,6 +13,7 @@ mod consumer_group_heartbeat;
 mod consumer_groups;
 mod create_partitions;
 mod create_topics;
+mod delegation_tokens;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
@@ -80,6 +81,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &consumer_groups::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
+        &delegation_tokens::SCENARIOS,
         &delete_records::SCENARIOS,
         &delete_topics::SCENARIOS,
         &describe_cluster::SCENARIOS,

@@ -182,6 +182,17 @@ impl Session {
         self.client = Client::connect(self.address).unwrap().named(client_id);
     }
 
+    /// The same, logged in by a delegation token.
+    pub fn reconnect_by_token(&mut self, id: &str, hmac: &[u8]) {
+        self.client = Client::connect(self.address).unwrap();
+        self.client.log_in_by_delegation_token(id, hmac).unwrap();
+    }
+
+    /// The same, on the side connection's listener, and without a login.
+    pub fn reconnect_like_the_side(&mut self) {
+        self.client = Client::connect(self.side.stream().peer_addr().unwrap()).unwrap();
+    }
+
     /// Goes on with another connection, while requests wait on this one. The first is number 0.
     pub fn on(&mut self, connection: usize) -> &mut Self {
         if connection != self.connection {

@@ -1,11 +1,8 @@
-//! Setting quotas, and the limits on connections.
+//! Setting quotas.
 
 use anyhow::Result;
+use kafka_protocol::messages::AlterClientQuotasRequest;
 use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
-use kafka_protocol::messages::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig,
-};
-use kafka_protocol::messages::{AlterClientQuotasRequest, IncrementalAlterConfigsRequest};
 
 use crate::Client;
 use crate::requests::{check, text};
@@ -35,23 +32,9 @@ pub fn alter_quotas(entries: impl IntoIterator<Item = EntryData>) -> AlterClient
     AlterClientQuotasRequest::default().with_entries(Vec::from_iter(entries))
 }
 
-/// Sets a dynamic setting of all brokers or, without a value, deletes it.
-pub fn alter_limit(name: &str, value: Option<&str>) -> IncrementalAlterConfigsRequest {
-    const BROKER: i8 = 4;
-    let setting = AlterableConfig::default().with_name(text(name)).with_value(value.map(text));
-    let setting = setting.with_config_operation(value.is_none().into());
-    let cluster = AlterConfigsResource::default().with_resource_type(BROKER);
-    IncrementalAlterConfigsRequest::default()
-        .with_resources(vec![cluster.with_configs(vec![setting])])
-}
-
 impl Client {
     pub fn set_quota(&mut self, entity: &str, key: &str, value: Option<f64>) -> Result<()> {
         let request = alter_quotas([quota_entry(entity, &[(key, value)])]);
         check(self.call(1, &request)?.entries[0].error_code)
-    }
-
-    pub fn set_limit(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        check(self.call(1, &alter_limit(name, value))?.responses[0].error_code)
     }
 }

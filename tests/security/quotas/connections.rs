@@ -54,13 +54,16 @@ fn an_address_gets_no_more_connections_than_its_limit() -> Result<()> {
     drop(second);
     let _second = admitted(address)?;
 
-    assert!(admin.set_limit("max.connections.per.ip", Some("0")).is_err(), "all would be shut out");
-    assert!(admin.set_limit("max.connections.per.ip.overrides", Some("localhost")).is_err());
-    admin.set_limit("max.connections.per.ip.overrides", Some("[::1]:1, localhost:10"))?;
-    admin.set_limit("max.connections.per.ip", Some("0"))?;
+    assert!(
+        admin.set_cluster(&[("max.connections.per.ip", "0")]).is_err(),
+        "all would be shut out"
+    );
+    assert!(admin.set_cluster(&[("max.connections.per.ip.overrides", "localhost")]).is_err());
+    admin.set_cluster(&[("max.connections.per.ip.overrides", "[::1]:1, localhost:10")])?;
+    admin.set_cluster(&[("max.connections.per.ip", "0")])?;
     admitted(address)?;
     kcat(address, "-L -m 180", "")?;
-    admin.set_limit("max.connections.per.ip.overrides", Some("127.0.0.2:10"))?;
+    admin.set_cluster(&[("max.connections.per.ip.overrides", "127.0.0.2:10")])?;
     assert!(enter(address)?.is_none() && is_open(&mut admin));
     Ok(())
 }
@@ -94,8 +97,8 @@ fn connections_wait_for_room_and_other_brokers_do_not() -> Result<()> {
     }
 
     let mut clients = [admitted(outside)?, admitted(outside)?];
-    admin.set_limit("max.connections", Some("3"))?;
-    admin.set_limit("listener.name.outside.max.connections", Some("10"))?;
+    admin.set_cluster(&[("max.connections", "3")])?;
+    admin.set_cluster(&[("listener.name.outside.max.connections", "10")])?;
     let mut waiting = kept_waiting(outside)?;
     let _follower = admitted(inside)?;
     let open_clients =
@@ -104,7 +107,7 @@ fn connections_wait_for_room_and_other_brokers_do_not() -> Result<()> {
     assert_eq!(open_clients(&mut clients), 1);
     assert!(kcat(outside, "-L -m 1", "").is_err());
 
-    admin.set_limit("max.connections", None)?;
+    admin.set_cluster(&[("max.connections", "1000")])?;
     assert!(is_answered(&mut waiting)?);
     kcat(outside, "-L -m 180", "").map(drop)
 }
@@ -119,7 +122,7 @@ fn connections_come_no_faster_than_their_rates() -> Result<()> {
     }
     assert!(start.elapsed() >= Duration::from_millis(500), "20 are the burst");
 
-    admin.set_limit("max.connection.creation.rate", Some("100000"))?;
+    admin.set_cluster(&[("max.connection.creation.rate", "100000")])?;
     admin.set_quota("ip=localhost", CONNECTIONS, Some(2.0))?;
     let start = Instant::now();
     let mut flood = (0..20).map(|_| ask(address)).collect::<Result<Vec<_>>>()?;
