@@ -8,16 +8,13 @@ use clap::Args;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
+use super::Unsound;
 use super::output::{Format, Table, count, progress_in_bytes};
-use super::start::read_properties;
-use super::{Unsound, providers};
-use crate::config::BrokerConfig;
+use super::start::read_data_directories;
 use crate::runtime::linux::task;
 use crate::server::inspection::{Findings, inspect};
 use crate::storage::StorageError;
 use crate::storage::audit::{Audit, lock_file};
-
-const DIRECTORY_SETTINGS: [&str; 3] = ["log.dir", "log.dirs", "metadata.log.dir"];
 
 #[derive(Args)]
 pub struct Check {
@@ -37,17 +34,7 @@ impl Check {
 
     fn directories(&self) -> Result<Vec<PathBuf>> {
         match &self.paths[..] {
-            [file] if file.is_file() => {
-                let mut settings = read_properties(Some(file))?;
-                // The others may refer to secrets that only the service is given.
-                settings.retain(|(name, _)| {
-                    DIRECTORY_SETTINGS.contains(&name.trim())
-                        || name.starts_with(providers::PROVIDERS)
-                });
-                let (config, _) = BrokerConfig::from_settings(providers::substitute(settings)?)?;
-                let others = config.log_dirs.iter().filter(|&it| *it != config.metadata_log_dir);
-                Ok([&config.metadata_log_dir].into_iter().chain(others).cloned().collect())
-            }
+            [file] if file.is_file() => read_data_directories(Some(file)),
             paths => Ok(paths.to_vec()),
         }
     }

@@ -15,6 +15,8 @@ use crate::config::{BrokerConfig, parse_properties};
 use crate::runtime::linux::{host, task};
 use crate::server;
 
+const DIRECTORY_SETTINGS: [&str; 3] = ["log.dir", "log.dirs", "metadata.log.dir"];
+
 #[derive(Args, Default)]
 pub struct Start {
     /// A file of settings, such as Kafka's server.properties.
@@ -42,6 +44,18 @@ impl Start {
         let options = server::Options { storage: None, supervisor, on_listening };
         task::run(async move || server::run(config, options, termination).await)
     }
+}
+
+/// Those that a start with this file would use, the metadata's first.
+pub(super) fn read_data_directories(path: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let mut settings = read_properties(path)?;
+    // The others may refer to secrets that only the service is given.
+    settings.retain(|(name, _)| {
+        DIRECTORY_SETTINGS.contains(&name.trim()) || name.starts_with(providers::PROVIDERS)
+    });
+    let (config, _) = BrokerConfig::from_settings(providers::substitute(settings)?)?;
+    let others = config.log_dirs.iter().filter(|&it| *it != config.metadata_log_dir);
+    Ok([&config.metadata_log_dir].into_iter().chain(others).cloned().collect())
 }
 
 pub(super) fn read_properties(path: Option<&Path>) -> Result<Vec<(String, String)>> {

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::start::read_properties;
-use crate::config::BrokerConfig;
+use super::output::unless_pipe_closed;
+use super::start::read_data_directories;
 use crate::tuning::measure::{Speed, measure};
 use crate::tuning::{self, Item, Machine, Report, Setting, State};
 
@@ -64,13 +64,13 @@ impl Tune {
     pub fn run(self) -> Result<()> {
         let findings = self.act()?;
         let mut output = io::stdout().lock();
-        if self.json {
-            writeln!(output, "{}", serde_json::to_string_pretty(&findings)?)?;
+        unless_pipe_closed(if self.json {
+            writeln!(output, "{}", serde_json::to_string_pretty(&findings)?)
         } else if self.undo && findings.items.is_empty() {
-            writeln!(output, "There is nothing to undo.")?;
+            writeln!(output, "There is nothing to undo.")
         } else {
-            findings.print(&mut output)?;
-        }
+            findings.print(&mut output)
+        })?;
         let failures = findings.count(|state| matches!(state, State::Failed(_)));
         ensure!(failures == 0, "{failures} of the changes failed; --skip leaves an item out");
         Ok(())
@@ -105,16 +105,8 @@ impl Tune {
         // One that cannot be seen is no reason to report on other directories than the broker's.
         let installed =
             Some(Path::new(INSTALLED_PROPERTIES)).filter(|it| it.try_exists().unwrap_or(true));
-        let reading = || {
-            let settings = read_properties(self.properties.as_deref().or(installed))?;
-            anyhow::Ok(BrokerConfig::from_settings(settings)?.0)
-        };
-        let BrokerConfig { mut log_dirs, metadata_log_dir, .. } =
-            reading().context("cannot find the data directories, which --data-dir can name")?;
-        if !log_dirs.contains(&metadata_log_dir) {
-            log_dirs.push(metadata_log_dir);
-        }
-        Ok(log_dirs)
+        read_data_directories(self.properties.as_deref().or(installed))
+            .context("cannot find the data directories, which --data-dir can name")
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Speed {
 
 pub fn measure(directory: &Path) -> Result<Speed> {
     let directory = nearest_existing(directory).context("no part of its path exists")?;
-    task::run(async move || {
+    task::run_beside_shards(async move || {
         let free_bytes = space(&directory).await?.available_bytes;
         let room = (free_bytes / FREE_BYTES_PER_BYTE_USED / RUN_BYTES).min(MOST_RUNS);
         ensure!(

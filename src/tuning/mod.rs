@@ -46,7 +46,7 @@ impl Item {
                 "A core that takes all of a network card's interrupts slows its shard alone."
             }
             Self::QueueAffinity => {
-                "Packets and disk completions should be handled across the cores that asked for them."
+                "Packets and disk completions should be handled on all cores, near the shards that wait."
             }
             Self::IoScheduler => {
                 "Reordering only delays flushes, except on a spinning disk, where it saves seeks."

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Network, Process, ScratchDirectory, output_of, tools_directory, wait_for};
+use nix::sched::{CloneFlags, unshare};
 
 /// The id on this machine of each container's root, in the range that systemd keeps for containers.
 const FIRST_USER: u32 = 28_000 << 16;
@@ -33,28 +34,44 @@ pub struct Site {
 }
 
 impl Site {
-    /// The calling thread leaves the machine's network for good.
+    /// The calling thread leaves the machine's network and mounts for good.
     pub fn new(hosts: &[&str]) -> Result<Self> {
         let mut site = Self {
             network: Network::enter(Ipv4Addr::new(192, 0, 2, 254))?,
             hosts: hosts.iter().map(|host| format!("{host}.example.com")).collect(),
             directory: ScratchDirectory::new()?,
         };
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        output_of(Command::new("mount").args(["--make-rprivate", "/"]))?;
+        output_of(
+            Command::new("mount").args(["--mkdir", "-t", "tmpfs", "none"]).arg(site.memory()),
+        )?;
         for index in 0..hosts.len() {
             site.network.add_host(address(index))?;
-            fs::create_dir_all(site.home(index))?;
-            chown(site.home(index), Some(FIRST_USER), Some(FIRST_USER))?;
+            for directory in [site.home(index), site.disk(index)] {
+                fs::create_dir_all(&directory)?;
+                chown(directory, Some(FIRST_USER), Some(FIRST_USER))?;
+            }
         }
         Ok(site)
     }
 
+    /// For all but the data: deleting thousands of files can take a disk a minute.
+    fn memory(&self) -> PathBuf {
+        self.directory.path().join("memory")
+    }
+
+    fn disk(&self, index: usize) -> PathBuf {
+        self.directory.path().join(&self.hosts[index])
+    }
+
     /// Where this machine sees that container's /root.
     pub fn home(&self, index: usize) -> PathBuf {
-        self.directory.path().join("homes").join(&self.hosts[index])
+        self.memory().join("homes").join(&self.hosts[index])
     }
 
     pub fn boot(&self, index: usize) -> Result<Container> {
-        let (host, root) = (&self.hosts[index], self.directory.path().join(index.to_string()));
+        let (host, root) = (&self.hosts[index], self.memory().join(index.to_string()));
         let fresh = tools_directory().join("debian-root");
         output_of(Command::new("cp").arg("--archive").args([&fresh, &root]))
             .context("tests/run makes the Debian root")?;
@@ -70,7 +87,8 @@ impl Site {
         command.args(["--resolv-conf=off", "--timezone=off", "--private-users-ownership=auto"]);
         command.arg(format!("--private-users={FIRST_USER}"));
         command.arg(format!("--bind={}:/root", self.home(index).display()));
-        command.arg(format!("--bind={}/homes:{HOMES}", self.directory.path().display()));
+        command.arg(format!("--bind={}/homes:{HOMES}", self.memory().display()));
+        command.arg(format!("--bind={}:/var/lib/hotspool", self.disk(index).display()));
         let launcher = self.network.launcher(address(index)).map(Into::into);
         let mut nspawn = Process::spawn(&launcher, &command)?;
         let init = nspawn.wait_until("systemd's start", |_| {
@@ -80,6 +98,12 @@ impl Site {
         let container = Container { init, _nspawn: nspawn, _cgroup: cgroup };
         container.await_success("systemctl is-active multi-user.target")?;
         Ok(container)
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(self.memory()).status();
     }
 }
 

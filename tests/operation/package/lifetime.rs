@@ -67,6 +67,7 @@ fn install(machine: &Container) -> Result<()> {
 fn serve(machine: &Container) -> Result<()> {
     machine.run("systemctl enable --now hotspool")?;
     assert_eq!(machine.service("StatusText")?, "Serving");
+    assert_eq!(machine.service("WatchdogUSec")?, "30s");
     machine.run("echo kept | kcat -b 127.0.0.1:9092 -t payments -P")?;
     assert_has_record(machine)?;
     let process = format!("/proc/{}", machine.service("MainPID")?);

@@ -13,6 +13,8 @@ use serde_json::Value;
 use self::kernel_files::{CARD, GOVERNOR, KernelFiles, NVME, SPINNING, VIRTIO_CARD};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hotspool");
+const SETTINGS: &str = "config.providers=env\r\nlog.dirs=${env:DATA}\r\n\
+    config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider\r\n";
 
 fn list<'a>(value: &'a Value, key: &str) -> &'a [Value] {
     value[key].as_array().unwrap_or_else(|| panic!("{key} is no list in {value}"))
@@ -131,18 +133,20 @@ fn a_change_that_fails_is_reported_and_the_others_are_made() -> Result<()> {
 fn the_disk_of_a_running_broker_is_measured_without_a_trace() -> Result<()> {
     let volume = Volume::new("ext4", 1 << 30)?;
     let (data, settings) = (volume.path().join("data"), volume.path().join("server.properties"));
-    fs::write(&settings, format!("log.dirs={}\r\n", data.display()))?;
+    fs::write(&settings, SETTINGS)?;
     let mut broker = Hotspool::builder(BINARY, &data).start()?;
     broker.client()?.create_topic("orders", 1, &[])?;
     broker.client()?.produce("orders", 0, &Batch::of(["kept"]))?;
 
     // Without --apply, the machine's own files are only read.
     let report = |directory: &[&std::ffi::OsStr]| -> Result<Value> {
-        let text = output_of(Command::new(BINARY).args(["tune", "--json"]).args(directory))?;
+        let mut command = Command::new(BINARY);
+        let text = output_of(command.env("DATA", &data).args(["tune", "--json"]).args(directory))?;
         Ok(serde_json::from_str(&text)?)
     };
     let findings = report(&[settings.as_os_str()])?;
     let disk = &findings["disks"][0];
+    assert_eq!(disk["directory"].as_str(), data.to_str());
     let figure = |name: &str| disk[name].as_u64().with_context(|| format!("{name} in {disk}"));
     assert!((1 << 20..=(1 << 30) / 20).contains(&figure("written_bytes")?));
     assert!(figure("write_bytes_per_second")? > 0 && figure("read_bytes_per_second")? > 0);
