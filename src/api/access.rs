@@ -8,6 +8,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 
 use super::ShardState;
+use crate::metadata;
 use crate::protocol::AclOperation::{self, Describe, Write};
 use crate::protocol::ResourceType::{self, Cluster, Topic};
 use crate::protocol::{Api, CLUSTER_NAME, Needs, Operations, TopicKey};
@@ -73,8 +74,10 @@ impl<'a> Access<'a> {
     ) -> Result<LocalRoute, ResponseError> {
         let route = shard.route(topic);
         match (&self.0, topic, &route) {
-            (Some(it), TopicKey::Name(name), _) => it.check(operation, Topic, name)?,
-            (Some(it), _, Ok(route)) => it.check(operation, Topic, &route.topic.name)?,
+            (Some(it), _, Ok(route)) if !it.allows_on_topic(operation, &route.topic) => {
+                return Err(it.deny(operation, Topic, &route.topic.name));
+            }
+            (Some(it), TopicKey::Name(name), Err(_)) => it.check(operation, Topic, name)?,
             _ => {}
         }
         route
@@ -113,10 +116,16 @@ impl<'a> Access<'a> {
 }
 
 impl Enforced<'_> {
+    #[inline]
     fn states(&self, operation: AclOperation, on: ResourceType) -> bool {
         let is_stated = self.needs.includes(operation, on);
         debug_assert!(is_stated, "the row of {:?} lacks {operation:?} on {on:?}", self.api);
         is_stated
+    }
+
+    #[inline]
+    fn allows_on_topic(&self, operation: AclOperation, topic: &metadata::Topic) -> bool {
+        self.states(operation, Topic) && self.rights.on_topic(topic).contains(operation)
     }
 
     fn check(
@@ -128,8 +137,13 @@ impl Enforced<'_> {
         if self.states(operation, on) && self.rights.on(on, name).contains(operation) {
             return Ok(());
         }
+        Err(self.deny(operation, on, name))
+    }
+
+    #[cold]
+    fn deny(&self, operation: AclOperation, on: ResourceType, name: &str) -> ResponseError {
         let what = format_args!("{:?} needs {operation:?} on the {on:?}", self.api);
         self.denials.log(&self.rights.requester, what, name);
-        Err(on.denial())
+        on.denial()
     }
 }

@@ -92,6 +92,7 @@ impl Operations {
         Self(operations.iter().fold(0, |bits, &operation| bits | 1 << operation as u16))
     }
 
+    #[inline]
     pub fn contains(self, operation: AclOperation) -> bool {
         self.0 & 1 << operation as u16 != 0
     }
@@ -120,6 +121,7 @@ pub enum Needs {
 }
 
 impl Needs {
+    #[inline]
     pub fn includes(self, operation: AclOperation, on: ResourceType) -> bool {
         match self {
             Self::Nothing => false,

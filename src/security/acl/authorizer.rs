@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::{Denials, allowed_operations, may_write_some_topic};
 use crate::config::AuthorizerConfig;
-use crate::metadata::{Acls, Image};
+use crate::metadata::{Acls, Image, Topic};
 use crate::protocol::{Operations, ResourceType};
 use crate::runtime::HashMap;
 use crate::security::Requester;
@@ -41,6 +41,8 @@ pub struct Rights {
     policy: Rc<Policy>,
     /// By the type of resource, then by its name.
     decisions: RefCell<[HashMap<Box<str>, Operations>; ResourceType::EACH.len()]>,
+    /// By the id, which never passes to another name and is quicker to compare.
+    topics: RefCell<HashMap<u128, Operations>>,
     may_write_some_topic: OnceCell<bool>,
 }
 
@@ -79,9 +81,9 @@ impl Authorizer {
             return rights.clone();
         }
         policy.remember(CLIENT_BYTES + requester.principal.as_str().len());
-        let (decisions, may_write_some_topic) = Default::default();
+        let (decisions, topics, may_write_some_topic) = Default::default();
         let (requester, policy) = (requester.clone(), policy.clone());
-        let rights = Rc::new(Rights { requester, policy, decisions, may_write_some_topic });
+        let rights = Rc::new(Rights { requester, policy, decisions, topics, may_write_some_topic });
         clients.insert(rights.requester.clone(), rights.clone());
         rights
     }
@@ -114,6 +116,22 @@ impl Rights {
         if name.len() <= MAX_TOPIC_NAME_BYTES && !self.policy.is_full() {
             self.policy.remember(DECISION_BYTES + name.len());
             decisions.insert(name.into(), operations);
+        }
+        operations
+    }
+
+    #[inline]
+    pub fn on_topic(&self, topic: &Topic) -> Operations {
+        let known = self.topics.borrow().get(&topic.id.0.as_u128()).copied();
+        known.unwrap_or_else(|| self.learn_topic(topic))
+    }
+
+    #[cold]
+    fn learn_topic(&self, topic: &Topic) -> Operations {
+        let operations = self.decide(ResourceType::Topic, &topic.name);
+        if !self.policy.is_full() {
+            self.policy.remember(DECISION_BYTES);
+            self.topics.borrow_mut().insert(topic.id.0.as_u128(), operations);
         }
         operations
     }

@@ -205,6 +205,22 @@ fn a_filter_that_names_a_resource_reads_only_its_acls() {
 }
 
 #[test]
+fn an_acl_keeps_its_format_on_disk() {
+    let acl = Acl {
+        resource_type: ResourceType::Topic,
+        pattern_type: PatternType::Prefixed,
+        name: "n".into(),
+        principal: "p".into(),
+        host: "h".into(),
+        operation: Delete,
+        permission: Permission::Allow,
+    };
+    let fields = b"\x02\x04\0\0\0\x01n\0\0\0\x01p\0\0\0\x01h\x06\x03".as_slice();
+    let records = [Record::AddAcl { acl: acl.clone() }, Record::RemoveAcl { acl }];
+    assert_eq!(encode_records(records), [&[20, 0], fields, &[21, 0], fields].concat());
+}
+
+#[test]
 fn hosts_of_the_sixth_version_match_by_range_or_as_java_writes_them() {
     let address: IpAddr = "2001:db8::a:1".parse().unwrap();
     for host in ["2001:db8:0:0:0:0:a:1", "2001:db8::/32", "2001:DB8::a:1/128", "::/0"] {
