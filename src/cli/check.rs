@@ -57,7 +57,7 @@ async fn check(directories: Vec<PathBuf>, format: Format) -> Result<()> {
     }
     found.iter().for_each(|fault| faults.add(row(fault, "")));
 
-    let checked = format!("{} of {}", count(partitions, "partition"), HumanBytes(bytes));
+    let checked = format!("{} with {}", count(partitions, "partition"), HumanBytes(bytes));
     let fault_count = faults.len();
     let facts = json!({ "partitions": partitions, "bytes": bytes });
     format.report(&format!("Checked {checked}."), facts, vec![("faults", faults)])?;

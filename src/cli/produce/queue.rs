@@ -85,6 +85,10 @@ impl Queue {
         }
     }
 
+    pub fn oldest_batch_bytes(&self) -> usize {
+        self.sealed.front().map_or(0, |batch| batch.header.size())
+    }
+
     pub fn can_send(&self) -> bool {
         let window = if self.is_known_to_broker { MAX_BATCHES_IN_FLIGHT } else { 1 };
         self.sent < window && (self.sent < self.sealed.len() || self.open.is_some())

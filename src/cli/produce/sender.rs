@@ -7,7 +7,8 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use indicatif::HumanBytes;
 use kafka_protocol::ResponseError::{DuplicateSequenceNumber, MessageTooLarge, RecordListTooLarge};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
@@ -16,7 +17,7 @@ use kafka_protocol::messages::{BrokerId, InitProducerIdRequest, ProduceRequest};
 use super::partitioner::partition_of;
 use super::queue::{Header, Producer, Queue};
 use crate::cli::client::{
-    Cluster, Connection, METADATA_MAX_AGE, Patience, REQUEST_TIMEOUT_MS, Topic, check,
+    Cluster, Connection, METADATA_MAX_AGE, Patience, REQUEST_TIMEOUT_MS, Refusal, Topic, check,
     check_partition, sole, topic_name,
 };
 use crate::runtime;
@@ -141,7 +142,17 @@ impl<'a> Sender<'a> {
     /// Sends what the pipeline has room for, and waits for a reply from each leader.
     pub async fn advance(&mut self) -> Result<()> {
         let Err(error) = self.exchange().await else { return Ok(()) };
-        let pause = self.patience.endure(error)?;
+        // A broker closes the connection rather than read a request that is too large.
+        let largest_bytes = self.queues.iter().map(Queue::oldest_batch_bytes).max().unwrap_or(0);
+        let is_suspect = largest_bytes > REQUEST_BYTES && !error.is::<Refusal>();
+        let pause = self.patience.endure(error).map_err(|error| match is_suspect {
+            true => anyhow!(
+                "{error:#}. A record of {} may be more than the broker's socket.request.max.bytes \
+                 or its memory allows",
+                HumanBytes(largest_bytes as u64)
+            ),
+            false => error,
+        })?;
         self.cluster.ask_another_broker();
         self.start_over(pause).await
     }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use bytes::Bytes;
 use harness::requests::{LAST_VERSION_WITH_NAMES, delete_records, produce};
-use harness::{Batch, Codec, Record, ScratchDirectory, Transactor, wait_for};
+use harness::{Batch, Codec, Record, ScratchDirectory, Transactor, output_of, wait_for};
 
 use super::{BINARY, Cli, ends_with, numbered_lines, start_broker};
 
@@ -147,6 +147,9 @@ fn a_file_is_spread_over_partitions_and_a_closed_pipe_is_no_error() -> Result<()
     assert!(ends.iter().all(|end| end.parse::<u32>().unwrap() > 60_000), "{ends:?}");
     assert!(sorted(&cli.text("consume bulk -e")?) == sorted(&lines));
 
+    let huge = vec![0; 20 << 20];
+    cli.refuses("produce bulk --whole --timeout 0", huge, &["20.00 MiB", "socket.request.max"])?;
+
     let mut follower = cli.command("consume bulk --from beginning");
     let mut follower = follower.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     follower.stdout.take().unwrap().read_exact(&mut [0; 100])?;
@@ -190,7 +193,31 @@ fn lines_flow_one_by_one_between_ordinary_users_on_any_core() -> Result<()> {
 
     drop(typed);
     ends_with(&producer.wait_with_output()?, 0, &[])?;
+
+    // Its fetch can bring the first of these, but the second is gone before it asks.
+    let signal = |name| {
+        output_of(Command::new("sh").args(["-c", &format!("kill -{name} {}", consumer.id())]))
+    };
+    signal("STOP")?;
+    wait_for("the consumer to stop", || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", consumer.id()))?.flatten();
+        let mut states =
+            threads.filter_map(|it| std::fs::read_to_string(it.path().join("stat")).ok());
+        Ok(states.all(|state| state.contains(") T ")).then_some(()))
+    })?;
+    for line in ["early", "lost", "kept"] {
+        cli.feed("produce live", line)?;
+    }
+    broker.client()?.call(2, &delete_records("live", [(0, 4)]))?;
+    signal("CONT")?;
+    let next = shown.find(|line| !matches!(line.as_deref(), Ok("early")));
+    assert_eq!(next.transpose()?.as_deref(), Some("kept"));
+
     cli.text("topic delete live --yes")?;
     wait_for("the consumer to notice", || Ok(consumer.try_wait()?))?;
-    ends_with(&consumer.wait_with_output()?, 1, &["no such topic"])
+    ends_with(
+        &consumer.wait_with_output()?,
+        1,
+        &["to 3 of partition 0 were deleted", "no such topic"],
+    )
 }
