@@ -104,13 +104,16 @@ impl ScopedSettings {
     pub fn prefixed(&self, name: &str) -> Option<String> {
         let Layers { this_broker, cluster_wide, file } = &self.layers;
         self.prefixes.iter().find_map(|prefix| {
-            let wanted = format!("{prefix}{name}");
             // Kafka passes over a prefix that is not in lower case, which could leave a listener open.
-            let (written, text) = [this_broker, cluster_wide, file]
+            // The name itself must be exact: in another spelling it is unknown, and went unchecked.
+            let is_meant = |written: &str| {
+                written.strip_suffix(name).is_some_and(|it| it.eq_ignore_ascii_case(prefix))
+            };
+            let (_, text) = [this_broker, cluster_wide, file]
                 .into_iter()
                 .flat_map(|settings| prefixed_settings(settings).rev())
-                .find(|(written, _)| written.eq_ignore_ascii_case(&wanted))?;
-            TABLE.broker_setting(written).map_or(Some(text.clone()), |it| it.normalize(text).ok())
+                .find(|(written, _)| is_meant(written))?;
+            TABLE.broker.get(name).map_or(Some(text.clone()), |it| it.normalize(text).ok())
         })
     }
 

@@ -37,6 +37,8 @@ fn certificates_are_judged_as_java_judges_them() -> Result<()> {
         .set("ssl.client.auth", "Required")
         // Kafka would pass over this spelling, and a listener could be left open that way.
         .set("listener.name.REQUESTED.ssl.client.auth", "requested")
+        // An unknown setting, whose value nothing has checked.
+        .set("listener.name.required.ssl.Client.Auth", "Required")
         .set("listener.name.none.ssl.client.auth", "none")
         .start()?;
 
