@@ -19,7 +19,7 @@ use slab::Slab;
 use super::frames::Frames;
 use super::meter::{Lap, Meter};
 use super::reply::UNCOUNTED_REPLY_BYTES;
-use super::{Admission, Permit, Replies, Reply, Stream};
+use super::{Admission, ClosingLog, Permit, Replies, Reply, Stream};
 use crate::metadata::Image;
 use crate::protocol::{BadRequest, Request};
 use crate::quota;
@@ -101,13 +101,6 @@ impl Closing {
     pub(super) fn is_ordinary(&self) -> bool {
         matches!(self, Self::HungUp | Self::Idle | Self::Stopping)
     }
-
-    pub(super) fn log(&self, peer: &str) {
-        match self.is_ordinary() {
-            true => tracing::debug!("closed the connection from {peer}: {self}"),
-            false => tracing::warn!("closed the connection from {peer}: {self}"),
-        }
-    }
 }
 
 /// The connections of one shard.
@@ -115,6 +108,7 @@ pub struct Connections {
     admission: Admission,
     pub replies: Replies,
     pub meter: Rc<Meter>,
+    pub log: ClosingLog,
     max_request_bytes: usize,
     max_idle: Option<Duration>,
     /// Weak, since a pending reply holds the shard that holds this: a socket must close with its task.
@@ -163,6 +157,7 @@ impl Connections {
             admission,
             replies,
             meter: Rc::default(),
+            log: ClosingLog::default(),
             max_request_bytes,
             max_idle,
             open,
@@ -177,8 +172,7 @@ impl Connections {
         if self.stopping.get() {
             return;
         }
-        let peer =
-            socket.peer_address().map_or_else(|_| "a client".into(), |peer| peer.to_string());
+        let peer = socket.peer_address().ok();
         let connection = Rc::new(Connection::new(socket, service.is_spared()));
         let key = self.open.borrow_mut().insert(Rc::downgrade(&connection));
         self.meter.note_opened();
@@ -213,7 +207,7 @@ impl Connections {
                 )
             )))
             .await;
-        closing.log(&peer);
+        self.log.note(peer, &closing);
         connection.socket.close().await;
         self.open.borrow_mut().remove(key);
         self.meter.note_closed(&closing);

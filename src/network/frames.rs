@@ -73,6 +73,10 @@ impl<'a> Frames<'a> {
             let _on_trial = self.fill_under(admission.trial.admit(size).await, end).await?;
             pool.admit(size).await
         };
+        // A client could begin a request within its session, and choose the rest long after.
+        if let Some(admitted) = self.socket.admitted() {
+            admitted.check_session()?;
+        }
         self.largest_bytes = self.largest_bytes.max(size);
         let mut frame = self.buffer.split_to(end).freeze();
         frame.advance(SIZE_PREFIX_BYTES);

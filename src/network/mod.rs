@@ -3,6 +3,7 @@
 mod accept;
 mod admission;
 mod client;
+mod closing_log;
 mod connection;
 mod connector;
 mod frames;
@@ -17,6 +18,7 @@ mod turnstile;
 pub use self::accept::accept;
 pub use self::admission::{Admission, Permit};
 pub use self::client::Client;
+pub use self::closing_log::ClosingLog;
 pub use self::connection::{Closing, Connections, LaterReply, Service};
 pub use self::connector::{Connector, Transport};
 pub use self::logging_in::Presented;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytes::{Bytes, BytesMut};
 
 use super::tunnel::{SEND_PIECE_BYTES, Tunnel};
-use super::{Admitted, Presented};
+use super::{Admitted, ClosingLog, Presented};
 use crate::runtime::Socket;
 use crate::runtime::fs::File;
 use crate::security::tls::Tls;
@@ -28,7 +28,7 @@ impl Stream {
     }
 
     /// Does the server's side of the handshake, if the listener has TLS. A failure is logged.
-    pub async fn accept(socket: Socket, tls: Option<&Tls>) -> Option<Self> {
+    pub async fn accept(socket: Socket, tls: Option<&Tls>, log: &ClosingLog) -> Option<Self> {
         let Some(tls) = tls else { return Some(Self::plain(socket)) };
         let peer = socket.peer_address().ok()?;
         let accepting = async {
@@ -46,7 +46,9 @@ impl Stream {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 tracing::debug!("{peer} hung up during the TLS handshake")
             }
-            Err(error) => tracing::warn!("the TLS handshake with {peer} failed: {error}"),
+            Err(error) => {
+                log.warn(Some(peer), format_args!("the TLS handshake with {peer} failed: {error}"))
+            }
         }
         None
     }

@@ -17,7 +17,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::login_frames::{LargeFrames, LoginFrames};
-use super::{Closing, Stream};
+use super::{Closing, ClosingLog, Stream};
 use crate::metadata::Image;
 use crate::protocol::{BadRequest, Request};
 use crate::runtime;
@@ -71,6 +71,7 @@ impl Turnstile {
         mut stream: Stream,
         image: impl Fn() -> Arc<Image>,
         versions: Versions,
+        log: &ClosingLog,
     ) -> Result<(Stream, BytesMut), Closing> {
         let (peer, mut received) =
             (stream.peer_address().map_err(|_| Closing::HungUp)?, BytesMut::new());
@@ -84,7 +85,7 @@ impl Turnstile {
                 Ok((stream, received))
             }
             Err(closing) => {
-                closing.log(&peer.to_string());
+                log.note(Some(peer), &closing);
                 stream.close().await;
                 Err(closing)
             }
@@ -101,8 +102,14 @@ impl Admitted {
     pub(super) fn is_renewed_by(&self, api_key: i16) -> Result<bool, Closing> {
         match self.expires_at.get() {
             Some(_) if api_key == ApiKey::SaslHandshake as i16 => Ok(true),
+            _ => self.check_session().map(|()| false),
+        }
+    }
+
+    pub(super) fn check_session(&self) -> Result<(), Closing> {
+        match self.expires_at.get() {
             Some(end) if runtime::now() >= end => Err(Closing::SessionExpired),
-            _ => Ok(false),
+            _ => Ok(()),
         }
     }
 

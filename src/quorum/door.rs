@@ -4,12 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::BytesMut;
+use futures::FutureExt;
 use futures::future::pending;
 
 use super::Doorman;
+use super::lobby::Lobby;
 use super::wire::{GREETING_PATIENCE, Greeting, Line, MARK};
 use crate::metadata::Image;
-use crate::network::{self, Connector, Stream, Turnstile, Versions};
+use crate::network::{self, ClosingLog, Connector, Stream, Turnstile, Versions};
 use crate::runtime::{self, Listener, first};
 use crate::security::tls::Tls;
 
@@ -38,35 +40,44 @@ impl Door {
     /// Accepts until it is dropped.
     pub async fn serve<T>(&self, host: &Rc<impl Host>) -> T {
         let Some(listener) = &self.listener else { return pending().await };
+        let (lobby, log) = (Lobby::default(), Rc::new(ClosingLog::default()));
         loop {
             let socket = network::accept(listener).await;
+            let Ok(peer) = socket.peer_address() else { continue };
             let (host, on_client, tls) = (host.clone(), self.on_client.clone(), self.tls.clone());
-            let (sasl, doorman) = (self.sasl.clone(), self.doorman.clone());
+            let (sasl, doorman, log) = (self.sasl.clone(), self.doorman.clone(), log.clone());
+            let crowded_out = lobby.enter(peer.ip());
             runtime::spawn(async move {
-                let Some(socket) = Stream::accept(socket, tls.as_deref()).await else { return };
-                let admitted = match sasl {
-                    Some((turnstile, versions)) => {
-                        Box::pin(turnstile.admit(socket, || host.image(), versions)).await
-                    }
-                    None => Ok((socket, BytesMut::new())),
-                };
-                let Ok((socket, received)) = admitted else { return };
-                let Some(received) = first_bytes(&socket, received).await else { return };
-                if received[0] != MARK[0] {
-                    return on_client(socket, received);
-                }
                 let trusted_image = || host.has_caught_up().then(|| host.image());
-                if !doorman.admits(&socket, trusted_image()) {
-                    return;
-                }
-                let mut line = Line::new(socket, received);
-                let greeted =
-                    runtime::timeout(GREETING_PATIENCE, line.greet(&host.greeting())).await;
-                if let Some(Ok(peer)) = greeted {
-                    let caller = line.socket.clone();
-                    let watching = doorman.watch(&caller, trusted_image);
-                    first(Box::pin(host.clone().receive(line, peer)), watching).await;
-                }
+                let identifying = async {
+                    let mut socket = Stream::accept(socket, tls.as_deref(), &log).await?;
+                    let mut received = BytesMut::new();
+                    // A password that was changed or deleted may still pass until then.
+                    let is_login_in_doubt = sasl.is_some() && !host.has_caught_up();
+                    if let Some((turnstile, versions)) = &sasl {
+                        let admitting = turnstile.admit(socket, || host.image(), *versions, &log);
+                        (socket, received) = Box::pin(admitting).await.ok()?;
+                    }
+                    let received = first_bytes(&socket, received).await?;
+                    if received[0] != MARK[0] {
+                        if !is_login_in_doubt {
+                            on_client(socket, received);
+                        }
+                        return None;
+                    }
+                    if !doorman.admits(&socket, trusted_image()) {
+                        return None;
+                    }
+                    let mut line = Line::new(socket, received);
+                    let greeted =
+                        runtime::timeout(GREETING_PATIENCE, line.greet(&host.greeting())).await;
+                    Some((line, greeted?.ok()?))
+                };
+                let node = first(Box::pin(identifying), crowded_out.map(|()| None)).await;
+                let Some((line, peer)) = node else { return };
+                let caller = line.socket.clone();
+                let watching = doorman.watch(&caller, trusted_image);
+                first(Box::pin(host.clone().receive(line, peer)), watching).await;
             });
         }
     }

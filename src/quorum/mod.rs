@@ -10,6 +10,7 @@ mod door;
 mod doorman;
 mod formation;
 mod links;
+mod lobby;
 mod renewal;
 mod seats;
 mod wire;

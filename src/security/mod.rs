@@ -2,9 +2,11 @@
 
 pub mod acl;
 pub mod credentials;
+mod log_ration;
 mod principal;
 pub mod sasl;
 pub mod tls;
 pub mod tokens;
 
+pub use self::log_ration::LogRation;
 pub use self::principal::{Principal, Requester, Session};

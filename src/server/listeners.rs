@@ -70,16 +70,17 @@ pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
 }
 
 async fn serve(shard: Rc<Shard>, listener: usize, socket: Socket, _seat: Seat) {
+    let connections = shard.attachment::<ShardState>().connections.clone();
+    let log = &connections.log;
     let tls = shard.transport().keyring.of(&shard.config().listeners[listener].name);
-    let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref)).await else { return };
+    let Some(stream) = Stream::accept(socket, tls.map(Arc::as_ref), log).await else { return };
     let turnstile = shard.transport().turnstiles.get(&shard.config().listeners[listener].name);
     let admitted = match turnstile {
         Some(turnstile) => {
-            Box::pin(turnstile.admit(stream, || shard.image(), versions_before_login)).await
+            Box::pin(turnstile.admit(stream, || shard.image(), versions_before_login, log)).await
         }
         None => Ok((stream, BytesMut::new())),
     };
-    let connections = shard.attachment::<ShardState>().connections.clone();
     let (stream, received) = match admitted {
         Ok(admitted) => admitted,
         Err(closing) => return connections.meter.note_if_login_failed(&closing),

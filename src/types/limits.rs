@@ -164,6 +164,14 @@ pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
 /// When a shard remembers too many producers, it forgets those that have been idle this long.
 pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 
+/// The connections that one thread logs as closed for a fault, in [`LOG_PERIOD_MS`]. More are counted.
+pub const MAX_LOGGED_CLOSINGS: usize = 1000;
+pub const MAX_LOGGED_CLOSINGS_PER_ADDRESS: usize = 100;
+
+/// Connections to a controller listener that have not yet shown themselves to be a node's or a tool's.
+/// One more closes the oldest of the address that has the most.
+pub const MAX_UNKNOWN_CALLERS: usize = 256;
+
 // TLS
 
 /// How long a handshake may take. The connection is then closed.
@@ -241,9 +249,11 @@ pub const MAX_ACL_VISITS_PER_DELETION: usize = 2_000_000;
 /// The decisions that a shard remembers. When they fill this, it starts afresh.
 pub const MAX_ACL_DECISION_BYTES_PER_SHARD: usize = 8 << 20;
 
+/// The period in which the lines that clients cause in the log are rationed.
+pub const LOG_PERIOD_MS: u64 = 10_000;
+
 /// How many denials a shard logs in one period, in all and of one principal and address. The rest
 /// are counted.
-pub const DENIAL_LOG_PERIOD_MS: u64 = 10_000;
 pub const MAX_LOGGED_DENIALS: usize = 100;
 pub const MAX_LOGGED_DENIALS_PER_CLIENT: usize = 10;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use harness::requests::produce;
 use harness::sasl::{self, PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, Scram, authenticate, handshake};
-use harness::{Batch, Client, Hotspool, ScratchDirectory, wait_for};
+use harness::{Batch, Client, Hotspool, ScratchDirectory, encode_request, frame, wait_for};
 use kafka_protocol::messages::{CreateDelegationTokenRequest, MetadataRequest, ProduceRequest};
 
 use super::{PASSWORD, assert_keeps_secrets, await_log, first_credentials, offering};
@@ -128,10 +128,16 @@ fn a_session_ends_unless_the_same_user_renews_it() {
         (&format!("{prefix}.plain.connections.max.reauth.ms"), "300"),
         ("connections.max.reauth.ms", "9223372036854775807"),
     ]);
+    let mut lingering = Client::connect_as(broker.address(), "alice", PASSWORD).unwrap();
+    let request = frame(&encode_request(12, 0, &MetadataRequest::default()).unwrap());
+    let (start, rest) = request.split_at(request.len() - 1);
+    lingering.send_raw(start).unwrap();
     let mut lapsing = broker.client().unwrap();
     assert_eq!(lapsing.log_in(PLAIN, "alice", PASSWORD).unwrap(), 300);
     wait_for("the session to end", || Ok((!is_served(&mut lapsing)).then_some(()))).unwrap();
     await_log(&broker, "its SASL session had ended");
+    lingering.send_raw(rest).unwrap();
+    assert_eq!(lingering.receive_raw().unwrap(), None);
 
     let mut owner = broker.client().unwrap();
     owner.log_in(SCRAM_SHA_256, "alice", PASSWORD).unwrap();

@@ -8,6 +8,7 @@ mod nodes;
 mod parsers;
 mod relay;
 mod settings;
+mod strangers;
 
 use harness::{Hotspool, HotspoolBuilder, ScratchDirectory, wait_for};
 

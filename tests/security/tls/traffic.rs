@@ -155,6 +155,13 @@ fn a_handshake_may_come_in_small_records_and_a_damaged_one_harms_nobody() -> Res
     let site = Site::new()?;
     let mut broker = site.broker(&["SSL"]).set("ssl.client.auth", "required").start()?;
     let (address, alice) = (broker.address_of("SSL")?, site.authority.issue("/CN=alice")?);
+
+    // A hello of the greatest size, a byte to a record.
+    let hello = [1, 0, 0xff, 0xff].into_iter().chain([0; 5000]);
+    let mut endless = TcpStream::connect(address)?;
+    let _ = endless.write_all(&hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).collect::<Vec<_>>());
+    wait_for("the refusal", || Ok(broker.stderr().contains("is too large").then_some(())))?;
+
     let mut random = fastrand::Rng::with_seed(1);
     for version in [&TLS12, &TLS13] {
         let mut config =
@@ -186,11 +193,5 @@ fn a_handshake_may_come_in_small_records_and_a_damaged_one_harms_nobody() -> Res
         }
         served(Client::connect(address)?.secured(config)?)?;
     }
-
-    // A hello of the greatest size, a byte to a record.
-    let hello = [1, 0, 0xff, 0xff].into_iter().chain([0; 5000]);
-    let mut endless = TcpStream::connect(address)?;
-    let _ = endless.write_all(&hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).collect::<Vec<_>>());
-    wait_for("the refusal", || Ok(broker.stderr().contains("is too large").then_some(())))?;
     broker.stop()
 }
