@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod credentials;
+mod java_options;
 mod log_ration;
 mod principal;
 pub mod sasl;

@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use super::Mechanism;
 use super::jaas::{self, Entry};
 use crate::config::ScopedSettings;
+use crate::security::java_options::property;
 
 const JAAS_SETTING: &str = "sasl.jaas.config";
 const JAAS_PROPERTY: &str = "java.security.auth.login.config";
@@ -143,11 +144,6 @@ fn entries(settings: &ScopedSettings, listener: Option<&str>) -> Result<Vec<Entr
 
 /// The first of these sections in the file that `KAFKA_OPTS` names.
 fn entries_in_file(names: &[String]) -> Result<Option<Vec<Entry>>> {
-    let java_options = std::env::var("KAFKA_OPTS").unwrap_or_default();
-    let property = |name: &str| {
-        let mut words = java_options.split_whitespace().rev();
-        words.find_map(|word| word.strip_prefix("-D")?.strip_prefix(name)?.strip_prefix('='))
-    };
     let Some(place) = property(JAAS_PROPERTY) else { return Ok(None) };
     // A second `=` tells Java to read no other file.
     let path = place.trim_start_matches('=').trim_start_matches("file:");
@@ -156,7 +152,7 @@ fn entries_in_file(names: &[String]) -> Result<Option<Vec<Entry>>> {
         let is_named = |name: &str| sections.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
         let mut entries = names.iter().find_map(|name| Some(is_named(name)?.1.clone()));
         for value in entries.iter_mut().flatten().flat_map(|entry| entry.options.values_mut()) {
-            *value = expand(value, property)?;
+            *value = expand(value)?;
         }
         anyhow::Ok(entries)
     };
@@ -165,14 +161,14 @@ fn entries_in_file(names: &[String]) -> Result<Option<Vec<Entry>>> {
 
 /// In a file, `${name}` stands for a Java property. Left as it is, it would be a password that
 /// anyone could guess.
-fn expand<'a>(mut value: &str, property: impl Fn(&str) -> Option<&'a str>) -> Result<String> {
+fn expand(mut value: &str) -> Result<String> {
     let mut expanded = String::new();
     while let Some((before, after)) = value.split_once("${")
         && let Some((name, rest)) = after.split_once('}')
     {
         let text =
             property(name).context("a value has a ${...} that KAFKA_OPTS does not define")?;
-        expanded.extend([before, text]);
+        expanded.extend([before, &text]);
         value = rest;
     }
     Ok(expanded + value)

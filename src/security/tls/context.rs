@@ -15,10 +15,11 @@ use super::certificate::Certificate;
 use super::engine::{Engine, Side, breach};
 use super::identities::{Identities, Identity};
 use super::mapping_rules::MappingRules;
-use super::recipe::{ClientAuth, Recipe};
+use super::recipe::{ClientAuth, Recipe, system_certificates};
 use super::trust::{Peer, Trust};
 use super::verifiers::Verifier;
 use crate::config::{ScopedSettings, items};
+use crate::security::java_options;
 
 pub struct Context {
     pub(super) recipe: Recipe,
@@ -156,8 +157,19 @@ fn identities(recipe: &Recipe, provider: &CryptoProvider) -> Result<Identities> 
 }
 
 fn trust(recipe: &Recipe, provider: &Arc<CryptoProvider>) -> Result<Trust> {
+    const REVOCATION: &str = "com.sun.net.ssl.checkRevocation";
+    ensure!(
+        !java_options::property(REVOCATION).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+        "KAFKA_OPTS sets {REVOCATION}, and Hotspool would accept revoked certificates"
+    );
     let Some(store) = &recipe.trust_store else {
-        return Trust::new(&rustls_native_certs::load_native_certs().certs, provider)
+        if recipe.client_auth != ClientAuth::None {
+            tracing::warn!(
+                "ssl.client.auth is on without a trust store, so a certificate from any of the \
+                 system's authorities is let in: set ssl.truststore.location"
+            );
+        }
+        return Trust::new(&system_certificates()?, provider)
             .context("set ssl.truststore.location: the system's trust store cannot be used");
     };
     let listed = store.trusted_certificates();

@@ -9,6 +9,7 @@ use rustls::pki_types::CertificateDer;
 use super::stores::Store;
 use crate::config::{ScopedSettings, SecurityProtocol};
 use crate::runtime::fs::{File, Mode};
+use crate::security::java_options;
 use crate::types::limits::MAX_TLS_STORE_BYTES;
 
 const CLIENT_AUTH: &str = "ssl.client.auth";
@@ -110,8 +111,17 @@ pub async fn trusted_certificates(
         Some(store) => {
             store.trusted_certificates().with_context(|| format!("cannot use {}", store.origin))
         }
-        None => Ok(rustls_native_certs::load_native_certs().certs),
+        None => system_certificates(),
     }
+}
+
+/// Java would take the store that its property names, and the system's may trust many more.
+pub(super) fn system_certificates() -> Result<Vec<CertificateDer<'static>>> {
+    ensure!(
+        java_options::property("javax.net.ssl.trustStore").is_none(),
+        "KAFKA_OPTS sets javax.net.ssl.trustStore: name that store in ssl.truststore.location"
+    );
+    Ok(rustls_native_certs::load_native_certs().certs)
 }
 
 async fn store(

@@ -58,5 +58,16 @@ fn a_start_is_refused_with_the_reason() -> Result<()> {
         let key_line = other_key.lines().nth(1).expect("a key has lines");
         assert!(!refusal.contains("wrong-secret") && !refusal.contains(key_line), "{refusal}");
     }
+    for (property, settings) in [
+        ("com.sun.net.ssl.checkRevocation", site.authority.settings(Some(own))),
+        ("javax.net.ssl.trustStore", Default::default()),
+    ] {
+        let builder = site.bare_broker(&["SSL"]).set_all(settings);
+        let refusal = (builder.set("ssl.keystore.location", text(own.pem_store())))
+            .set("ssl.client.auth", "required")
+            .environment("KAFKA_OPTS", format!("-Xmx1g -D{property}=true"))
+            .refusal()?;
+        assert!(refusal.contains(&format!("KAFKA_OPTS sets {property}")), "{refusal}");
+    }
     Ok(())
 }
