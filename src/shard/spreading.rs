@@ -31,6 +31,8 @@ use crate::types::PartitionId;
 
 /// The longest that producers are held back. A handover that takes longer is given up.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The batches that were held back get the disk first.
+const REST_BEFORE_CHECKPOINTS: Duration = Duration::from_millis(250);
 /// How often the settings are looked at, and a failed checkpoint is tried again.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 const LOOK_AT_FETCHERS: Duration = Duration::from_millis(50);
@@ -68,6 +70,9 @@ impl Shard {
             }
             measured_at = runtime::now();
             let loads = self.call_all(|shard: Rc<Shard>| ready(shard.take_load())).await;
+            if loads.iter().all(|load| load.total == 0) {
+                continue;
+            }
             let busy_rate = self.config().balancing.busy_shard_bytes_per_second;
             let mut handovers =
                 loads::plan(loads, (busy_rate as f64 * elapsed.as_secs_f64()) as u64);
@@ -80,6 +85,7 @@ impl Shard {
                 has_moved |= self.hand_over(handover, &mut *planner.lock().await).await;
             }
             if has_moved {
+                runtime::sleep(REST_BEFORE_CHECKPOINTS.min(2 * elapsed)).await;
                 self.end_round().await;
                 last_givers.clear();
             }

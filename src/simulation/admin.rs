@@ -11,7 +11,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, DeleteTopicsRequest};
 
 use super::connection::{Break, Connection};
 use super::history::{Invariant, Topic};
-use super::plan::{between, one_in, pick, up_to_ms};
+use super::plan::{Plan, between, one_in, pick, up_to_ms};
 use super::stage::{Stage, Trouble};
 use crate::runtime::sleep;
 use crate::types::TopicId;
@@ -114,7 +114,12 @@ impl Admin {
         let change = match self.expected.get(name) {
             None => Change::Create {
                 name,
-                partitions: between(1..=3 - 2 * usize::from(plan.chatty)) as i32,
+                partitions: match plan {
+                    Plan { chatty: true, .. } => 1,
+                    Plan { shard_interval_ms: 0, .. } => between(1..=3) as i32,
+                    // A shard passes a partition on only if it has another.
+                    _ => 3,
+                },
             },
             Some(&(id, _)) if name != PERMANENT_TOPIC && self.unanswered == 0 && one_in(2) => {
                 history.borrow_mut().topics.get_mut(&id)?.doomed = true;

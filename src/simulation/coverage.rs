@@ -62,7 +62,7 @@ states! {
 }
 
 impl State {
-    pub const OF_BALANCING: [Self; 1] = [Self::CrashWhileEmptying];
+    pub const OF_BALANCING: [Self; 2] = [Self::HandoverReplayed, Self::CrashWhileEmptying];
     pub const OF_RETENTION: [Self; 3] =
         [Self::SegmentExpired, Self::StartInsideBatch, Self::TombstoneRemoved];
     pub const OF_TRANSACTIONS: [Self; 4] = [

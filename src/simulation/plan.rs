@@ -73,7 +73,7 @@ impl Plan {
             },
             chatty,
             large_batch_one_in: if chatty { 200 } else { pick(&[2, 8, 30]) },
-            shard_interval_ms: pick(&[0, 0, 10]),
+            shard_interval_ms: pick(&[0, 0, 8, 15]),
             cluster: None,
         }
     }

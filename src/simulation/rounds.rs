@@ -140,7 +140,7 @@ impl Run {
 
     fn start(&mut self) -> Node {
         let stage = self.stage.clone();
-        let shards = between(1..=3);
+        let shards = between(1 + usize::from(stage.plan.shard_interval_ms > 0)..=3);
         tracing::info!("a start with {shards} shards");
         let trouble =
             Rc::new(Cell::new(if self.disk_is_full { Trouble::Full } else { Trouble::None }));

@@ -37,8 +37,11 @@ fn is_even(partitions: &[PartitionView], brokers: &[i32]) -> bool {
 fn await_even(cluster: &mut Cluster, brokers: &[i32]) -> Result<()> {
     let mut partitions = Vec::new();
     let outcome = cluster.wait_for("an even cluster", |cluster| {
-        partitions = cluster.any_client()?.partitions(TOPIC)?.unwrap_or_default();
-        Ok(is_even(&partitions, brokers).then_some(()))
+        let mut client = cluster.any_client()?;
+        partitions = client.partitions(TOPIC)?.unwrap_or_default();
+        let all_work = brokers.iter().all(|&id| partitions.iter().any(|it| it.leader == Some(id)));
+        partitions.extend(client.partitions("__consumer_offsets")?.unwrap_or_default());
+        Ok((all_work && is_even(&partitions, brokers)).then_some(()))
     });
     outcome.with_context(|| format!("{partitions:#?}"))
 }
@@ -61,7 +64,8 @@ fn obstacle(cluster: &Cluster, broker: i32) -> Result<String> {
 #[test]
 fn three_brokers_become_four_and_three_again_under_load() -> Result<()> {
     let mut cluster = impatient(THREE_COMBINED)?;
-    cluster.set("hotspool.balancing.shard.interval.ms", 100);
+    cluster.set("leader.imbalance.check.interval.seconds", 1);
+    cluster.set("hotspool.balancing.shard.interval.ms", 500);
     cluster.set("hotspool.balancing.shard.busy.bytes.per.second", 0);
     cluster.start_all()?;
     let settings = [("segment.bytes", "1048576")];
@@ -69,18 +73,15 @@ fn three_brokers_become_four_and_three_again_under_load() -> Result<()> {
     cluster.await_in_sync(TOPIC)?;
     let mut load = Load::start_on_topic(&mut cluster, PARTITIONS, &[SMALL, LARGE])?;
 
+    // The consumer has had it made, with 50 partitions.
+    cluster.await_in_sync("__consumer_offsets")?;
+
     cluster.add(Broker)?;
     cluster.start(&[4])?;
     cluster.wait_for("the first moves", |cluster| Ok((count_moves(cluster)? > 0).then_some(())))?;
     let controller = cluster.active_controller()?;
     cluster.kill(&[controller])?;
     cluster.start(&[controller])?;
-    cluster.await_in_sync(TOPIC)?;
-    // The restarted broker would get its leaderships back only after five minutes.
-    let list = "hotspool.drained.brokers";
-    for ids in [&*controller.to_string(), ""] {
-        cluster.any_client()?.set_cluster(&[(list, ids)])?;
-    }
     await_even(&mut cluster, &[1, 2, 3, 4])?;
     load.await_progress(&mut cluster)?;
 

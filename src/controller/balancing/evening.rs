@@ -57,6 +57,37 @@ impl Layout<'_> {
         }
     }
 
+    /// Even totals may hide a topic that is led by a few brokers. Each step here narrows a topic's
+    /// gap, and is paid back from another topic if it would widen that of the totals.
+    pub fn even_out_leaders_of_each_topic(&mut self) {
+        let mut unrepayable = BTreeSet::new();
+        for entry in 0..self.entries.len() {
+            if self.steps.len() >= LEADERS_PER_PLAN {
+                return;
+            }
+            let Entry { ref replicas, is_free, holding: Holding { topic, .. }, .. } =
+                self.entries[entry];
+            let (from, leaders) = (replicas[0], |place| self.leaders_of(topic, place));
+            if !is_free || leaders(from) < 2 {
+                continue;
+            }
+            let able = replicas.iter().copied().filter(|&place| !self.members[place].is_behind);
+            let to = able.min_by_key(|&place| leaders(place));
+            let Some(to) = to.filter(|&to| leaders(from) > leaders(to) + 1) else { continue };
+            if self.members[from].led.len() <= self.members[to].led.len() {
+                if unrepayable.contains(&(from, to)) {
+                    continue;
+                }
+                let Ok((1.., repayment)) = self.pick(Share::Leaders, to, from) else {
+                    unrepayable.insert((from, to));
+                    continue;
+                };
+                self.plan_leader(repayment, from);
+            }
+            self.plan_leader(entry, to);
+        }
+    }
+
     fn share(&self, share: Share, place: usize) -> &[Holding] {
         let member = &self.members[place];
         if share == Share::Replicas { &member.held } else { &member.led }
@@ -69,7 +100,9 @@ impl Layout<'_> {
         let mean = ranked.iter().map(|&it| count(it)).sum::<usize>().checked_div(ranked.len())?;
         let tolerance = (mean / TOLERANCE_DIVISOR).max(1);
         let mut is_one_waiting = false;
-        for &to in &ranked {
+        for &to in
+            ranked.iter().filter(|&&it| share == Share::Leaders || self.members[it].has_room())
+        {
             if self.members[to].is_behind || share == Share::Replicas && !self.can_receive(to) {
                 is_one_waiting = true;
                 continue;
@@ -84,7 +117,7 @@ impl Layout<'_> {
                     continue;
                 }
                 match self.pick(share, from, to) {
-                    Ok(entry) => return Some(Shift { entry, from, to }),
+                    Ok((_, entry)) => return Some(Shift { entry, from, to }),
                     Err(taker) => barren.insert((from, taker)),
                 };
             }
@@ -92,7 +125,8 @@ impl Layout<'_> {
         None
     }
 
-    fn pick(&self, share: Share, from: usize, to: usize) -> Result<usize, Taker> {
+    /// The entry to pass on, after how many more of its topic the giver has than the taker.
+    fn pick(&self, share: Share, from: usize, to: usize) -> Result<(isize, usize), Taker> {
         let (mut best, mut any_fits_rack) = (None, share == Share::Leaders);
         let mut is_allowed = |holding: &&Holding| {
             let entry = &self.entries[holding.entry as usize];
@@ -124,7 +158,7 @@ impl Layout<'_> {
         }
         let taker =
             if any_fits_rack { Taker::Member(to) } else { Taker::Rack(self.members[to].rack) };
-        best.map(|(_, entry)| entry as usize).ok_or(taker)
+        best.map(|(excess, entry)| (excess, entry as usize)).ok_or(taker)
     }
 
     fn leaders_of(&self, topic: u32, place: usize) -> usize {

@@ -44,6 +44,7 @@ pub struct Member {
     /// Both are sorted.
     pub held: Vec<Holding>,
     pub led: Vec<Holding>,
+    max_replicas: usize,
     /// The balancer's moves to it, and those that copy from it.
     incoming: usize,
     outgoing: usize,
@@ -66,7 +67,14 @@ pub struct Entry<'a> {
     pub is_busy: bool,
     /// Whether it may be touched for the sake of balance alone.
     pub is_free: bool,
-    holding: Holding,
+    pub holding: Holding,
+}
+
+impl Member {
+    /// Whether its memory would take another replica.
+    pub fn has_room(&self) -> bool {
+        self.held.len() < self.max_replicas
+    }
 }
 
 impl<'a> Layout<'a> {
@@ -78,6 +86,7 @@ impl<'a> Layout<'a> {
         for broker in image.brokers() {
             let (place, next_rack) = (layout.place_of(broker.id), racks.len());
             let member = &mut layout.members[place];
+            member.max_replicas = broker.max_replicas as usize;
             member.rack = *racks.entry(&broker.rack).or_insert(next_rack);
             (member.is_up, member.stays) =
                 (broker.is_active(), !image.is_decommissioned(broker.id));
@@ -154,7 +163,7 @@ impl<'a> Layout<'a> {
 
     pub fn can_receive(&self, place: usize) -> bool {
         let member = &self.members[place];
-        member.stays && member.is_up && member.incoming < self.max_moves
+        member.stays && member.is_up && member.has_room() && member.incoming < self.max_moves
     }
 
     /// Whether a move of the partition could begin now.

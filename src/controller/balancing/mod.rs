@@ -8,7 +8,7 @@
 //! 2. Internal topics gain replicas.
 //! 3. Replicas that share a rack go to racks that have fewer.
 //! 4. Replicas go from brokers that have many to those that have few.
-//! 5. So do preferred leaderships.
+//! 5. So do preferred leaderships, in all and then topic by topic.
 
 mod evening;
 mod internal_topics;
@@ -105,6 +105,7 @@ fn plan(layout: &mut Layout, config: &BrokerConfig, is_steady: bool) {
         layout.even_out_replicas();
         if config.auto_leader_rebalance && !layout.has_moves() {
             layout.even_out_leaders();
+            layout.even_out_leaders_of_each_topic();
         }
     }
 }

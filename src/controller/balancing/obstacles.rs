@@ -59,10 +59,20 @@ impl Layout<'_> {
         let mut target = entry.replicas.clone();
         for turn in (0..needed).filter(|&turn| !self.members[entry.replicas[turn]].stays) {
             let best = self.best_spread(&target);
-            match best.iter().find(|&&place| self.members[place].is_up) {
-                Some(&place) => target[turn] = place,
-                None => return best.first().map(|&place| waits_for(self.members[place].id)),
-            }
+            let is_able =
+                |place: &&usize| self.members[**place].is_up && self.members[**place].has_room();
+            let Some(&able) = best.iter().find(is_able) else {
+                let wanted = &self.members[*best.first()?];
+                let remedy = "Raise its hotspool.memory.bytes, or add a broker";
+                return Some(match wanted.is_up {
+                    true => format!(
+                        "waits for broker {}, which has no room for more replicas. {remedy}",
+                        wanted.id
+                    ),
+                    false => waits_for(wanted.id),
+                });
+            };
+            target[turn] = able;
         }
         None
     }

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use futures::future::join;
 use harness::Batch;
 use harness::requests::{fetch, produce};
 
 use super::clients::batch;
-use super::site::{DIRECTORIES, PARTITIONS, PORT, Site, below, on_sites, sleep_ms};
+use super::site::{DIRECTORIES, PARTITIONS, PORT, Site, below, on_many_sites, on_sites, sleep_ms};
 use crate::network::Client;
 use crate::runtime::{self, first};
 
 /// Over so short an interval the loads differ by chance, so partitions never come to rest.
 async fn make_restless(site: &Site) {
-    site.set("hotspool.balancing.shard.interval.ms", 40);
+    site.set("hotspool.balancing.shard.interval.ms", 60);
     site.set("hotspool.balancing.shard.busy.bytes.per.second", 0);
     site.set("hotspool.shards", 2);
     (0..site.machines.len()).for_each(|node| site.restart(node));
@@ -31,24 +32,34 @@ async fn await_handover(site: &Site) {
     }
 }
 
+/// Two partitions are busy, so that journals fill and checkpoints come at any time. Which two changes.
+async fn under_skewed_load(site: &Site, story: impl Future<Output = ()>) {
+    let producing = async {
+        loop {
+            let one = below(PARTITIONS);
+            let other = (one + 1 + below(PARTITIONS - 1)) % PARTITIONS;
+            join(site.append(one, 40), site.append(other, 40)).await;
+        }
+    };
+    first(story, producing).await;
+}
+
 async fn hand_over_through_crashes(site: &Site) {
     make_restless(site).await;
     site.set("hotspool.scrub.rest.ms", 300);
     let crashing = async {
-        for _ in 0..3 {
+        for _ in 0..if site.machines.len() == 1 { 3 } else { 1 } {
             let node = below(site.machines.len());
             if below(3) == 0 {
                 site.ask_to_move(node, "orders", below(PARTITIONS), DIRECTORIES[below(2)]).await;
             }
-            // Slow checkpoints leave a log in two journals for longer.
-            site.machines[node].set_disk_slowness([1, 5][below(2)]);
             await_handover(site).await;
-            sleep_ms(below([5, 30, 100][below(3)])).await;
+            // The checkpoints that end a round come after 120 ms.
+            sleep_ms(40 + below(110)).await;
             match below(5) {
                 0 => site.stop(node).await,
                 _ => site.crash(node),
             }
-            site.machines[node].set_disk_slowness(1);
             site.start(node);
             if below(3) == 0 {
                 // Again, before the new run has its checkpoints.
@@ -57,7 +68,7 @@ async fn hand_over_through_crashes(site: &Site) {
             }
         }
     };
-    site.under_load(100, crashing).await;
+    under_skewed_load(site, crashing).await;
     site.await_in_sync().await;
     site.verify(0..PARTITIONS).await;
     assert!(!site.log().contains("offline"));
@@ -75,12 +86,12 @@ fn leaders_and_followers_change_shards_through_crashes() {
 
 #[test]
 fn without_flushes_a_power_cut_after_a_handover_leaves_no_hole() {
-    on_sites(1, async |site| {
+    on_many_sites(2, 1, async |site| {
         site.set("hotspool.fsync", false);
         make_restless(site).await;
-        site.under_load(40, async {
+        under_skewed_load(site, async {
             await_handover(site).await;
-            sleep_ms(below(20)).await;
+            sleep_ms(below(30)).await;
         })
         .await;
         site.restart(0);
@@ -94,6 +105,8 @@ fn without_flushes_a_power_cut_after_a_handover_leaves_no_hole() {
 fn batches_in_flight_are_neither_refused_nor_reordered_even_with_acks_0() {
     on_sites(1, async |site| {
         make_restless(site).await;
+        // So that a partition takes a while to drain.
+        site.machines[0].set_disk_slowness(10);
         let host = site.machines[0].address().to_string();
         let mut client = Client::connect(&Default::default(), &host, PORT).await.unwrap();
         let mut sent = [0; PARTITIONS];
@@ -117,6 +130,7 @@ fn batches_in_flight_are_neither_refused_nor_reordered_even_with_acks_0() {
             }
         };
         first(stopping, sending).await;
+        site.machines[0].set_disk_slowness(1);
         site.acknowledged.iter().zip(sent).for_each(|(count, sent)| count.set(sent));
         site.verify(0..PARTITIONS).await;
     });

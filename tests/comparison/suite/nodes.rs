@@ -77,7 +77,9 @@ impl Nodes {
             let builder = settings.fold(Kafka::builder(first), |it, (name, to)| it.set(name, to));
             Node::Kafka(builder.start_in_cluster(self.address(id)).unwrap())
         } else {
-            let builder = Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), first);
+            // Kafka moves nothing by itself.
+            let builder = Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), first)
+                .set("hotspool.balancing.enable", false);
             let builder = settings.fold(builder, |it, (name, to)| it.set(name, to));
             Node::Hotspool(builder.start().unwrap())
         };

@@ -63,6 +63,22 @@ fn every_topic_spreads_and_not_only_the_first() {
 }
 
 #[test]
+fn the_leaders_of_each_topic_spread_even_where_the_totals_are_even() {
+    let mut cluster = Cluster::of(2, &[DELAY]);
+    for (topic, replicas) in [("a", [1, 2]), ("b", [2, 1])] {
+        cluster.add_topic(topic, 4, 2);
+        let targets =
+            vec![(name(topic), Vec::from_iter((0..4).map(|it| (it, Some(nodes(&replicas))))))];
+        cluster.ask(Command::Reassign { targets, may_change_replication_factor: true });
+    }
+    cluster.set_on_cluster(UNPINNED_TOPICS, "*");
+    cluster.settle();
+    for topic in cluster.image.topics() {
+        assert_eq!(topic.partitions.iter().filter(|it| it.replicas[0] == NodeId(1)).count(), 2);
+    }
+}
+
+#[test]
 fn nothing_moves_while_a_broker_is_down_or_catching_up() {
     let mut cluster = growing();
     cluster.kill(&[2]);
@@ -171,6 +187,18 @@ fn a_decommissioned_broker_says_what_it_waits_for_and_takes_nothing_new() {
 
     cluster.ask(Command::Unregister { id: NodeId(1) });
     assert!(cluster.image.cluster_settings().is_empty());
+}
+
+#[test]
+fn a_broker_gets_no_more_replicas_than_its_memory_holds() {
+    let mut cluster = Cluster::of(3, &[DELAY]);
+    cluster.add_topic("t", 12, 3);
+    cluster.start(Registration { max_replicas: 3, ..registration(4) });
+    cluster.settle();
+    assert_eq!(cluster.replica_counts(), [11, 11, 11, 3]);
+    cluster.set_on_cluster(DECOMMISSIONED_BROKERS, "1");
+    cluster.settle();
+    assert!(obstacle(&cluster, 1).contains("waits for broker 4, which has no room"));
 }
 
 #[test]
