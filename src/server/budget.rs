@@ -34,7 +34,7 @@ impl Budget {
         tracing::info!(
             "starting with hotspool.shards={shards} and hotspool.memory.bytes={total_bytes}, which is \
              room for {} connections, {} replicas and requests of {} bytes",
-            budget.connections(),
+            budget.connections(config),
             budget.replicas(),
             budget.max_request_bytes(config),
         );
@@ -42,8 +42,9 @@ impl Budget {
     }
 
     /// A quarter of the descriptors is kept for files, without which nothing can be stored.
-    pub fn connections(self) -> usize {
-        (self.shards * self.shard.connections()).min(runtime::open_file_limit() / 4 * 3)
+    pub fn connections(self, config: &BrokerConfig) -> usize {
+        let use_tls = config.listeners.iter().any(|listener| listener.protocol.uses_tls());
+        (self.shards * self.shard.connections(use_tls)).min(runtime::open_file_limit() / 4 * 3)
     }
 
     pub fn replicas(self) -> usize {

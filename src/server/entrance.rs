@@ -65,7 +65,7 @@ impl Porter {
                 shards: shard.count(),
                 shard: shard.attachment::<ShardState>().memory,
             }
-            .connections(),
+            .connections(&config),
             entrance: RefCell::new(Entrance::new(spared, now)),
             overrides: RefCell::default(),
             departures,

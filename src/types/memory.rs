@@ -4,6 +4,8 @@ use super::limits::{FULL_SHARD_MEMORY_BYTES, MAX_EXPANDED_BATCH_BYTES};
 
 /// A connection's buffer, its task, and a small request or parked fetch.
 const CONNECTION_BYTES: usize = 10 << 10;
+/// With its keys, and a record or a handshake that is unfinished.
+const TLS_CONNECTION_BYTES: usize = 40 << 10;
 /// A replica's state and metadata, and the partial blocks of its files on average.
 const REPLICA_BYTES: usize = 8 << 10;
 /// What a partition remembers of one producer.
@@ -48,8 +50,8 @@ impl ShardMemory {
         self.shares(2)
     }
 
-    pub fn connections(self) -> usize {
-        self.full_shares(5) / CONNECTION_BYTES
+    pub fn connections(self, use_tls: bool) -> usize {
+        self.full_shares(5) / if use_tls { TLS_CONNECTION_BYTES } else { CONNECTION_BYTES }
     }
 
     /// Other than records, which are chunks of the cache.
