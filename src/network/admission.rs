@@ -5,16 +5,58 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use futures::channel::oneshot;
+use kafka_protocol::messages::ApiKey;
 
 use crate::types::limits::SMALL_REQUEST_BYTES;
 
 /// What a request costs beyond its bytes.
 const REQUEST_OVERHEAD_BYTES: usize = 1024;
 
+/// Requests hold their memory while they wait for followers, so no Fetch may queue behind another kind.
 pub struct Admission {
-    /// A Produce holds its memory until followers have fetched, so no Fetch may queue behind one.
-    pub produce: Lane,
-    pub others: Lane,
+    produce: Lane,
+    fetch: Lane,
+    coordination: Lane,
+    others: Lane,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Produce,
+    Fetch,
+    /// What clients need to go on working. A reply is about as large as its request, or its group.
+    Coordination,
+    /// A reply may be of any size.
+    Other,
+}
+
+impl Kind {
+    pub fn of(api_key: i16) -> Self {
+        use ApiKey::*;
+        match ApiKey::try_from(api_key) {
+            Ok(Produce) => Self::Produce,
+            Ok(Fetch) => Self::Fetch,
+            Ok(
+                ListOffsets
+                | OffsetForLeaderEpoch
+                | ApiVersions
+                | FindCoordinator
+                | JoinGroup
+                | SyncGroup
+                | Heartbeat
+                | LeaveGroup
+                | ConsumerGroupHeartbeat
+                | OffsetCommit
+                | TxnOffsetCommit
+                | InitProducerId
+                | AddPartitionsToTxn
+                | AddOffsetsToTxn
+                | EndTxn
+                | WriteTxnMarkers,
+            ) => Self::Coordination,
+            _ => Self::Other,
+        }
+    }
 }
 
 pub struct Lane {
@@ -22,7 +64,7 @@ pub struct Lane {
     small: Rc<Pool>,
     large: Rc<Pool>,
     /// Holds a frame while it arrives, if its connection has yet to deliver one of about that size.
-    /// So clients that only ever send half a frame keep no established client waiting.
+    /// So clients that only ever send half a frame delay no request like those that went before it.
     pub trial: Rc<Pool>,
 }
 
@@ -43,10 +85,24 @@ pub struct Permit {
 
 impl Admission {
     pub fn new(budget_bytes: usize) -> Self {
-        let sixteenths = |count| Pool::new(budget_bytes / 16 * count);
+        let lane = |shares: [usize; 3]| {
+            let [small, large, trial] = shares.map(|count| Pool::new(budget_bytes / 32 * count));
+            Lane { small, large, trial }
+        };
         Self {
-            produce: Lane { small: sixteenths(3), large: sixteenths(6), trial: sixteenths(2) },
-            others: Lane { small: sixteenths(2), large: sixteenths(2), trial: sixteenths(1) },
+            produce: lane([6, 10, 3]),
+            fetch: lane([2, 1, 1]),
+            coordination: lane([2, 1, 1]),
+            others: lane([2, 2, 1]),
+        }
+    }
+
+    pub fn lane(&self, kind: Kind) -> &Lane {
+        match kind {
+            Kind::Produce => &self.produce,
+            Kind::Fetch => &self.fetch,
+            Kind::Coordination => &self.coordination,
+            Kind::Other => &self.others,
         }
     }
 }
@@ -86,6 +142,10 @@ impl Pool {
 
     pub fn waiting_count(&self) -> usize {
         self.waiting.borrow().len()
+    }
+
+    pub fn free_bytes(&self) -> usize {
+        self.capacity.saturating_sub(self.used.get())
     }
 
     pub fn has_room_for(&self, bytes: usize) -> bool {
@@ -140,15 +200,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn produces_that_fill_their_lane_hold_up_no_other_request() {
-        let admission = Admission::new(1 << 20);
+    fn requests_that_wait_for_followers_hold_up_no_fetch() {
+        let admission = Admission::new(1 << 24);
         for frame_bytes in [100, 100 << 10] {
-            let held: Vec<_> = std::iter::from_fn(|| {
-                admission.produce.pool_for(frame_bytes).try_admit(frame_bytes)
-            })
-            .collect();
-            assert!(!held.is_empty());
-            assert!(admission.others.pool_for(frame_bytes).try_admit(frame_bytes).is_some());
+            let admit = |api: ApiKey| {
+                admission.lane(Kind::of(api as i16)).pool_for(frame_bytes).try_admit(frame_bytes)
+            };
+            let held = [ApiKey::Produce, ApiKey::OffsetCommit, ApiKey::DeleteRecords]
+                .map(|api| Vec::from_iter(std::iter::from_fn(|| admit(api))));
+            assert!(held.iter().all(|permits| !permits.is_empty()));
+            assert!(admit(ApiKey::Fetch).is_some());
         }
     }
 

@@ -16,6 +16,7 @@ use futures::future::LocalBoxFuture;
 use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
+use super::admission::Kind;
 use super::frames::Frames;
 use super::meter::{Lap, Meter};
 use super::reply::UNCOUNTED_REPLY_BYTES;
@@ -277,8 +278,9 @@ impl Connections {
                 let (received, image) = (frames.received(), || service.image());
                 return Box::pin(admitted.renew(&connection.socket, received, &image)).await;
             }
-            if key == ApiKey::Produce as i16 {
-                let (frame, mut permit) = frames.finish(&self.admission.produce).await?;
+            let kind = Kind::of(key);
+            if kind == Kind::Produce {
+                let (frame, mut permit) = frames.finish(self.admission.lane(kind)).await?;
                 let request = Request::parse(frame)?;
                 let lap = Lap::begin(&request);
                 let reply = service.produce(request).await?;
@@ -290,13 +292,14 @@ impl Connections {
             }
             // Before it takes any memory, since a client that does not read can wait here for long.
             connection.at_most_in_flight(0).await;
-            let answering = Box::pin(async {
-                let (frame, permit) = frames.finish(&self.admission.others).await?;
-                let request = Request::parse(frame)?;
-                let lap = Lap::begin(&request);
-                service.answer(request, permit).await.map(|reply| (reply, lap))
-            });
-            let (reply, lap) = self.replies.build(key, answering).await?;
+            let (frame, permit) = frames.finish(self.admission.lane(kind)).await?;
+            let request = Request::parse(frame)?;
+            let lap = Lap::begin(&request);
+            let answering = Box::pin(service.answer(request, permit));
+            let reply = match kind {
+                Kind::Other => Box::pin(self.replies.build(answering)).await?,
+                _ => answering.await?,
+            };
             let sent_bytes = reply.size_bytes();
             if self.replies.send(reply, &connection.socket).await?.is_err() {
                 // Half a reply may be out. The requests that have arrived are still applied.

@@ -11,7 +11,7 @@ use super::admission::Lane;
 use super::{Closing, Permit, Stream};
 use crate::protocol::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 use crate::runtime::{self};
-use crate::types::limits::MIN_CONTENDED_BYTES_PER_SECOND;
+use crate::types::limits::{MIN_CONTENDED_BYTES_PER_SECOND, MIN_SUSTAINED_BYTES_PER_SECOND};
 
 /// An idle connection's buffer, and how far a read may go past the frame in hand.
 const READ_AHEAD_BYTES: usize = 4096;
@@ -89,7 +89,8 @@ impl<'a> Frames<'a> {
 
     async fn fill_under(&mut self, permit: Permit, end: usize) -> Result<Permit, Closing> {
         let received = Cell::new(0);
-        match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received))).await {
+        match select(pin!(self.fill(end, &received)), pin!(too_slow(&permit, &received, end))).await
+        {
             Either::Left((filled, _)) => filled?,
             Either::Right(_) => return Err(Closing::TooSlow),
         }
@@ -129,13 +130,18 @@ impl<'a> Frames<'a> {
     }
 }
 
-/// Resolves when a frame trickles in while others wait for the memory that it holds.
-async fn too_slow(permit: &Permit, received: &Cell<usize>) {
+/// Resolves when a frame stalls or trickles in while others wait for the memory that it holds.
+async fn too_slow(permit: &Permit, received: &Cell<usize>, frame_bytes: usize) {
+    let mut checks_left =
+        1 + frame_bytes / MIN_SUSTAINED_BYTES_PER_SECOND / PROGRESS_CHECK.as_secs() as usize;
     loop {
         let before = received.get();
         runtime::sleep(PROGRESS_CHECK).await;
-        if permit.keeps_others_waiting() && received.get() - before < PROGRESS_BYTES / 2 {
-            return;
+        if permit.keeps_others_waiting() {
+            if checks_left == 0 || received.get() - before < PROGRESS_BYTES / 2 {
+                return;
+            }
+            checks_left -= 1;
         }
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use kafka_protocol::messages::ApiKey;
 
 use super::admission::Pool;
 use super::{Closing, Permit, Stream};
@@ -33,22 +32,26 @@ const OVERFLOWING_GRACE: Duration = Duration::from_millis(OVERFLOWING_REPLY_GRAC
 
 /// Pieces of memory and of files, in the order in which they are sent.
 #[derive(Default)]
-pub struct Reply(pub Vec<Piece>);
+pub struct Reply {
+    pub pieces: Vec<Piece>,
+    /// Consumers that do not read must not get a follower cut off.
+    pub is_for_follower: bool,
+}
 
 impl From<Bytes> for Reply {
     fn from(frame: Bytes) -> Self {
-        Self(vec![Piece::Memory(frame)])
+        Self { pieces: vec![Piece::Memory(frame)], is_for_follower: false }
     }
 }
 
 impl Reply {
     pub(super) fn size_bytes(&self) -> usize {
-        self.0.iter().map(Piece::size_bytes).sum()
+        self.pieces.iter().map(Piece::size_bytes).sum()
     }
 
     async fn send(self, socket: &Stream) -> io::Result<()> {
-        let mut memory = Vec::with_capacity(self.0.len());
-        for piece in self.0 {
+        let mut memory = Vec::with_capacity(self.pieces.len());
+        for piece in self.pieces {
             match piece {
                 Piece::Memory(bytes) => memory.push(bytes),
                 Piece::File(part) => {
@@ -86,23 +89,22 @@ impl Replies {
         }
     }
 
-    /// While this holds, a fetch gets one batch, and slow readers are cut off.
-    pub fn are_crowded(&self) -> bool {
+    fn are_crowded(&self) -> bool {
         !self.records.has_room_for(self.free_cache_bytes)
     }
 
-    /// A reply that may be far larger than its request waits until there is room, and few are built at once.
-    pub(super) async fn build<T>(
-        &self,
-        api_key: i16,
-        mut answer: impl Future<Output = T> + Unpin,
-    ) -> T {
-        if !ApiKey::try_from(api_key).is_ok_and(is_in_proportion) {
-            let _turn = self.frames.admit(self.next_frame_bytes).await;
-            if let Some(reply) = runtime::timeout(LONGEST_TURN, &mut answer).await {
-                return reply;
-            }
+    /// The most that another consumer's fetch should get.
+    pub fn fetch_room_bytes(&self) -> usize {
+        self.records.free_bytes().saturating_sub(self.free_cache_bytes) / 4
+    }
+
+    /// For a reply of any size: it waits until there is room, and few are built at once.
+    pub(super) async fn build<T>(&self, mut answer: impl Future<Output = T> + Unpin) -> T {
+        let turn = self.frames.admit(self.next_frame_bytes).await;
+        if let Some(reply) = runtime::timeout(LONGEST_TURN, &mut answer).await {
+            return reply;
         }
+        drop(turn);
         answer.await
     }
 
@@ -132,12 +134,13 @@ impl Replies {
         Ok(Ok(()))
     }
 
-    async fn records_overstay(&self, bytes: usize) -> Closing {
+    async fn records_overstay(&self, bytes: usize, is_for_follower: bool) -> Closing {
         let time_to_read = Duration::from_secs((bytes / MIN_CROWDED_REPLY_BYTES_PER_SECOND) as u64);
         let late_at = runtime::now() + CROWDED_GRACE + time_to_read;
         loop {
             runtime::sleep(OVERFLOWING_GRACE).await;
-            if !self.records.has_room_for(0) || self.are_crowded() && runtime::now() >= late_at {
+            let overflows = !self.records.has_room_for(0) && !is_for_follower;
+            if overflows || self.are_crowded() && runtime::now() >= late_at {
                 return Closing::NotReading;
             }
         }
@@ -148,43 +151,19 @@ impl Replies {
         reply: Reply,
         socket: &Stream,
     ) -> Result<io::Result<()>, Closing> {
-        if let [Piece::Memory(frame)] = &reply.0[..] {
+        if let [Piece::Memory(frame)] = &reply.pieces[..] {
             return match frame.len() <= UNCOUNTED_REPLY_BYTES {
                 true => Ok(socket.send(vec![frame.clone()]).await),
                 false => Box::pin(self.send_frame(frame, socket)).await,
             };
         }
         let sizes = reply
-            .0
+            .pieces
             .iter()
             .map(|piece| if let Piece::Memory(bytes) = piece { bytes.len() } else { 0 });
         let bytes: usize = sizes.sum();
         let _held = self.records.take(bytes + socket.sending_bytes());
-        first(reply.send(socket).map(Ok), self.records_overstay(bytes).map(Err)).await
+        let overstay = self.records_overstay(bytes, reply.is_for_follower);
+        first(reply.send(socket).map(Ok), overstay.map(Err)).await
     }
-}
-
-/// Whether a reply is about as large as its request, or its client's own group or records.
-fn is_in_proportion(api: ApiKey) -> bool {
-    use ApiKey::*;
-    matches!(
-        api,
-        Fetch
-            | ListOffsets
-            | OffsetForLeaderEpoch
-            | ApiVersions
-            | FindCoordinator
-            | JoinGroup
-            | SyncGroup
-            | Heartbeat
-            | LeaveGroup
-            | ConsumerGroupHeartbeat
-            | OffsetCommit
-            | TxnOffsetCommit
-            | InitProducerId
-            | AddPartitionsToTxn
-            | AddOffsetsToTxn
-            | EndTxn
-            | WriteTxnMarkers
-    )
 }

@@ -63,9 +63,8 @@ impl Entrance {
     }
 
     pub fn has_room(&self, listener: usize, config: &QuotaConfig, most_open: usize) -> bool {
-        let (tally, is_spared) = &self.listeners[listener];
-        tally.open < config.of_listeners[listener].most_open
-            && (*is_spared || self.all.open < most_open)
+        self.listeners[listener].0.open < config.of_listeners[listener].most_open
+            && self.all.open < most_open
     }
 
     /// How many connections of the listeners that are not spared have to go.

@@ -12,14 +12,13 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::future::{join_all, pending};
 
-use super::budget::Budget;
 use crate::api::ShardState;
 use crate::config::BrokerConfig;
 use crate::quota::{Entrance, Refusal, Resolver};
 use crate::runtime::{self, Changes, first};
 use crate::shard::Shard;
 use crate::types::ShardId;
-use crate::types::limits::MAX_HELD_CONNECTIONS;
+use crate::types::limits::{MAX_HELD_CONNECTIONS, RESERVED_CONNECTIONS};
 
 /// Between two warnings, so that a flood of connections is not one of log lines.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -55,17 +54,17 @@ pub struct Porter {
 
 impl Porter {
     /// Keeps count for as long as `work` runs.
-    pub async fn attend<T>(shard: &Rc<Shard>, work: impl AsyncFnOnce(&Self) -> T) -> T {
+    pub async fn attend<T>(
+        shard: &Rc<Shard>,
+        affordable: usize,
+        work: impl AsyncFnOnce(&Self) -> T,
+    ) -> T {
         let (config, now) = (shard.config(), runtime::now());
         let spared = (0..config.quotas.of_listeners.len()).map(|it| config.spares_listener(it));
         let (departures, departed) = mpsc::unbounded();
         let porter = Self {
             shard: shard.clone(),
-            affordable: Budget {
-                shards: shard.count(),
-                shard: shard.attachment::<ShardState>().memory,
-            }
-            .connections(&config),
+            affordable,
             entrance: RefCell::new(Entrance::new(spared, now)),
             overrides: RefCell::default(),
             departures,
@@ -112,7 +111,8 @@ impl Porter {
         }
         let most_of_address = self.changes.until(|| {
             let config = self.shard.config();
-            if !self.entrance.borrow().has_room(listener, &config.quotas, self.most_connections(&config))
+            let most_open = match self.entrance.borrow().spares(listener) { true => self.affordable + RESERVED_CONNECTIONS, false => self.most_connections(&config), };
+if !self.entrance.borrow().has_room(listener, &config.quotas, most_open)
             {
                 self.warn(format_args!("new connections wait: max.connections, hotspool.memory.bytes or the limit on open files allows no more"));
                 return None;

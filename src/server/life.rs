@@ -123,7 +123,11 @@ impl Life<'_> {
             }
             tools.serve_on(shard.clone());
             announce();
-            let accepting = Box::pin(listeners::accept(listeners, &shard));
+            let accepting = Box::pin(listeners::accept(
+                listeners,
+                &shard,
+                blueprint.budget.connections(config),
+            ));
             first(accepting.map(Ok), life_cycle.run(stop)).await?;
             shard
                 .call_all(async |shard: Rc<Shard>| {

@@ -47,7 +47,7 @@ pub async fn bind(config: &BrokerConfig, setting: &config::Listener) -> Result<B
 }
 
 /// Accepts until it is dropped.
-pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
+pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>, most_connections: usize) {
     let accepted = Cell::new(0);
     let accept_on = async |porter: &Porter, listener, bound: &Bound| {
         loop {
@@ -61,7 +61,7 @@ pub async fn accept(listeners: Vec<Bound>, shard: &Rc<Shard>) {
             });
         }
     };
-    Porter::attend(shard, async |porter| {
+    Porter::attend(shard, most_connections, async |porter| {
         let each =
             listeners.iter().enumerate().map(|(place, bound)| accept_on(porter, place, bound));
         first(join_all(each), porter.evict_excess()).await

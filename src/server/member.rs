@@ -22,6 +22,7 @@ use crate::runtime::fs::Lock;
 use crate::runtime::{self, first};
 use crate::shard::Shard;
 use crate::storage::directory::Directories;
+use crate::types::limits::MAX_CONTROLLER_TOOLS;
 
 /// How many tools may be waiting for the node to start. More are turned away.
 const WAITING_TOOLS: usize = 256;
@@ -94,7 +95,7 @@ impl Tools {
                     );
                 }
             };
-            Porter::attend(&shard, serve).await;
+            Porter::attend(&shard, MAX_CONTROLLER_TOOLS, serve).await;
         });
     }
 }

@@ -157,6 +157,14 @@ pub const SMALL_REQUEST_BYTES: usize = 64 << 10;
 
 /// While others wait for memory, a request that holds some must arrive at least this fast.
 pub const MIN_CONTENDED_BYTES_PER_SECOND: usize = 256 << 10;
+/// And this fast after its first 4 s.
+pub const MIN_SUSTAINED_BYTES_PER_SECOND: usize = 4 << 20;
+
+/// The connections that the listener between brokers may have beyond what memory suffices for.
+pub const RESERVED_CONNECTIONS: usize = 256;
+
+/// The connections of tools to a controller listener.
+pub const MAX_CONTROLLER_TOOLS: usize = 512;
 
 /// When all fetch sessions are taken, one that has been idle this long makes way for a new one.
 pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;

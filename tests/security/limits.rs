@@ -186,6 +186,11 @@ fn no_misbehaviour_takes_the_broker_past_its_budget() -> Result<()> {
         &[framed(12, &waiting.with_min_bytes(1).with_max_wait_ms(2000))?],
     )?;
 
-    scene.flood("unread descriptions", &[framed(5, &describe_groups(&["bulky"]))?])?;
+    let mut describing = framed(5, &describe_groups(&["bulky"]))?;
+    let last_byte = describing.split_off(describing.len() - 1);
+    let stalled = scene.stall(std::iter::repeat(&describing))?;
+    scene.assert_holds("requests that lack their last byte")?;
+    stalled.iter().try_for_each(|mut stream| stream.write_all(&last_byte))?;
+    scene.assert_holds("their last bytes at once, with the descriptions unread")?;
     scene.broker.stop()
 }

@@ -85,8 +85,16 @@ pub async fn handle(
         FetchAllowance::Withheld => sessions::open_none(&mut fetch),
     }
     let is_withheld = matches!(allowance, FetchAllowance::Withheld);
-    if shard.attachment::<ShardState>().connections.replies.are_crowded() {
-        fetch.max_bytes = fetch.max_bytes.min(1);
+    let ShardState { connections, sessions, .. } = shard.attachment();
+    let is_for_follower = is_follower && context.is_between_brokers();
+    if !is_for_follower {
+        let room_bytes = connections.replies.fetch_room_bytes().clamp(1, i32::MAX as usize);
+        fetch.max_bytes = fetch.max_bytes.min(room_bytes as i32);
+    }
+    // It counts either there or as a request, which must not be held for long.
+    let lodging = sessions.lodge(&fetch);
+    if lodging.is_none() && !is_for_follower {
+        fetch.max_wait_ms = 0;
     }
     let mut home = match fetch.session_id {
         1.. => ShardId(fetch.session_id as usize % shard.count()),
@@ -107,7 +115,7 @@ pub async fn handle(
     let answering = shard.call(home, move |shard| {
         begin(shard, fetch, version, requester, is_between_brokers, is_withheld)
     });
-    drop(permit);
+    let _permit = lodging.is_none().then_some(permit);
 
     let mut response = answering.await;
     counting::count(shard, &response, is_follower);
@@ -122,9 +130,9 @@ pub async fn handle(
         response.partitions.iter().map(|it| PARTITION_HEADER_BYTES + it.records_bytes).sum()
     });
     request.throttle_time_ms = context.quotas.throttle_ms();
-    let mut reply = Reply::default();
+    let mut reply = Reply { pieces: Vec::new(), is_for_follower };
     response.encode(&request, endpoints, |part| {
-        reply.0.push(match part {
+        reply.pieces.push(match part {
             Part::Encoded(bytes) => Piece::Memory(bytes),
             Part::Records(piece) => piece,
         });
@@ -201,9 +209,7 @@ async fn gather(
     let wants_watermarks =
         matches!(terms.reader, Reader::Follower(..)) && shard.config().rack_aware_reads;
     let deadline = runtime::now() + terms.max_wait;
-    let lodging = shard.attachment::<ShardState>().sessions.lodge(&session.borrow());
-    let has_room = lodging.is_some() || matches!(terms.reader, Reader::Follower(NodeId(0..), _));
-    let mut may_wait = has_room && !terms.max_wait.is_zero() && !session.borrow().is_empty();
+    let mut may_wait = !terms.max_wait.is_zero() && !session.borrow().is_empty();
 
     loop {
         // Anew at each read, so that a right which was revoked during the wait yields no records.

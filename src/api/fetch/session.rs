@@ -17,7 +17,7 @@ use crate::storage::Watcher;
 use crate::types::{LeaderEpoch, Offset, TopicId};
 
 /// About what a partition costs in a session, its topic's name aside.
-const SLOT_BYTES: usize = 256;
+pub const SLOT_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Session {

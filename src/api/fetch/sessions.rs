@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 
-use super::session::Session;
+use super::session::{SLOT_BYTES, Session};
 use crate::config::BrokerConfig;
 use crate::runtime::{self, HashMap};
 use crate::security::Principal;
@@ -122,9 +122,10 @@ impl Sessions {
     }
 
     /// `None` if there is no memory for a fetch to wait in.
-    pub(super) fn lodge(&self, session: &Session) -> Option<Lodging<'_>> {
-        let is_counted = session.id != 0 || session.memory_bytes <= UNCOUNTED_FETCH_BYTES;
-        let bytes = if is_counted { 0 } else { session.memory_bytes };
+    pub(super) fn lodge(&self, fetch: &FetchRequest) -> Option<Lodging<'_>> {
+        let topics = fetch.topics.iter().filter(|_| !resumes(fetch));
+        let bytes = topics.map(|it| it.partitions.len() * (SLOT_BYTES + it.topic.len())).sum();
+        let bytes = if bytes <= UNCOUNTED_FETCH_BYTES { 0 } else { bytes };
         (self.lodged_bytes.get() + bytes <= self.max_memory_bytes).then(|| {
             self.lodged_bytes.update(|lodged| lodged + bytes);
             Lodging(&self.lodged_bytes, bytes)
