@@ -51,6 +51,7 @@ pub async fn run<T>(quorum: Rc<Quorum>, mut inbox: Inbox, session_timeout: Durat
                 relay.quorum.regain_seat().await;
                 drop(caller.send(relay.quorum.raft.node().state().clone()));
             }),
+            Submission::Probe(caller) => caller.send(()).unwrap_or_default(),
             Submission::Follow(shards) => {
                 relay.published.set(Some(0));
                 runtime::spawn(async move { relay.publish(shards).await });

@@ -22,6 +22,7 @@ pub enum Submission {
     Heartbeat(Call, Caller),
     CatchUp(oneshot::Sender<Arc<Image>>),
     Follow(mpsc::UnboundedSender<Publication>),
+    Probe(oneshot::Sender<()>),
 }
 
 /// Each call has a request waiting for it, so the admission of requests bounds the queue.
@@ -84,6 +85,14 @@ impl Submitter {
 }
 
 impl Handle {
+    /// Resolves once the controller's thread has worked off its inbox, or has ended. It begins to
+    /// do so only when the node has found its cluster.
+    pub fn progress(&self) -> impl Future<Output = ()> + use<> {
+        let (sender, receiver) = oneshot::channel();
+        self.submitter.send(Submission::Probe(sender));
+        async { receiver.await.unwrap_or_default() }
+    }
+
     /// An image with all that was committed before the call. It waits as long as there is no quorum.
     pub async fn catch_up(&self) -> Arc<Image> {
         let (sender, receiver) = oneshot::channel();

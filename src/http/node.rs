@@ -45,8 +45,8 @@ impl Node {
     }
 
     /// Runs for ever.
-    pub async fn watch_shards(&self) {
-        self.pulses.probe(&self.mailboxes).await;
+    pub async fn watch_threads(&self) {
+        self.pulses.probe(&self.mailboxes, &self.controller).await;
     }
 
     fn shards(&self) -> impl Iterator<Item = ShardId> + use<> {
@@ -59,7 +59,13 @@ impl Node {
 
     /// The error says why not.
     pub fn check_health(&self) -> Result<(), String> {
-        self.stuck_shards().first().map_or(Ok(()), |shard| Err(format!("shard {shard} is stuck")))
+        match self.stuck_shards().first() {
+            Some(shard) => Err(format!("shard {shard} is stuck")),
+            None if self.pulses.is_controller_stuck() => {
+                Err("the controller's thread is stuck".into())
+            }
+            None => Ok(()),
+        }
     }
 
     /// Whether clients should be sent here, by an image that has just been taken.

@@ -60,7 +60,7 @@ impl Routes {
             let cluster = Cluster::survey(&self.node, earlier.take()).await;
             earlier.insert(std::rc::Rc::new(cluster)).clone()
         });
-        join3(self.node.watch_shards(), scraping, surveying).await;
+        join3(self.node.watch_threads(), scraping, surveying).await;
     }
 
     pub async fn answer(&self, request: &Parts) -> Response {

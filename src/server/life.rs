@@ -38,14 +38,17 @@ async fn unless<T>(stop: impl Future<Output = ()>, step: impl Future<Output = T>
 
 impl Life<'_> {
     /// `announce` is called when the node begins to serve.
-    pub async fn run(self, announce: impl FnOnce(), stop: impl Future<Output = ()>) -> Result<()> {
-        let stop = stop.inspect(|()| tracing::info!("stopping")).shared();
+    pub async fn run(
+        self,
+        announce: impl FnOnce(),
+        stop: impl Future<Output = ()> + Clone,
+    ) -> Result<()> {
         let supervisor = self.supervisor;
         let announce = || {
             announce();
             supervisor.enter(Phase::Serving);
         };
-        supervisor.watch(&self.blueprint.mailboxes);
+        supervisor.watch(&self.blueprint.mailboxes, &self.blueprint.controller);
         supervisor.enter(Phase::Joining);
         let Some(image) = unless(stop.clone(), self.shard.controller().catch_up()).await else {
             return Ok(());

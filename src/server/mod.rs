@@ -50,14 +50,20 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     options.supervisor.enter(Phase::Opening);
-    let stop = stop.inspect(|()| options.supervisor.enter(Phase::Stopping));
-    first(run_node(config, &options, stop), options.supervisor.vouch()).await
+    let stop = stop.inspect(|()| {
+        tracing::info!("stopping");
+        options.supervisor.enter(Phase::Stopping);
+    });
+    let stop = stop.shared();
+    // Opening and recovery are not cut short, but they get no more time once a stop is asked for.
+    let heeding = stop.clone().then(|()| pending());
+    first(run_node(config, &options, stop), first(heeding, options.supervisor.vouch())).await
 }
 
 async fn run_node(
     config: BrokerConfig,
     options: &Options,
-    stop: impl Future<Output = ()>,
+    stop: impl Future<Output = ()> + Clone,
 ) -> Result<()> {
     let config = Arc::new(config);
     let budget = Budget::of(&config)?;

@@ -8,8 +8,8 @@ use sd_notify::NotifyState;
 use tokio::sync::watch;
 
 pub(super) use crate::http::Phase;
-use crate::runtime;
 use crate::shard::Mailboxes;
+use crate::{controller, runtime};
 
 /// While the node starts, it asks at this interval for this much more time.
 const STARTING_BEAT: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ pub struct Supervisor {
     is_present: bool,
     watchdog: Option<Duration>,
     phase: watch::Sender<Phase>,
-    shards: OnceCell<Mailboxes>,
+    threads: OnceCell<(Mailboxes, controller::Handle)>,
     has_warned: Cell<bool>,
 }
 
@@ -39,6 +39,10 @@ impl Supervisor {
 
     pub(super) fn enter(&self, phase: Phase) {
         use NotifyState::{Ready, Status, Stopping};
+        // A start goes on for a while after a stop has been asked for.
+        if *self.phase.borrow() == Phase::Stopping {
+            return;
+        }
         self.phase.send_replace(phase);
         self.notify(match phase {
             Phase::Opening => &[Status("Opening the data directories")],
@@ -54,9 +58,9 @@ impl Supervisor {
         self.phase.subscribe()
     }
 
-    /// From now on a sign of life takes all of these shards, and not just the calling one.
-    pub(super) fn watch(&self, shards: &Mailboxes) {
-        self.shards.get_or_init(|| shards.clone());
+    /// From now on a sign of life takes all of these threads, and not just the calling one.
+    pub(super) fn watch(&self, shards: &Mailboxes, controller: &controller::Handle) {
+        self.threads.get_or_init(|| (shards.clone(), controller.clone()));
     }
 
     /// Gives signs of life until it is dropped. A stop gets no more time than the unit allows, so
@@ -67,8 +71,11 @@ impl Supervisor {
         }
         let watchdog_beat = self.watchdog.map(|time| time / BEATS_PER_WATCHDOG);
         loop {
-            if let Some(shards) = self.shards.get() {
+            if let Some((shards, controller)) = self.threads.get() {
                 shards.progress_of_every_shard().await;
+                if *self.phase.borrow() > Phase::Joining {
+                    controller.progress().await;
+                }
             }
             let beat = if *self.phase.borrow() < Phase::Serving {
                 self.notify(&[NotifyState::ExtendTimeoutUsec(EXTENSION.as_micros() as u32)]);

@@ -1,12 +1,15 @@
 //! What a node tells systemd, heard on a socket of the test's own.
 
+use std::fs::File;
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harness::{Batch, Cluster, Hotspool, HotspoolBuilder, Role, ScratchDirectory};
+use harness::{Batch, Cluster, Hotspool, HotspoolBuilder, Role, ScratchDirectory, output_of};
 use nix::libc;
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
@@ -96,15 +99,28 @@ impl Drop for HeldThread {
     }
 }
 
+/// A file under a lease. Another process's `open` hangs, as on a bad disk, until this is dropped or
+/// the kernel's `lease-break-time` of 45 s has passed.
+#[allow(unsafe_code)]
+fn hanging_file(path: &Path) -> Result<File> {
+    let file = File::create(path)?;
+    // Without an owner, nobody gets a signal when the lease is in the way.
+    for (command, argument) in [(libc::F_SETLEASE, libc::F_WRLCK), (libc::F_SETOWN, 0)] {
+        // SAFETY: neither command takes a pointer.
+        nix::errno::Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), command, argument) })?;
+    }
+    Ok(file)
+}
+
 #[test]
-fn the_watchdog_is_fed_only_while_every_shard_makes_progress() -> Result<()> {
+fn the_watchdog_is_fed_only_while_every_thread_makes_progress() -> Result<()> {
     let (mut systemd, data) = (Systemd::new()?, ScratchDirectory::new()?);
     let broker = Hotspool::builder(BINARY, data.path()).set("hotspool.shards", 3);
     // It cannot go on while the socket's queue is full, so the test listens from the start.
     let mut broker =
         systemd.supervise(broker, Some(WATCHDOG)).launch(([127, 0, 0, 1], 0).into())?;
     systemd.await_line("READY=1")?;
-    for shard in ["shard-0", "shard-1", "shard-2"] {
+    for shard in ["shard-0", "shard-1", "shard-2", "controller"] {
         systemd.await_line("WATCHDOG=1")?;
         let held = HeldThread::named(broker.pid(), shard)?;
         while systemd.listen(Duration::from_millis(1))? {}
@@ -160,6 +176,20 @@ fn a_node_asks_for_time_until_it_serves_and_hands_over_when_it_stops() -> Result
     let last_extension = systemd.heard.iter().rposition(|line| line.starts_with("EXTEND"));
     assert!(last_extension < systemd.heard.iter().position(|line| line == "READY=1"));
     Ok(())
+}
+
+#[test]
+fn a_stop_is_heeded_while_the_directories_do_not_open() -> Result<()> {
+    let (mut systemd, data) = (Systemd::new()?, ScratchDirectory::new()?);
+    let _hanging = hanging_file(&data.path().join("hotspool.properties"))?;
+    let broker = systemd.supervise(Hotspool::builder(BINARY, data.path()), None);
+    let mut broker = broker.launch(([127, 0, 0, 1], 0).into())?;
+    (0..2).try_for_each(|_| systemd.await_line("EXTEND_TIMEOUT_USEC"))?;
+    output_of(Command::new("sh").args(["-c", &format!("kill -TERM {}", broker.pid())]))?;
+    systemd.await_line("STOPPING=1")?;
+    assert!(!systemd.listen(Duration::from_millis(1500))?, "{:?}", systemd.heard);
+    assert_eq!(systemd.count("STATUS=Waiting"), 0);
+    broker.kill()
 }
 
 #[test]

@@ -40,6 +40,28 @@ fn a_node_is_healthy_but_not_ready_while_it_starts_and_stops() -> Result<()> {
     Ok(())
 }
 
+/// Keeps a thread still until the result is dropped.
+fn hold(process: u32, thread_name: &str) -> Result<Process> {
+    let mut threads = fs::read_dir(format!("/proc/{process}/task"))?.flatten();
+    let name = |thread: &fs::DirEntry| fs::read_to_string(thread.path().join("comm"));
+    let thread = threads.find(|it| name(it).is_ok_and(|name| name.trim() == thread_name));
+    let mut strace = Command::new("strace");
+    strace.args(["-e", "inject=io_uring_enter:delay_exit=600s", "-p"]);
+    Process::spawn(&[], strace.arg(thread.context("no such thread")?.file_name()))
+}
+
+#[test]
+fn a_stuck_controller_makes_the_node_unhealthy() -> Result<()> {
+    let data = ScratchDirectory::new()?;
+    let broker = broker_in(&data).start()?;
+    let endpoint = Endpoint::in_log(|| broker.stderr())?;
+    let holding = hold(broker.pid(), "controller")?;
+    endpoint.await_reply("/health", 503, "the controller's thread is stuck")?;
+    drop(holding);
+    endpoint.await_reply("/health", 200, "healthy")?;
+    Ok(())
+}
+
 #[test]
 fn a_stuck_shard_is_named_and_its_counters_keep_their_values() -> Result<()> {
     let data = ScratchDirectory::new()?;
@@ -52,12 +74,7 @@ fn a_stuck_shard_is_named_and_its_counters_keep_their_values() -> Result<()> {
     let produced = ("hotspool_produced_records_total", 10.0);
     endpoint.await_metrics(&[produced, (r#"hotspool_shard_replicas{shard="1"}"#, 1.0)])?;
 
-    let mut threads = fs::read_dir(format!("/proc/{}/task", broker.pid()))?.flatten();
-    let name = |thread: &fs::DirEntry| fs::read_to_string(thread.path().join("comm"));
-    let shard = threads.find(|it| name(it).is_ok_and(|name| name == "shard-1\n"));
-    let mut strace = Command::new("strace");
-    strace.args(["-e", "inject=io_uring_enter:delay_exit=600s", "-p"]);
-    let holding = Process::spawn(&[], strace.arg(shard.context("no such thread")?.file_name()))?;
+    let holding = hold(broker.pid(), "shard-1")?;
     endpoint.await_reply("/health", 503, "shard 1 is stuck")?;
     endpoint.await_reply("/ready", 503, "shard 1 is stuck")?;
     endpoint.await_metrics(&[
