@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -15,6 +16,7 @@ use crate::runtime::linux::task;
 use crate::server::inspection::{Findings, inspect};
 use crate::storage::StorageError;
 use crate::storage::audit::{Audit, lock_file};
+use crate::storage::directory::{LOCK_PATIENCE, LOCK_RETRY};
 
 #[derive(Args)]
 pub struct Check {
@@ -29,6 +31,8 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<()> {
         let directories = self.directories()?;
+        let _locks =
+            directories.iter().map(|it| keep_brokers_out(it)).collect::<Result<Vec<_>>>()?;
         task::run_beside_shards(async move || check(directories, self.format).await)
     }
 
@@ -41,7 +45,6 @@ impl Check {
 }
 
 async fn check(directories: Vec<PathBuf>, format: Format) -> Result<()> {
-    let _locks = directories.iter().map(|it| keep_brokers_out(it)).collect::<Result<Vec<_>>>()?;
     let (audit, progress) =
         (Audit::begin(directories).await?, progress_in_bytes("Checking", Some(0)));
     let advance = |done_bytes, total_bytes| {
@@ -57,10 +60,16 @@ async fn check(directories: Vec<PathBuf>, format: Format) -> Result<()> {
     }
     found.iter().for_each(|fault| faults.add(row(fault, "")));
 
-    let checked = format!("{} with {}", count(partitions, "partition"), HumanBytes(bytes));
+    let mut sentence =
+        format!("Checked {} with {}.", count(partitions, "partition"), HumanBytes(bytes));
+    if !audit.left_out.is_empty() {
+        let ids = audit.left_out.join(", ");
+        sentence +=
+            &format!(" Not checked: the log directories with the ids {ids}. Name all of log.dirs.");
+    }
     let fault_count = faults.len();
-    let facts = json!({ "partitions": partitions, "bytes": bytes });
-    format.report(&format!("Checked {checked}."), facts, vec![("faults", faults)])?;
+    let facts = json!({ "partitions": partitions, "bytes": bytes, "unchecked_directories": audit.left_out });
+    format.report(&sentence, facts, vec![("faults", faults)])?;
     if fault_count > 0 {
         bail!(Unsound(format!(
             "found {}. Restore the whole directory from a backup, or start the broker and let it \
@@ -79,6 +88,13 @@ fn keep_brokers_out(directory: &Path) -> Result<Option<File>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         result => result.with_context(|| format!("cannot open {path:?}"))?,
     };
+    // The lock outlasts a broker that has just ended.
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    while matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && Instant::now() < deadline
+    {
+        std::thread::sleep(LOCK_RETRY);
+    }
     match file.try_lock_shared() {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => bail!(

@@ -1,8 +1,9 @@
 //! What `hotspool check` finds in the directories of a node that is not running.
 
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::{StreamExt, stream};
 
 use crate::metadata::Image;
@@ -27,24 +28,12 @@ pub struct Findings {
 
 /// `advance` is told of each stretch of bytes that is done, and of how many there are in all.
 pub async fn inspect(audit: &Audit, advance: impl Fn(u64, u64)) -> Result<Findings> {
-    let mut metadata_directory = None;
-    for directory in &audit.directories {
-        let entries = fs::list_dir(directory).await.with_context(|| format!("{directory:?}"))?;
-        if entries.iter().any(|entry| entry.name == LOG_FOLDER) {
-            metadata_directory = metadata_directory.or(Some(directory));
-        }
-    }
-    let metadata_directory = metadata_directory.context(
-        "no directory that is named holds the metadata log. Name metadata.log.dir too, which by \
-         default is the first of log.dirs",
-    )?;
     let mut findings = Findings::default();
-    let image = read_state::<Arc<Image>>(&metadata_directory.join(LOG_FOLDER)).await;
-    let image = image.map(Option::unwrap_or_default).map_err(|it| findings.faults.push(it)).ok();
+    let image = read_image(audit).await.map_err(|fault| findings.faults.push(fault)).ok();
 
     let standing = |id| standing(image.as_deref(), audit.node_id, id);
     let mut stores = Vec::new();
-    for replayed in audit.replay(metadata_directory, standing).await? {
+    for replayed in audit.replay(standing).await? {
         match replayed {
             Ok(store) => stores.push(store),
             Err(fault) => findings.directory_faults.push(fault),
@@ -56,6 +45,18 @@ pub async fn inspect(audit: &Audit, advance: impl Fn(u64, u64)) -> Result<Findin
     findings.faults.extend(audits.buffer_unordered(LOGS_READ_AT_ONCE).concat().await);
     findings.faults.sort_by(|one, other| one.path().cmp(other.path()));
     Ok(Findings { partitions: logs.len(), bytes, ..findings })
+}
+
+async fn read_image(audit: &Audit) -> Result<Arc<Image>, StorageError> {
+    let path = audit.metadata_directory.join(LOG_FOLDER);
+    let image = match fs::list_dir(&path).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        _ => read_state(&path).await?,
+    };
+    image.or_else(|| (!audit.has_joined_cluster).then(Arc::default)).ok_or_else(|| {
+        let cause = io::Error::other("the metadata log is missing, so the broker will not start");
+        StorageError::Io { path, cause }
+    })
 }
 
 fn standing(image: Option<&Image>, node: NodeId, id: PartitionId) -> Standing<'_> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 
-use super::directory::{LOCK_FILE, identify};
+use super::directory::{Identity, LOCK_FILE};
 use super::error::{AtPath, StorageError};
 use super::folder::read_topic_id;
 use super::journal::JOURNAL_FOLDER;
@@ -35,7 +35,12 @@ pub enum Standing<'a> {
 /// Some or all of one broker's data directories.
 pub struct Audit {
     pub node_id: NodeId,
-    pub directories: Vec<PathBuf>,
+    pub metadata_directory: PathBuf,
+    /// Whether there must be a metadata log.
+    pub has_joined_cluster: bool,
+    /// The ids of the broker's log directories that were not named.
+    pub left_out: Vec<String>,
+    directories: Vec<PathBuf>,
     ids: Vec<String>,
 }
 
@@ -44,30 +49,45 @@ pub fn lock_file(directory: &Path) -> PathBuf {
 }
 
 impl Audit {
-    /// There must be at least one directory.
+    /// The one with the metadata log must be among them.
     pub async fn begin(directories: Vec<PathBuf>) -> anyhow::Result<Self> {
-        let (mut node, mut ids) = (None, Vec::new());
+        let (mut node, mut ids, mut metadata) = (None, Vec::new(), None);
         for path in &directories {
-            let (node_id, id) = identify(path).await?.with_context(|| {
+            let identity = Identity::read(path).await?.with_context(|| {
                 format!("{path:?} is not a data directory of Hotspool. Name those in log.dirs")
             })?;
+            let (node_id, id) = (identity.node_id, identity.directory_id.clone());
             ensure!(
                 *node.get_or_insert(node_id) == node_id,
                 "{path:?} and {:?} belong to different brokers. Check one broker at a time",
                 directories[0]
             );
             ensure!(!ids.contains(&id), "{path:?} is named twice, or is a copy of another");
+            if id == identity.metadata_directory {
+                metadata = Some((path.clone(), identity));
+            }
             ids.push(id);
         }
-        Ok(Self { node_id: node.context("no directory is named")?, directories, ids })
+        let (metadata_directory, identity) = metadata.context(
+            "no directory that is named holds the metadata log. Name metadata.log.dir too, which \
+             by default is the first of log.dirs",
+        )?;
+        Ok(Self {
+            node_id: identity.node_id,
+            metadata_directory,
+            has_joined_cluster: !identity.cluster_id.is_empty(),
+            left_out: identity.log_directories.into_iter().filter(|id| !ids.contains(id)).collect(),
+            directories,
+            ids,
+        })
     }
 
     /// The logs of each log directory, or why its journal cannot be replayed.
     pub async fn replay<'a>(
         &self,
-        metadata_directory: &Path,
         standing: impl Fn(PartitionId) -> Standing<'a>,
     ) -> anyhow::Result<Vec<Result<Store, StorageError>>> {
+        let metadata_directory = &self.metadata_directory;
         let present = self.ids.iter().map(|id| Some(id.as_str().into())).collect();
         let placements = match Placements::load(metadata_directory, present, Vec::new()).await {
             Ok(placements) => placements,

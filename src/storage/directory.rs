@@ -25,8 +25,8 @@ const TOOLS_FILE: &str = "meta.properties";
 const VERSION: u32 = 1;
 
 /// The kernel holds a killed broker's lock until its last writes have landed.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
-const LOCK_RETRY: Duration = Duration::from_millis(5);
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+pub const LOCK_RETRY: Duration = Duration::from_millis(5);
 
 /// The data directories, held by this process.
 pub struct Directories {
@@ -44,17 +44,17 @@ pub struct Directories {
 }
 
 #[derive(Clone, PartialEq, Eq)]
-struct Identity {
+pub(super) struct Identity {
     /// Empty until the node has joined. Only that of the metadata directory counts.
-    cluster_id: String,
-    node_id: NodeId,
+    pub cluster_id: String,
+    pub node_id: NodeId,
     raft_id: u64,
-    directory_id: String,
+    pub directory_id: String,
     /// The id of the directory that holds the metadata log.
-    metadata_directory: String,
+    pub metadata_directory: String,
     /// The ids of the log directories. The metadata directory's list counts. A directory that
     /// lists itself, and is not in that list, has been abandoned.
-    log_directories: Vec<String>,
+    pub log_directories: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,11 +199,6 @@ impl Directories {
         }
         Ok(())
     }
-}
-
-/// The node of a data directory and the directory's id, or `None` if it is not one of ours.
-pub(super) async fn identify(path: &Path) -> anyhow::Result<Option<(NodeId, String)>> {
-    Ok(Identity::read(path).await?.map(|identity| (identity.node_id, identity.directory_id)))
 }
 
 pub fn new_id() -> String {
@@ -360,7 +355,8 @@ fn call_roll(
 }
 
 impl Identity {
-    async fn read(directory: &Path) -> anyhow::Result<Option<Self>> {
+    /// `None` if the directory is not one of ours.
+    pub async fn read(directory: &Path) -> anyhow::Result<Option<Self>> {
         let path = directory.join(IDENTITY_FILE);
         let identity = match fs::read_file(&path).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

@@ -123,6 +123,23 @@ fn damage_is_named_by_file_and_position_and_nothing_is_changed() -> Result<()> {
 }
 
 #[test]
+fn a_lost_metadata_log_is_a_fault() -> Result<()> {
+    let scratch = ScratchDirectory::new()?;
+    start_broker(&scratch)?.stop()?;
+    let (data, folder) = (scratch.path(), scratch.path().join("metadata"));
+    report(&[data], 0)?;
+    let is_missed = || {
+        let found = columns(&report(&[data], 3)?["faults"], "problem");
+        assert!(matches!(&found[..], [it] if it.contains("log is missing")), "{found:?}");
+        Ok(())
+    };
+    named(&folder, "raft")?.iter().try_for_each(fs::remove_file)?;
+    is_missed()?;
+    fs::remove_dir_all(&folder)?;
+    is_missed()
+}
+
+#[test]
 fn compacted_logs_in_several_directories_are_sound_after_a_crash() -> Result<()> {
     let scratch = ScratchDirectory::new()?;
     let [metadata, one, other] = ["metadata", "one", "other"].map(|it| scratch.path().join(it));
@@ -149,6 +166,11 @@ fn compacted_logs_in_several_directories_are_sound_after_a_crash() -> Result<()>
     fs::write(&properties, places.map(|(name, to)| format!("{name}={to}\n")).concat())?;
     wait_for("the lock", || Ok((check(&[&properties])?.status.code() != Some(1)).then_some(())))?;
     assert_eq!(report(&[&properties], 0)?["partitions"], 2);
-    assert_eq!(report(&[&metadata, &other], 0)?["partitions"], 1);
+    assert_eq!(report(&[&properties], 0)?["unchecked_directories"], Value::Array(vec![]));
+    let partial = report(&[&metadata, &other], 0)?;
+    assert_eq!(partial["partitions"], 1);
+    let id = partial["unchecked_directories"][0].as_str().context("none is named")?;
+    let identity = fs::read_to_string(one.join("hotspool.properties"))?;
+    assert!(identity.contains(&format!("\ndirectory.id={id}\n")), "{id} in {identity}");
     ends_with(&check(&[&one])?, 1, &["metadata.log.dir"])
 }
