@@ -169,3 +169,19 @@ tests:
       - expr: *firing
         eval_time: 25m
         exp_samples: [{ labels: '{alertname="HotspoolHangingTransaction", topic="bad"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'hotspool_offsets_of_unknown_lag{job="bad"}', values: 1+0x60 }
+      - { series: 'hotspool_offsets_of_unknown_lag{job="good"}', values: 1+0x4 0+0x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="HotspoolLagUnknown", job="bad"}', value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'hotspool_metrics_incomplete{instance="bad"}', values: 1+0x60 }
+      - { series: 'hotspool_metrics_incomplete{instance="good"}', values: 1+0x4 0+0x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="HotspoolMetricsIncomplete", instance="bad"}', value: 1 }]

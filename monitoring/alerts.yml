@@ -114,6 +114,20 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} records of {{ $labels.topic }} went before {{ $labels.group }} read them."
+      - alert: HotspoolLagUnknown
+        expr: sum by (job) (hotspool_offsets_of_unknown_lag) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            The lag of {{ $value }} committed offsets is unknown, so no alert covers it. Their
+            partitions' leaders do not answer the coordinator.
+      - alert: HotspoolMetricsIncomplete
+        expr: hotspool_metrics_incomplete == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} leaves topics or groups out, so no alert covers them."
       - alert: HotspoolOldTransaction
         expr: hotspool_open_transaction_age_seconds > 300
         for: 1m

@@ -11,10 +11,10 @@ use kafka_protocol::messages::{
 use serde_json::json;
 
 use super::client::{
-    Cluster, Edit, Isolation, Position, REQUEST_TIMEOUT_MS, Resource, Topic, check, if_allowed,
-    refused_with, sole, text, topic_name,
+    Cluster, Edit, Isolation, Moves, Position, REQUEST_TIMEOUT_MS, Resource, Topic, check,
+    if_allowed, refused_with, sole, text, topic_name,
 };
-use super::output::{Consent, Format, Table, count};
+use super::output::{Consent, Format, Table, count, remark};
 use super::parse_setting;
 use crate::types::uuid_text;
 
@@ -101,21 +101,37 @@ pub fn ids(brokers: &[BrokerId]) -> Vec<i32> {
     brokers.iter().map(|broker| broker.0).collect()
 }
 
-/// How many partitions are under-replicated, and how many have no leader.
-pub fn ailing_partitions(topic: &Topic) -> (usize, usize) {
+/// How many partitions are under-replicated, and how many have no leader. As in the metrics, a
+/// replica that a move is adding is not missed.
+pub fn ailing_partitions(topic: &Topic, moves: &Moves) -> (usize, usize) {
     let all = topic.partitions.iter();
-    (
-        all.clone().filter(|it| it.isr_nodes.len() < it.replica_nodes.len()).count(),
-        all.filter(|it| it.leader_id.0 < 0).count(),
-    )
+    let under_replicated = all.clone().filter(|partition| {
+        let moved = moves.get(&(topic.name.clone(), partition.partition_index));
+        let is_added = |id: &&BrokerId| moved.is_some_and(|it| it.adding_replicas.contains(id));
+        partition.isr_nodes.len()
+            < partition.replica_nodes.iter().filter(|id| !is_added(id)).count()
+    });
+    (under_replicated.count(), all.filter(|it| it.leader_id.0 < 0).count())
 }
 
 async fn list(cluster: &Cluster, all: bool, format: Format) -> Result<()> {
+    let mut topics = cluster.topics(None).await?;
+    topics.retain(|topic| all || !topic.is_internal);
+    // Asking takes a controller and a right on the cluster, so it is done only if it may matter.
+    let mut moves = Moves::new();
+    if topics.iter().any(|topic| ailing_partitions(topic, &moves).0 > 0) {
+        match cluster.moves().await {
+            Ok(found) => moves = found,
+            Err(error) => remark(format!(
+                "hotspool: partitions that are being moved may count as under-replicated: {error:#}"
+            )),
+        }
+    }
     let mut table = Table::new(&["topic", "partitions", "replicas", "under_replicated", "offline"]);
-    for topic in cluster.topics(None).await?.iter().filter(|topic| all || !topic.is_internal) {
+    for topic in &topics {
         // A partition that is being moved has more for a while.
         let replicas = topic.partitions.iter().map(|it| it.replica_nodes.len()).min();
-        let (under_replicated, offline) = ailing_partitions(topic);
+        let (under_replicated, offline) = ailing_partitions(topic, &moves);
         table.add(json!([topic.name, topic.partitions.len(), replicas, under_replicated, offline]));
     }
     format.list(table)

@@ -102,7 +102,7 @@ async fn standing(
         ..Standing::default()
     };
     let backlog = match runtime::round_start() < deadline {
-        true => log.backlog(offset).await.ok()?,
+        true => log.backlog(offset).await.unwrap_or_else(|_| log.estimate_backlog(offset)),
         false => log.estimate_backlog(offset),
     };
     if let Some(backlog) = backlog {

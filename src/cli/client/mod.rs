@@ -2,6 +2,7 @@
 
 mod connection;
 mod failure;
+mod moves;
 mod offsets;
 mod settings;
 mod topics;
@@ -21,6 +22,7 @@ pub use self::connection::{Connection, REQUEST_TIMEOUT_MS};
 pub use self::failure::{
     Patience, Refusal, check, check_partition, if_allowed, is_transient, refused_with,
 };
+pub use self::moves::Moves;
 pub use self::offsets::{Isolation, PartitionName, Position, by_topic};
 pub use self::settings::{Edit, Resource};
 pub use self::topics::{METADATA_MAX_AGE, Topic};

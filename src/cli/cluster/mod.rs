@@ -12,8 +12,8 @@ use super::output::{Consent, Format};
 
 #[derive(Subcommand)]
 pub enum ClusterCommand {
-    /// Shows the brokers, the controllers and what is being moved. Exits with 3 if a broker is down
-    /// or a partition is offline or under-replicated.
+    /// Shows the brokers, the controllers and what is being moved. Exits with 3 if a broker or a
+    /// controller is down, or a partition is offline or under-replicated.
     Status,
     /// Has a broker hand over its leaderships, and take none until it is restored.
     Drain(Retirement),

@@ -88,8 +88,13 @@ impl Retirement {
         check_is_hotspool(cluster).await?;
         let edits = [(stage.setting(), Edit::Append(&id))];
         cluster.alter_settings(Resource::Cluster, &edits).await.context(format!("broker {id}"))?;
-        if !self.no_wait {
-            await_stage(cluster, BrokerId(broker), stage).await?;
+        if !self.no_wait && !await_stage(cluster, BrokerId(broker), stage).await? {
+            let sentence = format!(
+                "Broker {id} has no replicas of the topics that this user may describe. It is down, \
+                 so it cannot confirm that it has no others. Before you unregister it, see that a \
+                 user who may describe every topic gets this answer too."
+            );
+            return format.conclude(&sentence, json!({ "broker": broker, "state": "unconfirmed" }));
         }
         let next = match (stage, self.no_wait) {
             (_, true) => "`hotspool cluster status` shows how far it is".into(),
@@ -104,15 +109,17 @@ impl Retirement {
     }
 }
 
-/// A move may take any time, so it gives up only on an obstacle that lasts.
-async fn await_stage(cluster: &Cluster, broker: BrokerId, stage: Stage) -> Result<()> {
+/// A move may take any time, so it gives up only on an obstacle that lasts. Returns whether the
+/// outcome is confirmed.
+async fn await_stage(cluster: &Cluster, broker: BrokerId, stage: Stage) -> Result<bool> {
     let began = runtime::now();
-    let mut left = remaining(cluster, broker, stage).await?;
+    let Some(mut left) = remaining(cluster, broker, stage).await? else { return Ok(false) };
     let (total, mut last_obstacle, mut unhindered_at) = (left, None, began);
     let progress = progress_in_items("Partitions", total as u64);
     while left > 0 {
         runtime::sleep(((runtime::now() - began) / 4).clamp(FIRST_POLL, LONGEST_POLL)).await;
-        let before = std::mem::replace(&mut left, remaining(cluster, broker, stage).await?);
+        let Some(now_left) = remaining(cluster, broker, stage).await? else { return Ok(false) };
+        let before = std::mem::replace(&mut left, now_left);
         progress.set_position(total.saturating_sub(left) as u64);
         let name = format!("hotspool.balancing.obstacle.{}", broker.0);
         let found = cluster.settings(Resource::Cluster, Some(&name)).await?.pop();
@@ -134,25 +141,26 @@ async fn await_stage(cluster: &Cluster, broker: BrokerId, stage: Stage) -> Resul
             progress.suspend(|| remark(format!("Waiting: {reason}.")));
         }
     }
-    Ok(())
+    Ok(true)
 }
 
-async fn remaining(cluster: &Cluster, broker: BrokerId, stage: Stage) -> Result<usize> {
+/// `None` if the user sees no replica on a broker that is down.
+async fn remaining(cluster: &Cluster, broker: BrokerId, stage: Stage) -> Result<Option<usize>> {
     let load = loads(&cluster.topics(None).await?).get(&broker).copied().unwrap_or_default();
     if load.replicas > 0 || matches!(stage, Stage::Drained) {
-        return Ok(stage.remaining(load));
+        return Ok(Some(stage.remaining(load)));
     }
     // Metadata leaves out the topics that the user may not see, and a broker's own list does not.
     let listing = cluster.retrying(async || {
         cluster.topics(Some(&[])).await?;
         if !cluster.brokers().contains(&broker) {
-            return Ok(0);
+            return Ok(None);
         }
         let request = DescribeLogDirsRequest::default().with_topics(None);
         let response = cluster.call_broker(broker, &request).await?;
         check(response.error_code, &None)?;
         let topics = response.results.iter().flat_map(|directory| &directory.topics);
-        Ok(topics.map(|topic| topic.partitions.len()).sum())
+        Ok(Some(topics.map(|topic| topic.partitions.len()).sum()))
     });
     listing.await.context("cannot confirm that the broker is empty")
 }
@@ -182,13 +190,12 @@ pub async fn unregister(
     format: Format,
 ) -> Result<()> {
     ensure!(!is_up(cluster, broker).await?, "broker {broker} is running. Stop it first");
-    if let Some(load) = loads(&cluster.topics(None).await?).get(&BrokerId(broker)) {
-        consent.obtain(&format!(
-            "give up {} of broker {broker}, which `hotspool cluster decommission {broker}` would \
-             rebuild on others",
-            count(load.replicas, "replica")
-        ))?;
-    }
+    let load = loads(&cluster.topics(None).await?).get(&BrokerId(broker)).copied();
+    consent.obtain(&format!(
+        "forget broker {broker} and give up {} on it, and any of topics that this user may not \
+         describe. `hotspool cluster decommission {broker}` rebuilds replicas on others",
+        count(load.unwrap_or_default().replicas, "replica")
+    ))?;
     let request = UnregisterBrokerRequest::default().with_broker_id(BrokerId(broker));
     cluster.ask(&request, |reply| Ok(check(reply.error_code, &reply.error_message)?)).await?;
     let facts = json!({ "broker": broker, "state": "unregistered" });

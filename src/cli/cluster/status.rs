@@ -6,19 +6,21 @@ use anyhow::{Result, ensure};
 use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use kafka_protocol::messages::{
     BrokerId, DescribeClusterRequest, DescribeClusterResponse, DescribeQuorumRequest,
-    ListPartitionReassignmentsRequest,
 };
 use serde_json::json;
 
 use super::retirement::stages;
 use crate::cli::Unsound;
 use crate::cli::client::{
-    Cluster, REQUEST_TIMEOUT_MS, Topic, check, if_allowed, is_transient, sole, topic_name,
+    Cluster, Moves, Topic, check, if_allowed, is_transient, sole, topic_name,
 };
 use crate::cli::output::{Format, Table, count, remark};
 use crate::cli::topic::{ailing_partitions, ids};
 
 const FIRST_VERSION_WITH_FENCED_BROKERS: i16 = 2;
+
+/// Kafka's default `controller.quorum.fetch.timeout.ms`.
+const VOTER_DOWN_AFTER_MS: i64 = 2000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Load {
@@ -68,11 +70,12 @@ pub async fn show(cluster: &Cluster, format: Format) -> Result<()> {
         brokers.add(json!([id.0, address, rack, !broker.is_fenced, state, leaders, replicas]));
     }
 
-    let mut controllers = Table::new(&["controller", "role", "lag"]);
-    let mut moves = Table::new(&["topic", "partition", "adding", "removing"]);
+    let mut controllers = Table::new(&["controller", "role", "up", "lag"]);
+    let (mut controllers_down, mut moves) = (0, Moves::new());
     let asking = async {
-        add_controllers(cluster, &mut controllers).await?;
-        add_moves(cluster, &mut moves).await
+        controllers_down = add_controllers(cluster, &mut controllers).await?;
+        moves = cluster.moves().await?;
+        Ok(())
     };
     // The rest is most wanted when there is no controller to answer, so this is asked only once.
     let has_controller = match asking.await {
@@ -83,15 +86,26 @@ pub async fn show(cluster: &Cluster, format: Format) -> Result<()> {
         outcome => if_allowed("controllers and moves", outcome).map(|_| true)?,
     };
 
+    let mut moving = Table::new(&["topic", "partition", "adding", "removing"]);
+    for ((topic, index), moved) in &moves {
+        moving.add(json!([
+            topic,
+            index,
+            ids(&moved.adding_replicas),
+            ids(&moved.removing_replicas)
+        ]));
+    }
+
     let partitions: usize = topics.iter().map(|topic| topic.partitions.len()).sum();
-    let (under_replicated, offline) = (topics.iter().map(ailing_partitions))
+    let (under_replicated, offline) = (topics.iter().map(|it| ailing_partitions(it, &moves)))
         .fold((0, 0), |sums, counts| (sums.0 + counts.0, sums.1 + counts.1));
     let down = described.brokers.iter().filter(|broker| broker.is_fenced).count();
-    let is_healthy = has_controller && down + under_replicated + offline == 0;
+    let is_healthy = has_controller && down + controllers_down + under_replicated + offline == 0;
     let sentence = format!(
-        "Cluster {}: {}, {down} down; {} with {}, {under_replicated} under-replicated, {offline} offline",
+        "Cluster {}: {}, {down} down; {} down; {} with {}, {under_replicated} under-replicated, {offline} offline",
         described.cluster_id,
         count(brokers.len(), "broker"),
+        count(controllers_down, "controller"),
         count(topics.len(), "topic"),
         count(partitions, "partition"),
     );
@@ -99,7 +113,7 @@ pub async fn show(cluster: &Cluster, format: Format) -> Result<()> {
         "cluster": *described.cluster_id, "healthy": is_healthy, "topics": topics.len(),
         "partitions": partitions, "under_replicated": under_replicated, "offline": offline,
     });
-    let tables = vec![("brokers", brokers), ("controllers", controllers), ("moves", moves)];
+    let tables = vec![("brokers", brokers), ("controllers", controllers), ("moves", moving)];
     format.report(&sentence, facts, tables)?;
     let advice = "the cluster is not healthy. Start what is down; `hotspool topic list --all` \
                   shows which topics suffer";
@@ -107,10 +121,11 @@ pub async fn show(cluster: &Cluster, format: Format) -> Result<()> {
     Ok(())
 }
 
-async fn add_controllers(cluster: &Cluster, table: &mut Table) -> Result<()> {
+/// Returns how many of them are down.
+async fn add_controllers(cluster: &Cluster, table: &mut Table) -> Result<usize> {
     // A Kafka that runs on ZooKeeper has no quorum.
     if cluster.version::<DescribeQuorumRequest>().is_none() {
-        return Ok(());
+        return Ok(0);
     }
     let log = TopicData::default()
         .with_topic_name(topic_name("__cluster_metadata"))
@@ -120,26 +135,16 @@ async fn add_controllers(cluster: &Cluster, table: &mut Table) -> Result<()> {
     let mut quorum = sole(sole(response.topics)?.partitions)?;
     check(quorum.error_code, &quorum.error_message)?;
     quorum.current_voters.sort_by_key(|voter| voter.replica_id);
+    // The active one gives its own time for itself, so this machine's clock plays no part.
+    let now_ms = quorum.current_voters.iter().map(|voter| voter.last_fetch_timestamp).max();
+    let mut down = 0;
     for voter in &quorum.current_voters {
+        let is_up = Some(voter.last_fetch_timestamp.saturating_add(VOTER_DOWN_AFTER_MS)) >= now_ms;
+        down += usize::from(!is_up);
         let role = if voter.replica_id == quorum.leader_id { "active" } else { "standby" };
         let reached = Some(voter.log_end_offset).filter(|&offset| offset >= 0);
         let lag = reached.map(|offset| (quorum.high_watermark - offset).max(0));
-        table.add(json!([voter.replica_id.0, role, lag]));
+        table.add(json!([voter.replica_id.0, role, is_up, lag]));
     }
-    Ok(())
-}
-
-async fn add_moves(cluster: &Cluster, table: &mut Table) -> Result<()> {
-    let request = ListPartitionReassignmentsRequest::default()
-        .with_topics(None)
-        .with_timeout_ms(REQUEST_TIMEOUT_MS);
-    let response = cluster.call(&request).await?;
-    check(response.error_code, &response.error_message)?;
-    for topic in &response.topics {
-        for moved in &topic.partitions {
-            let (adding, removing) = (ids(&moved.adding_replicas), ids(&moved.removing_replicas));
-            table.add(json!([**topic.name, moved.partition_index, adding, removing]));
-        }
-    }
-    Ok(())
+    Ok(down)
 }

@@ -1,6 +1,6 @@
 //! What is asked of a group's coordinator.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
@@ -150,8 +150,12 @@ impl<'a> Group<'a> {
         .await
     }
 
-    /// As no member, which the coordinator allows only while the group has none.
-    pub async fn commit(&self, offsets: &BTreeMap<PartitionName, i64>) -> Result<()> {
+    /// As no member, which the coordinator allows only while the group has none. Each offset
+    /// succeeds or fails by itself, so it also returns whether each took effect, where that is known.
+    pub async fn commit(
+        &self,
+        offsets: &BTreeMap<PartitionName, i64>,
+    ) -> (BTreeMap<PartitionName, bool>, Result<()>) {
         let partitions = offsets.iter().map(|((name, index), &offset)| {
             let partition = OffsetCommitRequestPartition::default().with_partition_index(*index);
             (&**name, partition.with_committed_offset(offset))
@@ -162,14 +166,25 @@ impl<'a> Group<'a> {
         let request = OffsetCommitRequest::default()
             .with_group_id(self.id.clone())
             .with_topics(topics.collect());
-        self.ask(&request, |response| {
-            response.topics.iter().try_for_each(|topic| {
-                let checked =
-                    topic.partitions.iter().try_for_each(|it| check(it.error_code, &None));
-                checked.with_context(|| format!("topic {:?}", &**topic.name))
-            })
-        })
-        .await
+        let effects = RefCell::new(BTreeMap::new());
+        let committing = self.ask(&request, |response| {
+            let mut outcome = Ok(());
+            for topic in &response.topics {
+                for partition in &topic.partitions {
+                    let checked = check(partition.error_code, &None);
+                    // After an error that may pass, such as a timeout, the offset may yet be stored.
+                    if !checked.as_ref().is_err_and(|refusal| refusal.code.is_retriable()) {
+                        let name = (topic.name.to_string(), partition.partition_index);
+                        *effects.borrow_mut().entry(name).or_default() |= checked.is_ok();
+                    }
+                    outcome =
+                        outcome.and(checked.with_context(|| format!("topic {:?}", &**topic.name)));
+                }
+            }
+            outcome
+        });
+        let outcome = committing.await;
+        (effects.take(), outcome)
     }
 
     pub async fn delete(&self) -> Result<()> {

@@ -57,8 +57,8 @@ pub async fn show(cluster: &Cluster, mut names: Vec<String>, format: Format) -> 
     format.list(table(cluster, &standings).await?.0)
 }
 
-/// Also returns the sum of the lags.
-pub async fn table(cluster: &Cluster, standings: &[Standing]) -> Result<(Table, i64)> {
+/// Also returns the sum of the lags, unless the end is unknown of a partition that has an offset.
+pub async fn table(cluster: &Cluster, standings: &[Standing]) -> Result<(Table, Option<i64>)> {
     // A partition without a leader has no end to show, and must not hide the others.
     let topics = cluster.topics(None).await?;
     let topics: BTreeMap<_, _> = topics.iter().map(|topic| (&topic.name, topic)).collect();
@@ -79,12 +79,14 @@ pub async fn table(cluster: &Cluster, standings: &[Standing]) -> Result<(Table, 
         "client",
         "host",
     ]);
-    let mut total_lag = 0_i64;
+    let mut total_lag = Some(0_i64);
     for standing in standings {
         for (partition, owner) in standing.partitions() {
             let (offset, end) = (standing.committed.get(partition), ends.get(partition));
             let lag = end.zip(offset).map(|(end, offset)| end - offset);
-            total_lag = total_lag.saturating_add(lag.unwrap_or(0).max(0));
+            if offset.is_some() {
+                total_lag = total_lag.zip(lag).map(|(total, lag)| total.saturating_add(lag.max(0)));
+            }
             let (client, host) = owner.map(|owner| (&owner.client_id, &owner.host)).unzip();
             let (topic, index) = partition;
             table.add(json!([standing.name, topic, index, offset, end, lag, client, host]));

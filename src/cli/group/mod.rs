@@ -87,8 +87,9 @@ async fn describe(cluster: &Cluster, name: &str, format: Format) -> Result<()> {
     let (offsets, total_lag) = lag::table(cluster, std::slice::from_ref(&standing)).await?;
     let (state, kind, assignor) = (&description.state, description.kind, &description.assignor);
     let size = count(members.len(), "member");
+    let lag = total_lag.map_or_else(|| "unknown".into(), |lag| lag.to_string());
     format.report(
-        &format!("Group {name} ({kind}): {state}, {size}, lag {total_lag}"),
+        &format!("Group {name} ({kind}): {state}, {size}, lag {lag}"),
         json!({
             "group": name, "type": kind, "state": state, "assignor": assignor, "lag": total_lag
         }),

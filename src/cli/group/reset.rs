@@ -31,6 +31,13 @@ pub struct Reset {
     execute: bool,
 }
 
+/// One partition's offsets.
+struct Step {
+    old: Option<i64>,
+    new: i64,
+    end: i64,
+}
+
 fn parse_selection(text: &str) -> Result<(String, Vec<i32>), &'static str> {
     let Some((name, indexes)) = text.split_once(':') else { return Ok((text.into(), Vec::new())) };
     let indexes = indexes.split(',').map(|index| index.trim().parse()).collect::<Result<_, _>>();
@@ -40,18 +47,38 @@ fn parse_selection(text: &str) -> Result<(String, Vec<i32>), &'static str> {
 impl Reset {
     pub async fn run(self, cluster: &Cluster, format: Format) -> Result<()> {
         let name = &self.group;
-        let table = self.reset(cluster).await.with_context(|| format!("cannot reset {name:?}"))?;
-        let offsets = count(table.len(), "offset");
-        let sentence = match self.execute {
-            true => format!("Reset {offsets} of {name}."),
-            false => format!("Nothing was changed. Add --execute to reset {offsets} of {name}."),
+        let (group, failure) = (Group::new(cluster, name), || format!("cannot reset {name:?}"));
+        let plan = self.plan(cluster, &group).await.with_context(failure)?;
+        let offsets = plan.iter().map(|(partition, step)| (partition.clone(), step.new)).collect();
+        let (effects, outcome) = match self.execute {
+            true => group.commit(&offsets).await,
+            false => (offsets.into_keys().map(|partition| (partition, false)).collect(), Ok(())),
+        };
+        let mut table =
+            Table::new(&["topic", "partition", "old_offset", "new_offset", "new_lag", "applied"]);
+        for (partition @ (topic, index), Step { old, new, end }) in &plan {
+            table.add(json!([topic, index, old, new, end - new, effects.get(partition)]));
+        }
+        let (all, applied) =
+            (count(plan.len(), "offset"), effects.values().filter(|&&it| it).count());
+        let sentence = match (self.execute, &outcome) {
+            (true, Ok(())) => format!("Reset {all} of {name}."),
+            (true, Err(_)) => {
+                let doubtful = plan.len().saturating_sub(effects.len());
+                format!("Reset {applied} of {all} of {name}, with {doubtful} more in doubt.")
+            }
+            (false, _) => format!("Nothing was changed. Add --execute to reset {all} of {name}."),
         };
         let facts = json!({ "group": name, "executed": self.execute });
-        format.report(&sentence, facts, vec![("offsets", table)])
+        let reported = format.report(&sentence, facts, vec![("offsets", table)]);
+        outcome.with_context(failure).and(reported)
     }
 
-    async fn reset(&self, cluster: &Cluster) -> Result<Table> {
-        let group = Group::new(cluster, &self.group);
+    async fn plan(
+        &self,
+        cluster: &Cluster,
+        group: &Group<'_>,
+    ) -> Result<BTreeMap<PartitionName, Step>> {
         match group.describe().await {
             // A group may be given its offsets before its first consumer starts.
             Err(error) if refused_with(&error, GroupIdNotFound) && !self.topic.is_empty() => {}
@@ -63,8 +90,7 @@ impl Reset {
         let committed = group.committed_offsets().await?;
         let partitions = self.partitions(cluster, &committed).await?;
         let position = self.to.unwrap_or(Position::End);
-        let mut table = Table::new(&["topic", "partition", "old_offset", "new_offset", "new_lag"]);
-        let mut offsets = BTreeMap::new();
+        let mut plan = BTreeMap::new();
         for (partition, span) in
             cluster.locate(&partitions, position, Isolation::Uncommitted).await?
         {
@@ -76,13 +102,9 @@ impl Reset {
                 None => span.offset,
             };
             let new = new.clamp(span.start, span.end);
-            table.add(json!([topic, index, old, new, span.end - new]));
-            offsets.insert(partition, new);
+            plan.insert(partition, Step { old: old.copied(), new, end: span.end });
         }
-        if self.execute {
-            group.commit(&offsets).await?;
-        }
-        Ok(table)
+        Ok(plan)
     }
 
     async fn partitions(

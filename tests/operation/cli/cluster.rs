@@ -7,6 +7,10 @@ use anyhow::Result;
 use harness::Role::{Broker, Controller};
 use harness::requests::placed;
 use harness::{Cluster, PartitionView};
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
+use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, TopicName};
 use serde_json::Value;
 
 use super::{BINARY, Cli, columns, ends_with, numbered_lines};
@@ -84,6 +88,53 @@ fn records_pass_once_and_in_order_while_leaders_die() -> Result<()> {
 }
 
 #[test]
+fn a_dead_standby_controller_is_unhealthy() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, &[Broker, Controller, Controller, Controller])?;
+    cluster.start_all()?;
+    let cli = Cli::at(cluster.bootstrap());
+    let await_status = |cluster: &mut Cluster, code: i32, up: usize| {
+        cluster.wait_for("the status", |_| {
+            let output = cli.run("cluster status --json", "")?;
+            let status: Value = serde_json::from_slice(&output.stdout)?;
+            let rows = columns(&status["controllers"], "controller role up");
+            let is_awaited = output.status.code() == Some(code)
+                && rows.iter().filter(|row| row.ends_with("true")).count() == up;
+            Ok(is_awaited.then_some(rows))
+        })
+    };
+    let rows = await_status(&mut cluster, 0, 3)?;
+    let standby = rows.iter().find_map(|row| row.strip_suffix(" standby true")).unwrap();
+    cluster.kill(&[standby.parse()?])?;
+    assert!(await_status(&mut cluster, 3, 2)?.contains(&format!("{standby} standby false")));
+    Ok(())
+}
+
+#[test]
+fn a_replica_that_is_being_added_is_not_missed_and_unknown_lag_is_not_zero() -> Result<()> {
+    let (mut cluster, cli) = three_brokers()?;
+    cluster.any_client()?.create(placed("moved", &[&[1]], &[]))?;
+    cluster.any_client()?.create(placed("lonely", &[&[3]], &[]))?;
+    cluster.await_in_sync("lonely")?;
+    cli.text("group reset readers --topic lonely --to 0 --execute")?;
+    assert_eq!(cli.json("group describe readers")?["lag"], 0);
+    cluster.stop(&[3])?;
+    cluster.await_partitions("lonely", |it| it.leader.is_none())?;
+    assert_eq!(cli.json("group describe readers")?["lag"], Value::Null);
+
+    let partition = ReassignablePartition::default().with_replicas(Some(vec![1.into(), 3.into()]));
+    let topic = ReassignableTopic::default()
+        .with_name(TopicName("moved".into()))
+        .with_partitions(vec![partition]);
+    let request = AlterPartitionReassignmentsRequest::default().with_topics(vec![topic]);
+    cluster.client(1)?.call(0, &request)?;
+    cluster.await_partitions("moved", |it| it.replicas.len() == 2)?;
+    let listed = columns(&cli.json("topic list")?, "topic under_replicated");
+    assert!(listed.contains(&"moved 0".into()), "{listed:?}");
+    assert!(columns(&status(&cli, 3)?["moves"], "topic adding").contains(&"moved [3]".into()));
+    Ok(())
+}
+
+#[test]
 fn a_broker_is_drained_restored_and_decommissioned() -> Result<()> {
     let (mut cluster, cli) = three_brokers()?;
     cli.text("topic create pairs -p 6 -r 2")?;
@@ -113,7 +164,9 @@ fn a_broker_is_drained_restored_and_decommissioned() -> Result<()> {
     cli.refuses("cluster unregister 3", "", &["Stop it first"])?;
     cluster.stop(&[3])?;
     cluster.await_brokers(&[1, 2])?;
-    cli.text("cluster unregister 3")?;
+    assert_eq!(cli.json("cluster decommission 3")?["state"], "unconfirmed");
+    cli.refuses("cluster unregister 3", "", &["0 replicas", "--yes"])?;
+    cli.text("cluster unregister 3 --yes")?;
     cluster.wait_for("broker 3 to be forgotten", |_| {
         Ok(cli.run("cluster status", "")?.status.success().then_some(()))
     })?;

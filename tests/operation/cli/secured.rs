@@ -5,7 +5,7 @@ use harness::sasl::{self, SCRAM_SHA_256, SCRAM_SHA_512};
 use harness::tls::Authority;
 use harness::{Hotspool, ScratchDirectory, Tools};
 
-use super::{BINARY, Cli, columns, numbered_lines};
+use super::{BINARY, Cli, columns, ends_with, numbered_lines};
 
 const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 const ACL: &str = "resource name pattern principal permission operation";
@@ -105,6 +105,17 @@ fn users_get_passwords_and_just_enough_rights() -> Result<()> {
     reader.text("group reset audit -t pay.in --to -10 --execute")?;
     assert_eq!(columns(&reader.json("group lag")?, "group lag"), ["audit 10"]);
     assert_eq!(reader.json("cluster status")?["healthy"], true);
+
+    admin.text("topic create ledger")?;
+    admin.text("acl add -p reader -t ledger -o describe")?;
+    let half = reader.run("group reset audit -t ledger -t pay.in --to 0 --execute --json", "")?;
+    ends_with(&half, 1, &["ledger", "not allowed"])?;
+    let half: serde_json::Value = serde_json::from_slice(&half.stdout)?;
+    assert_eq!(
+        columns(&half["offsets"], "topic old_offset new_offset applied"),
+        ["ledger null 0 false", "pay.in 29990 0 true"]
+    );
+    admin.text("acl remove -p reader -t ledger --yes")?;
 
     admin.text("acl add -p writer -t pay.in -o Write --deny --host 127.0.0.1")?;
     writer.refuses("produce pay.in", "denied\n", &["not allowed", "0 records acknowledged"])?;
