@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -38,16 +38,15 @@ struct Record {
 
 impl Record {
     fn open(machine: &Machine) -> Result<Self> {
-        let directory = machine.real_path(DIRECTORY);
-        let path = directory.join("originals.json");
         let locking = || {
-            fs::create_dir_all(&directory)?;
-            let lock = File::create(directory.join("lock"))?;
+            let directory = machine.make_directory(Path::new(DIRECTORY))?;
+            let lock = File::open(&directory)?;
             lock.lock()?;
-            io::Result::Ok(lock)
+            io::Result::Ok((directory.join("originals.json"), lock))
         };
-        let _lock = locking()
-            .with_context(|| format!("cannot write in {directory:?}; run this as root"))?;
+        let (path, _lock) = locking().with_context(|| {
+            format!("cannot write in {:?}; run this as root", machine.real_path(DIRECTORY))
+        })?;
         let read = || match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Ok(Originals { version: VERSION, files: BTreeMap::new() })
@@ -66,7 +65,11 @@ impl Record {
 
     fn save(&self) -> Result<()> {
         let draft = self.path.with_extension("new");
-        fs::write(&draft, serde_json::to_vec_pretty(&self.originals)?)
+        let text = serde_json::to_vec_pretty(&self.originals)?;
+        // One that is left over may be a link.
+        let _ = fs::remove_file(&draft);
+        File::create_new(&draft)
+            .and_then(|mut file| file.write_all(&text))
             .and_then(|()| fs::rename(&draft, &self.path))
             .with_context(|| format!("cannot write {:?}", self.path))
     }

@@ -34,6 +34,15 @@ impl Machine {
         }
     }
 
+    /// Returns its real path. Makes nothing beyond a link that leads out of a copy.
+    pub(super) fn make_directory(&self, path: &Path) -> io::Result<PathBuf> {
+        if let Some(parent) = path.parent() {
+            self.make_directory(parent)?;
+        }
+        std::fs::create_dir_all(self.real_path(path))?;
+        Ok(self.real_path(self.resolve(path)?))
+    }
+
     pub(super) fn has(&self, path: impl AsRef<Path>) -> bool {
         self.real_path(path).exists()
     }

@@ -14,7 +14,7 @@ use harness::{Network, Process, ScratchDirectory, output_of, tools_directory, wa
 use nix::sched::{CloneFlags, unshare};
 
 /// The id on this machine of each container's root, in the range that systemd keeps for containers.
-const FIRST_USER: u32 = 28_000 << 16;
+pub const FIRST_USER: u32 = 28_000 << 16;
 
 /// Takes the cgroup, and then the arguments of systemd-nspawn, which is shown no other cgroup, no
 /// other process and an empty /run.

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::chown;
 
 use anyhow::{Context, Result};
 
 use super::build_package;
-use super::container::{Container, HOMES, Site};
+use super::container::{Container, FIRST_USER, HOMES, Site};
 
 const GUIDE: &str = include_str!("../../../docs/operations.md");
 const HOSTS: [&str; 4] = ["one", "two", "three", "four"];
@@ -23,7 +24,7 @@ fn boot(site: &Site, index: usize) -> Result<Container> {
         chmod +x /usr/bin/scp
         mkdir -p /srv/kernel/sys "$(dirname {BACKLOG})"
         echo 4096 >{BACKLOG}
-        echo 'OPTIONS="--root /srv/kernel"' >/etc/default/hotspool-tune
+        printf '%s="--root /srv/kernel"\n' OPTIONS UNDO_OPTIONS >/etc/default/hotspool-tune
         "#
     ))?;
     Ok(machine)
@@ -72,6 +73,8 @@ fn the_guide_leads_to_a_tuned_and_secured_cluster_and_through_its_upkeep() -> Re
     for host in 0..3 {
         let directory = site.home(host).join("new");
         fs::create_dir(&directory)?;
+        // The guide moves the package out of it.
+        chown(&directory, Some(FIRST_USER), Some(FIRST_USER))?;
         fs::hard_link(&upgrade, directory.join(upgrade.file_name().unwrap_or_default()))?;
     }
     let machines = (0..HOSTS.len()).map(|host| boot(&site, host)).collect::<Result<Vec<_>>>()?;
@@ -82,6 +85,8 @@ fn the_guide_leads_to_a_tuned_and_secured_cluster_and_through_its_upkeep() -> Re
         ("4. Let an application in", "order 1 is paid"),
         ("5. Monitor", "under_replicated"),
         ("Adding a broker", "four.example.com"),
+        // The version that apt sets up is that of the upgrade.
+        ("Adding a broker", "-2) ..."),
         ("Removing a broker", "Unregistered broker 4"),
         ("A full disk", "payments"),
     ] {

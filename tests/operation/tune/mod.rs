@@ -130,6 +130,18 @@ fn a_change_that_fails_is_reported_and_the_others_are_made() -> Result<()> {
 }
 
 #[test]
+fn the_record_is_never_kept_outside_the_copy() -> Result<()> {
+    let (files, elsewhere) = (KernelFiles::new()?, ScratchDirectory::new()?);
+    std::os::unix::fs::symlink(elsewhere.path(), files.place("run")?)?;
+    let before = files.values()?;
+    let refusal = String::from_utf8(files.run(&["--apply"])?.stderr)?;
+    assert!(refusal.contains("a link leads out"), "{refusal}");
+    assert_eq!(fs::read_dir(elsewhere.path())?.count(), 0);
+    assert_eq!(files.values()?, before);
+    Ok(())
+}
+
+#[test]
 fn the_disk_of_a_running_broker_is_measured_without_a_trace() -> Result<()> {
     let volume = Volume::new("ext4", 1 << 30)?;
     let (data, settings) = (volume.path().join("data"), volume.path().join("server.properties"));
