@@ -24,7 +24,7 @@ use crate::types::limits::{MAX_NEW_PARTITIONS_PER_REQUEST, MAX_PARTITIONS};
 fn cluster(broker_count: i32, settings: &[(&str, &str)]) -> Draft {
     let mut draft = Draft::new(Image::default(), config(settings), 1);
     for id in (1..=broker_count).map(NodeId) {
-        brokers::register(&mut draft, brokers::Registration { id, ..Default::default() });
+        brokers::register(&mut draft, super::cluster::registration(id.0));
         brokers::unfence(&mut draft, id);
     }
     create_topics(&mut draft, &creating([topic("old.one", 2).with_replication_factor(1)])).unwrap();

@@ -204,6 +204,8 @@ fn retention_and_deletions_free_a_full_disk() {
         assert_eq!(site.start_on(0, "orders", 1).await, 0, "the next check is minutes away");
         site.delete_before(3).await;
 
+        // Only the headroom is free now. The journals alone would keep a smaller disk from having it.
+        disk.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() * 8 / 7)));
         site.fill().await;
         assert!(site.log().contains("Producers are refused until there is room"));
         assert!(site.start_on(0, "orders", 1).await > 0);

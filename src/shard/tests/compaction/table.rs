@@ -97,10 +97,27 @@ impl<'a> Table<'a> {
         let acknowledgement = eventually("an acknowledgement", async || {
             let response = self.site.call(self.any_node(), 9, &request).await?;
             let answer = &response.responses[0].partition_responses[0];
-            assert_ne!(answer.error_code, ResponseError::OutOfOrderSequenceNumber.code());
-            (answer.error_code == 0).then_some(answer.base_offset)
+            if answer.error_code == ResponseError::OutOfOrderSequenceNumber.code() {
+                return Some(Err(answer.log_start_offset));
+            }
+            (answer.error_code == 0).then_some(Ok(answer.base_offset))
         });
-        let offset = acknowledgement.await;
+        let offset = match acknowledgement.await {
+            Ok(offset) => offset,
+            // As in Kafka, a replica that began after all the producer's batches, and then saw its marker,
+            // expects sequence 0.
+            Err(start_offset) => {
+                let mut kept = self.model.written.range(start_offset..);
+                assert!(
+                    flags != 0
+                        && batch.base_sequence > 0
+                        && kept.all(|(_, it)| it.batch.producer_id != producer),
+                    "a sequence was lost"
+                );
+                self.next_sequences.remove(&producer);
+                return Box::pin(self.write_as(producer, codec, batch.records)).await;
+            }
+        };
         assert!(offset >= self.end_offset, "offset {offset} is given out again");
         batch.base_offset = offset;
         self.end_offset = batch.next_offset();
