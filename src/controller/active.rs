@@ -129,6 +129,11 @@ impl Active {
                 replicas::report_offline(draft, sender.id, &partitions);
                 Answer::Done
             }
+            Command::ReportRoom { sender, is_low } => {
+                sender.find(draft.image())?;
+                brokers::report_room(draft, sender.id, is_low);
+                Answer::Done
+            }
             Command::RebuildReplica { sender, partition } => {
                 sender.find(draft.image())?;
                 replicas::rebuild(draft, sender.id, partition)?;

@@ -45,6 +45,13 @@ pub fn announce(before: &Image, draft: &Draft) {
 fn news(before: &Image, broker: &Broker) -> &'static str {
     match before.last_registration(broker.id) {
         Some(old) if old.raft_id != broker.raft_id => "registers with a new disk",
+        Some(old) if old.epoch == broker.epoch && old.is_low_on_room != broker.is_low_on_room => {
+            if broker.is_low_on_room {
+                "is low on disk space"
+            } else {
+                "has disk space again"
+            }
+        }
         Some(old) if old.epoch == broker.epoch => match (broker.fenced, broker.shutting_down) {
             (true, true) => "has stopped",
             (true, false) => "is fenced",

@@ -87,6 +87,7 @@ pub fn register(draft: &mut Draft, registration: Registration) -> BrokerEpoch {
         endpoints: registration.endpoints,
         min_insync_replicas: registration.min_insync_replicas,
         max_replicas: registration.max_replicas,
+        is_low_on_room: false,
     };
     draft.add(Record::RegisterBroker { broker });
     let (offline, lost) = (BTreeSet::from_iter(offline), BTreeSet::from_iter(lost));
@@ -118,6 +119,10 @@ pub fn unfence(draft: &mut Draft, id: NodeId) {
 
 pub fn begin_shutdown(draft: &mut Draft, id: NodeId) {
     alter(draft, &[id], |broker| broker.shutting_down = true);
+}
+
+pub fn report_room(draft: &mut Draft, id: NodeId, is_low: bool) {
+    alter(draft, &[id], |broker| broker.is_low_on_room = is_low);
 }
 
 fn alter(draft: &mut Draft, ids: &[NodeId], change: impl Fn(&mut Broker)) {

@@ -33,6 +33,7 @@ versioned! {
         (11, 0) ReserveProducerIds
         (12, 0) ElectLeaders { election: Election, partitions: Option<ByTopic<()>> }
         (13, 0) Reassign { targets: Targets, may_change_replication_factor: bool }
+        (35, 0) ReportRoom { sender: Sender, is_low: bool }
         (20, 0) CreateAcls { acls: Vec<Acl> }
         (21, 0) DeleteAcls { filters: Vec<Filter> }
         (25, 0) AlterCredentials { changes: Vec<CredentialChange> }

@@ -129,6 +129,10 @@ impl Handle {
         self.perform(Command::ReportOffline { sender: self.sender()?, partitions }).await
     }
 
+    pub async fn report_room(&self, is_low: bool) -> Result<(), ApiError> {
+        self.perform(Command::ReportRoom { sender: self.sender()?, is_low }).await
+    }
+
     /// Success allows this broker to empty its copy. It needs another broker to be the leader.
     pub async fn rebuild_replica(&self, partition: PartitionId) -> Result<(), ApiError> {
         self.perform(Command::RebuildReplica { sender: self.sender()?, partition }).await

@@ -118,7 +118,10 @@ fn finish_reassignment(partition: &mut Partition, rules: &Rules) {
     let in_sync = target.iter().filter(|id| partition.isr.contains(id)).count();
     if in_sync >= rules.min_in_sync(&target, target.len()) {
         // It takes the place of a preferred leader, which may have been drained or down.
-        if partition.is_balancing && partition.adding.contains(&target[0]) {
+        if partition.is_balancing
+            && rules.returns_leaders()
+            && partition.adding.contains(&target[0])
+        {
             partition.leader = target[0];
         }
         remove_replicas(partition, &partition.removing.clone());

@@ -48,6 +48,11 @@ impl<'a> Rules<'a> {
         replicas.iter().map(on_broker).min().unwrap_or(1)
     }
 
+    /// Whether preferred leaders take over by themselves.
+    pub fn returns_leaders(&self) -> bool {
+        self.config.auto_leader_rebalance
+    }
+
     pub fn allows_unclean_election(&self) -> bool {
         *self.allows_unclean_election.get_or_init(|| {
             let config = self.config.with_dynamic(self.image.cluster_settings(), &Settings::new());

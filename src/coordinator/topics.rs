@@ -78,11 +78,14 @@ impl InternalTopic {
                     replicas => replicas,
                 };
                 let minimum = min_in_sync(shape.min_in_sync, replicas as usize);
-                let settings = vec![
+                let mut settings = vec![
                     ("compression.type", "uncompressed".into()),
                     ("unclean.leader.election.enable", "false".into()),
-                    ("min.insync.replicas", minimum.to_string()),
                 ];
+                // A topic that may yet grow follows the default, which rises with its replicas.
+                if shape.min_in_sync.is_some() || shape.replication_factor > 0 || minimum > 1 {
+                    settings.push(("min.insync.replicas", minimum.to_string()));
+                }
                 (shape, settings)
             }
         };

@@ -96,7 +96,7 @@ structs! {
     Endpoint { listener, host, port }
     Broker {
         id, epoch, raft_id, run_id, fenced, fencings, shutting_down, rack, endpoints,
-                min_insync_replicas, max_replicas
+                min_insync_replicas, max_replicas, is_low_on_room
 
     }
     Partition {

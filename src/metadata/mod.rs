@@ -49,6 +49,8 @@ pub struct Broker {
     pub min_insync_replicas: Option<i32>,
     /// How many replicas its memory has room for.
     pub max_replicas: u32,
+    /// One of its disks is nearly full, so the balancer gives it no replicas.
+    pub is_low_on_room: bool,
 }
 
 impl Broker {

@@ -35,7 +35,7 @@ versioned! {
     pub enum Placement {
         /// The controller.
         (0, 0) Automatic
-        /// The same, and it has fewer replicas than it should only because brokers were few.
+        /// The same, and it was made with fewer replicas than it should have only because brokers were few.
         (1, 0) Growing
         /// An operator.
         (2, 0) Pinned

@@ -21,6 +21,7 @@ use super::{Replica, Throttles};
 use crate::config::BrokerConfig;
 use crate::network::{Client, Transport};
 use crate::runtime::{self, Signal, first};
+use crate::storage::Room;
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
 const FETCH_VERSION: i16 = 17;
@@ -245,7 +246,7 @@ impl Fetcher {
         let (replica, log) = (&followed.replica, &followed.replica.log);
         let throttled = |rate| self.throttles.follower.is_exceeded(rate, now);
         let outruns = |rate| self.throttles.balancing.is_exceeded(rate, now);
-        if log.check_has_room().is_err() {
+        if log.check_has_room(least_room(replica)).is_err() {
             Some(LONGEST_PAUSE)
         } else if throttle_rate(replica, config).is_some_and(throttled)
             || balancing_rate(replica, config).is_some_and(outruns)
@@ -339,7 +340,14 @@ fn throttle_rate(replica: &Replica, config: &BrokerConfig) -> Option<u64> {
 }
 
 fn balancing_rate(replica: &Replica, config: &BrokerConfig) -> Option<u64> {
-    let partition = replica.partition();
-    let is_new = partition.is_balancing && partition.adding.contains(&config.node_id);
-    (is_new && !replica.is_in_sync()).then_some(config.balancing.bytes_per_second)
+    (replica.is_being_added_by_balancer() && !replica.is_in_sync())
+        .then_some(config.balancing.bytes_per_second)
+}
+
+fn least_room(replica: &Replica) -> Room {
+    match (replica.is_in_sync(), replica.is_being_added_by_balancer()) {
+        (true, _) => Room::OnlyHeadroom,
+        (false, false) => Room::Low,
+        (false, true) => Room::Ample,
+    }
 }

@@ -13,7 +13,7 @@ use crate::config::TopicConfig;
 use crate::metadata::Partition;
 use crate::protocol::ApiError;
 use crate::record::{BatchHeader, ValidBatch};
-use crate::storage::{Appended, Log, Verdict};
+use crate::storage::{Appended, Log, Room, Verdict};
 use crate::types::{BrokerEpoch, LeaderEpoch, NodeId, Offset, ProducerId};
 
 /// Longer than a request takes to follow the one before it on a connection.
@@ -143,6 +143,11 @@ impl Replica {
         self.partition().isr.contains(&self.node)
     }
 
+    pub fn is_being_added_by_balancer(&self) -> bool {
+        let partition = self.partition();
+        partition.is_balancing && partition.adding.contains(&self.node)
+    }
+
     pub fn is_marked_offline(&self) -> bool {
         self.partition().offline.contains(&self.node)
     }
@@ -233,7 +238,7 @@ impl Replica {
         now_ms: i64,
     ) -> Result<Appended, ApiError> {
         self.check_takes_batches(acks)
-            .and_then(|()| self.log.check_has_room())
+            .and_then(|()| self.log.check_has_room(Room::Low))
             .inspect_err(|&error| self.last_refusal.set(Some((now_ms, error))))?;
         let state = self.state.borrow();
         let verdict = self.log.check(&batch.header, &state.config);

@@ -13,6 +13,9 @@ use crate::storage::{Home, Log, Store};
 use crate::types::{PartitionId, ShardId};
 
 const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+const ROOM_REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// Ten minutes by default.
+const DELAYS_AFTER_LOW_ROOM: u32 = 20;
 
 /// What a broker tells the controller of its replicas when it starts.
 #[derive(Default)]
@@ -169,6 +172,23 @@ impl Shard {
             pending().await
         };
         runtime::first(watching, self.keep_placements()).await
+    }
+
+    /// Runs on one shard. A move that is called off frees the room that it took, and would be begun
+    /// again at once if the good news were not held back.
+    pub(super) async fn report_room(&self) {
+        let mut low_at = None;
+        loop {
+            runtime::sleep(ROOM_REPORT_INTERVAL).await;
+            let (config, now) = (self.config(), runtime::now());
+            low_at = self.stores.iter().any(Store::is_low_on_room).then_some(now).or(low_at);
+            let is_low =
+                low_at.is_some_and(|at| now - at <= DELAYS_AFTER_LOW_ROOM * config.balancing.delay);
+            if self.image().broker(config.node_id).is_some_and(|it| it.is_low_on_room != is_low) {
+                // The next round tries again.
+                let _ = self.controller.report_room(is_low).await;
+            }
+        }
     }
 
     async fn keep_placements<T>(&self) -> Result<T> {

@@ -85,7 +85,9 @@ impl Planner {
                     owners.push(if is_local {
                         self.least_loaded()
                     } else {
-                        ShardId(index % self.loads.len())
+                        // It may arrive later, and a former copy may still be here by then, so its
+                        // owner is fixed now. The topic's id keeps small topics from sharing a shard.
+                        ShardId((id.digest() as usize).wrapping_add(index) % self.loads.len())
                     });
                 }
                 self.loads[owners[index].0] += usize::from(is_local);

@@ -12,6 +12,7 @@ use futures::{StreamExt, stream};
 use super::Shard;
 use crate::replication::Replica;
 use crate::runtime;
+use crate::storage::Room;
 
 const TICK: Duration = Duration::from_millis(500);
 /// Their flushes share commits of the file system, yet leave the device to producers.
@@ -43,7 +44,8 @@ impl Shard {
                 continue;
             }
             let replicas = self.replicas_that(|replica| {
-                replica.config().deletes && (is_due || replica.log.check_has_room().is_err())
+                replica.config().deletes
+                    && (is_due || replica.log.check_has_room(Room::Low).is_err())
             });
             stream::iter(replicas).for_each_concurrent(ADVANCES_AT_ONCE, apply).await;
         }

@@ -31,6 +31,8 @@ use crate::types::PartitionId;
 
 /// The longest that producers are held back. A handover that takes longer is given up.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const BETWEEN_HANDOVERS: Duration = Duration::from_millis(1);
+const INTERVALS_AFTER_STALL: u32 = 6;
 /// The batches that were held back get the disk first.
 const REST_BEFORE_CHECKPOINTS: Duration = Duration::from_millis(250);
 /// How often the settings are looked at, and a failed checkpoint is tried again.
@@ -80,14 +82,26 @@ impl Shard {
             let givers = handovers.iter().map(|handover| handover.from).collect();
             let known_givers = std::mem::replace(&mut last_givers, givers);
             handovers.retain(|handover| known_givers.contains(&handover.from));
-            let mut has_moved = false;
+            let (mut has_moved, mut has_stalled) = (false, false);
             for handover in handovers {
-                has_moved |= self.hand_over(handover, &mut *planner.lock().await).await;
+                // The lock is not fair, and the metadata may be waiting for it.
+                runtime::sleep(BETWEEN_HANDOVERS).await;
+                let mut planner = planner.lock().await;
+                let began = runtime::now();
+                has_moved |= self.hand_over(handover, &mut planner).await;
+                has_stalled = runtime::now() - began >= LONGEST_PAUSE;
+                if has_stalled {
+                    break;
+                }
             }
             if has_moved {
                 runtime::sleep(REST_BEFORE_CHECKPOINTS.min(2 * elapsed)).await;
                 self.end_round().await;
                 last_givers.clear();
+            }
+            // Whatever held it up, such as a dead follower, would hold up the next one too.
+            if has_stalled {
+                runtime::sleep(INTERVALS_AFTER_STALL * interval.unwrap_or_default()).await;
             }
         }
     }

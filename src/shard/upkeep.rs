@@ -21,6 +21,12 @@ impl Shard {
         self.start_retention();
         self.start_cleaner();
         runtime::spawn(self.clone().carry_out_moves());
+        if self.id.0 == 0 {
+            let shard = self.clone();
+            runtime::spawn(async move {
+                runtime::first(shard.report_room(), shard.replication_stopped()).await;
+            });
+        }
         let shard = self.clone();
         runtime::spawn(async move {
             // A controller that does not answer must not hold up the reviews.

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::Store;
 use super::store::Shared;
 use crate::runtime::{self, Signal, fs};
 
@@ -14,10 +15,25 @@ use crate::runtime::{self, Signal, fs};
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// No more than this fraction of a small file system is kept.
 const SHARE_DIVISOR: u64 = 8;
+/// How many times the headroom must be free for the balancer to copy replicas here.
+const AMPLE_FACTOR: u64 = 4;
+
+/// How much is free, from most to least.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Room {
+    #[default]
+    Ample,
+    /// The balancer brings no more replicas.
+    Low,
+    /// Producers are refused. Followers in the ISR go on, or no marker could be committed.
+    OnlyHeadroom,
+    /// Only internal topics are copied.
+    HalfOfHeadroom,
+}
 
 #[derive(Default)]
 pub struct Headroom {
-    is_reached: Cell<bool>,
+    pub room: Cell<Room>,
     /// How much may be appended before the next look.
     allowance_bytes: Cell<i64>,
     look_wanted: Signal,
@@ -26,7 +42,7 @@ pub struct Headroom {
 impl Headroom {
     #[inline]
     pub fn is_reached(&self) -> bool {
-        self.is_reached.get()
+        self.room.get() >= Room::OnlyHeadroom
     }
 
     #[inline]
@@ -35,6 +51,13 @@ impl Headroom {
         if self.allowance_bytes.get() < 0 {
             self.look_wanted.raise();
         }
+    }
+}
+
+impl Store {
+    /// Whether the broker should be given no more replicas.
+    pub fn is_low_on_room(&self) -> bool {
+        !self.has_failed() && (self.is_short() || self.0.headroom.room.get() > Room::Ample)
     }
 }
 
@@ -65,8 +88,13 @@ impl Shared {
         let was_reached = self.headroom.is_reached();
         // Without a margin, each recycled file would let a few batches through.
         let margin_bytes = if was_reached { kept_bytes / 8 } else { 0 };
-        let is_reached = space.available_bytes < kept_bytes + margin_bytes;
-        self.headroom.is_reached.set(is_reached);
+        self.headroom.room.set(match space.available_bytes {
+            free if free < kept_bytes / 2 => Room::HalfOfHeadroom,
+            free if free < kept_bytes + margin_bytes => Room::OnlyHeadroom,
+            free if free < (AMPLE_FACTOR * kept_bytes).min(space.total_bytes / 4) => Room::Low,
+            _ => Room::Ample,
+        });
+        let is_reached = self.headroom.is_reached();
         match (was_reached, is_reached) {
             (false, true) => tracing::error!(
                 "No space left for records in {:?}: its last {} MiB are kept for consumer groups and \

@@ -36,6 +36,7 @@ mod tuning;
 pub use self::cache::Cache;
 pub use self::damaged_copy::DamagedCopy;
 pub use self::error::StorageError;
+pub use self::headroom::Room;
 #[cfg(test)]
 pub use self::journal::inspect_frame;
 #[cfg(test)]

@@ -49,8 +49,8 @@ impl Tuning {
             journal_file_bytes,
             journal_files: (journal_bytes / journal_file_bytes).max(4) as usize,
             checkpoint_interval: Duration::from_secs(30),
-            // A start needs two journal files, beside those of the last run.
-            headroom_bytes: 4 * journal_file_bytes,
+            // Followers may use half, and a start needs two journal files beside the last run's.
+            headroom_bytes: 6 * journal_file_bytes,
             producers: memory.producers(),
             key_map_bytes: memory.key_map_bytes(),
         }

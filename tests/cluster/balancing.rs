@@ -8,7 +8,7 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{DescribeConfigsRequest, ListPartitionReassignmentsRequest};
 
 use crate::load::{LARGE, Load, SMALL, TOPIC};
-use crate::tools::{assert_says, kcat, send};
+use crate::tools::{assert_says, kcat, read, send};
 use crate::{BINARY, THREE_COMBINED, topics};
 
 const PARTITIONS: usize = 12;
@@ -147,5 +147,22 @@ fn one_broker_becomes_three_at_the_rate_that_is_set() -> Result<()> {
     cluster.await_partitions("__consumer_offsets", |it| it.leader.is_some_and(|id| id != 1))?;
     send(&cluster, "-t orders", "second")?;
     assert_eq!(consume(&cluster)?, "second\n");
+    Ok(())
+}
+
+#[test]
+fn a_new_rack_gets_a_replica_of_all_but_what_was_placed_by_hand() -> Result<()> {
+    let mut cluster = impatient(&[Combined, Broker, Broker])?;
+    (1..=3).for_each(|id| cluster.set_on(id, "broker.rack", if id < 3 { "east" } else { "west" }));
+    cluster.start(&[1, 2])?;
+    cluster.await_brokers(&[1, 2])?;
+    // First in the balancer's order, so it would be among the first to move.
+    topics::create(&mut cluster, "by-hand", &[&[1, 2]])?;
+    cluster.any_client()?.create(creatable("orders", 4, &[]).with_replication_factor(2))?;
+    send(&cluster, "-t orders", "kept")?;
+    cluster.start(&[3])?;
+    cluster.await_partitions("orders", |it| it.replicas.len() == 2 && it.isr.contains(&3))?;
+    assert_eq!(cluster.await_in_sync("by-hand")?[0].replicas, [1, 2]);
+    assert_eq!(read(&cluster, "orders")?, ["kept"]);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use harness::{Hotspool, Tools, Volume, output_of, wait_for};
+use harness::{Hotspool, Process, Tools, Volume, output_of, wait_for};
 
 use crate::broker_in;
 
@@ -64,14 +64,12 @@ fn groups_and_tools_work_on_a_full_disk_and_a_waiting_producer_gets_through() ->
 
     // The start has freed the last run's journals.
     fill(&broker, "more")?;
-    std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| {
-            let mut kcat = Command::new("kcat");
-            output_of(kcat.args(["-b", &address.to_string(), "-P", "-t", "orders", &second]))
-        });
-        tools.run(address, "kafka-configs --alter --topic bulk --add-config retention.bytes=1")?;
-        waiting.join().expect("it cannot panic")
-    })?;
+    let mut waiting = Command::new("kcat");
+    waiting.args(["-b", &address.to_string(), "-d", "msg", "-P", "-t", "orders", &second]);
+    let mut waiting = Process::spawn(&[], &waiting)?;
+    waiting.wait_until("a refusal", |kcat| kcat.stderr().contains("Disk error").then_some(()))?;
+    tools.run(address, "kafka-configs --alter --topic bulk --add-config retention.bytes=1")?;
+    assert!(wait_for("the producer to get through", || waiting.exit_status())?.success());
     assert_eq!(consume(&broker, "a")?, "second\n");
 
     fill(&broker, "last")?;

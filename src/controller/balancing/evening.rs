@@ -100,8 +100,9 @@ impl Layout<'_> {
         let mean = ranked.iter().map(|&it| count(it)).sum::<usize>().checked_div(ranked.len())?;
         let tolerance = (mean / TOLERANCE_DIVISOR).max(1);
         let mut is_one_waiting = false;
-        for &to in
-            ranked.iter().filter(|&&it| share == Share::Leaders || self.members[it].has_room())
+        for &to in ranked
+            .iter()
+            .filter(|&&it| share == Share::Leaders || self.members[it].takes_replicas())
         {
             if self.members[to].is_behind || share == Share::Replicas && !self.can_receive(to) {
                 is_one_waiting = true;

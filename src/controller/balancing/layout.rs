@@ -44,6 +44,8 @@ pub struct Member {
     /// Both are sorted.
     pub held: Vec<Holding>,
     pub led: Vec<Holding>,
+    pub is_drained: bool,
+    pub is_low_on_room: bool,
     max_replicas: usize,
     /// The balancer's moves to it, and those that copy from it.
     incoming: usize,
@@ -71,9 +73,9 @@ pub struct Entry<'a> {
 }
 
 impl Member {
-    /// Whether its memory would take another replica.
-    pub fn has_room(&self) -> bool {
-        self.held.len() < self.max_replicas
+    /// Whether it would be given a replica while it is up.
+    pub fn takes_replicas(&self) -> bool {
+        !self.is_drained && !self.is_low_on_room && self.held.len() < self.max_replicas
     }
 }
 
@@ -86,6 +88,8 @@ impl<'a> Layout<'a> {
         for broker in image.brokers() {
             let (place, next_rack) = (layout.place_of(broker.id), racks.len());
             let member = &mut layout.members[place];
+            (member.is_drained, member.is_low_on_room) =
+                (image.is_drained(broker.id), broker.is_low_on_room);
             member.max_replicas = broker.max_replicas as usize;
             member.rack = *racks.entry(&broker.rack).or_insert(next_rack);
             (member.is_up, member.stays) =
@@ -161,9 +165,15 @@ impl<'a> Layout<'a> {
         replicas.filter(|it| it.stays && it.rack == self.members[place].rack).count()
     }
 
+    /// Only some brokers name a rack, so nobody can tell which replicas share one.
+    pub fn has_unknown_racks(&self) -> bool {
+        let staying = self.staying().filter_map(|place| self.image.broker(self.members[place].id));
+        BTreeSet::from_iter(staying.map(|broker| broker.rack.is_some())).len() > 1
+    }
+
     pub fn can_receive(&self, place: usize) -> bool {
         let member = &self.members[place];
-        member.stays && member.is_up && member.has_room() && member.incoming < self.max_moves
+        member.stays && member.is_up && member.takes_replicas() && member.incoming < self.max_moves
     }
 
     /// Whether a move of the partition could begin now.

@@ -42,6 +42,7 @@ pub struct Balancer {
     /// With the cluster's settings that it was read from.
     config: Option<(Settings, BrokerConfig)>,
     logged_obstacles: BTreeMap<NodeId, String>,
+    has_warned_of_racks: bool,
 }
 
 impl Balancer {
@@ -72,11 +73,14 @@ impl Balancer {
 
         let mut layout = Layout::of(&image, config.balancing.max_moves);
         let obstacles = layout.obstacles();
+        let warns = config.balancing.enabled && layout.has_unknown_racks();
+        if !std::mem::replace(&mut self.has_warned_of_racks, warns) && warns {
+            tracing::warn!(
+                "Replicas are not evened out while only some brokers have a broker.rack."
+            );
+        }
         plan(&mut layout, config, is_steady);
         carry_out(draft, layout);
-        if config.balancing.enabled {
-            internal_topics::finish_growth(draft, config);
-        }
         self.at_rest = draft.records().is_empty().then_some((image, is_steady));
 
         for (id, obstacle) in &obstacles {
@@ -101,8 +105,10 @@ fn plan(layout: &mut Layout, config: &BrokerConfig, is_steady: bool) {
     }
     layout.grow_internal_topics(config);
     if layout.is_ready_for_evening() {
-        layout.spread_over_racks();
-        layout.even_out_replicas();
+        if !layout.has_unknown_racks() {
+            layout.spread_over_racks();
+            layout.even_out_replicas();
+        }
         if config.auto_leader_rebalance && !layout.has_moves() {
             layout.even_out_leaders();
             layout.even_out_leaders_of_each_topic();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::layout::{Entry, Layout};
+use super::layout::{Entry, Layout, Member};
 use crate::metadata::Image;
 use crate::types::NodeId;
 
@@ -37,12 +37,10 @@ impl Layout<'_> {
                     .to_owned(),
             );
         }
-        let waits_for =
-            |id| format!("waits for broker {id}, which is down. Start it, or decommission it");
         if partition.is_reassigning() {
             let is_down = |id: &&NodeId| self.member(**id).is_some_and(|member| !member.is_up);
             if let Some(id) = partition.adding.iter().find(is_down) {
-                return Some(waits_for(*id));
+                return Some(waits_for(self.member(*id)?));
             }
             let has_copied = partition.adding.iter().all(|id| partition.isr.contains(id));
             let remedy = "Bring the others back, or lower its min.insync.replicas";
@@ -59,18 +57,11 @@ impl Layout<'_> {
         let mut target = entry.replicas.clone();
         for turn in (0..needed).filter(|&turn| !self.members[entry.replicas[turn]].stays) {
             let best = self.best_spread(&target);
-            let is_able =
-                |place: &&usize| self.members[**place].is_up && self.members[**place].has_room();
+            let is_able = |place: &&usize| {
+                self.members[**place].is_up && self.members[**place].takes_replicas()
+            };
             let Some(&able) = best.iter().find(is_able) else {
-                let wanted = &self.members[*best.first()?];
-                let remedy = "Raise its hotspool.memory.bytes, or add a broker";
-                return Some(match wanted.is_up {
-                    true => format!(
-                        "waits for broker {}, which has no room for more replicas. {remedy}",
-                        wanted.id
-                    ),
-                    false => waits_for(wanted.id),
-                });
+                return Some(waits_for(&self.members[*best.first()?]));
             };
             target[turn] = able;
         }
@@ -83,4 +74,14 @@ fn keeps_lead(entry: &Entry, id: NodeId) -> Option<&'static str> {
         1 => "has no other replica. Give it more replicas, or decommission the broker",
         _ => "has no other in-sync replica that is not drained. Wait for one, or restore one",
     })
+}
+
+fn waits_for(member: &Member) -> String {
+    let state = match member {
+        Member { is_up: false, .. } => "is down. Start it, or decommission it",
+        Member { is_drained: true, .. } => "is drained. Restore it, or add a broker",
+        Member { is_low_on_room: true, .. } => "is low on disk space. Free some, or add a broker",
+        _ => "has no room for more replicas. Raise its hotspool.memory.bytes, or add a broker",
+    };
+    format!("waits for broker {}, which {state}", member.id)
 }

@@ -15,7 +15,9 @@ impl Layout<'_> {
             let partition = entry.partition;
             let is_lost = |id: &NodeId| {
                 let member = self.member(*id).expect("every replica is a member");
-                !member.stays || is_steady && (!member.is_up || partition.offline.contains(id))
+                !member.stays
+                    || member.is_low_on_room
+                    || is_steady && (!member.is_up || partition.offline.contains(id))
             };
             let was_ordered =
                 || partition.removing.iter().any(|&id| self.image.is_decommissioned(id));
@@ -61,13 +63,6 @@ impl Layout<'_> {
     }
 
     pub fn spread_over_racks(&mut self) {
-        let has_rack = |place: usize| {
-            self.image.broker(self.members[place].id).is_some_and(|broker| broker.rack.is_some())
-        };
-        // Racks may be being introduced, one restart at a time.
-        if !self.staying().all(has_rack) {
-            return;
-        }
         let racks = BTreeSet::from_iter(self.staying().map(|place| self.members[place].rack)).len();
         let mut budget = CROWDED_PER_PLAN;
         for number in 0..self.entries.len() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join;
 use harness::Batch;
-use harness::requests::{fetch, produce};
+use harness::requests::{fetch, list_offsets, produce};
 
 use super::clients::batch;
 use super::site::{DIRECTORIES, PARTITIONS, PORT, Site, below, on_many_sites, on_sites, sleep_ms};
@@ -97,6 +97,14 @@ fn without_flushes_a_power_cut_after_a_handover_leaves_no_hole() {
         site.restart(0);
         site.await_in_sync().await;
         assert!(!site.log().contains("offline") && !site.log().contains("damaged"));
+        // The latest records may be gone, and those before them must all be there.
+        for (partition, acknowledged) in (0..).zip(&site.acknowledged) {
+            let reply = site.call(0, 7, &list_offsets("orders", [(partition, -1)])).await.unwrap();
+            let latest = &reply.topics[0].partitions[0];
+            assert_eq!(latest.error_code, 0);
+            acknowledged.update(|count| count.min(latest.offset));
+        }
+        site.verify(0..PARTITIONS).await;
     });
 }
 

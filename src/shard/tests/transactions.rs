@@ -195,3 +195,28 @@ fn a_decision_that_the_followers_lack_is_told_to_nobody() {
         assert_eq!(site.outcomes(0).await, [("undecided".into(), true)]);
     });
 }
+
+#[test]
+fn a_transaction_ends_while_every_disk_refuses_producers() {
+    on_sites(3, async |site| {
+        let producer = site.start_producer().await;
+        site.write_everywhere(&producer, None, "open").await;
+        for machine in &site.machines {
+            // An eighth is kept from producers, and half of that from followers.
+            machine.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() * 9 / 8)));
+        }
+        sleep_ms(1500).await;
+        let request = requests::produce("orders", [(0, Batch::of(["late"]).encode())]);
+        let reply = site.call(site.leader(0).await.unwrap(), 9, &request).await.unwrap();
+        let error_code = reply.responses[0].partition_responses[0].error_code;
+        assert_eq!(error_code, ResponseError::KafkaStorageError.code());
+        let is_known = || site.log().contains("is low on disk space").then_some(());
+        eventually("the controller to hear of it", async || is_known()).await;
+
+        site.ask_coordinator(5, &producer.end(true), |reply| reply.error_code).await;
+        for partition in EVERY_PARTITION {
+            assert_eq!(site.outcomes(partition).await, [("open".to_owned(), true)]);
+        }
+        site.await_in_sync().await;
+    });
+}

@@ -61,9 +61,9 @@ use self::deletion::Obsolete;
 use self::epochs::Epochs;
 use self::state::State;
 use self::watcher::Watches;
-use super::StorageError;
 use super::folder::Folder;
 use super::store::{Health, Shared};
+use super::{Room, StorageError};
 use crate::runtime;
 use crate::types::{LeaderEpoch, Offset, PartitionId, is_internal_topic};
 
@@ -234,11 +234,11 @@ impl Log {
         if healthy { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
     }
 
-    /// Whether it takes records, and not only the markers that end transactions.
+    /// Whether it is writable, and its disk has no less than `least`.
     #[inline]
-    pub fn check_has_room(&self) -> Result<(), ResponseError> {
+    pub fn check_has_room(&self, least: Room) -> Result<(), ResponseError> {
         self.check_writable()?;
-        let has_room = !self.store.headroom.is_reached() || self.is_internal;
+        let has_room = self.store.headroom.room.get() <= least || self.is_internal;
         if has_room { Ok(()) } else { Err(ResponseError::KafkaStorageError) }
     }
 

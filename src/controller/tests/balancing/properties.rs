@@ -68,7 +68,7 @@ impl Story {
             self.moves_begun += 1;
             assert!(new.target().count() == old.replicas.len() && new.leader == old.leader);
             for &id in &new.adding {
-                assert!(image.broker(id).unwrap().is_active() && !image.is_decommissioned(id));
+                assert!(image.broker(id).unwrap().is_active() && !image.is_drained(id));
             }
             if !new.removing.iter().all(|&id| image.is_decommissioned(id)) {
                 assert!(old.placement != Placement::Pinned && old.isr.len() == old.replicas.len());
@@ -139,6 +139,7 @@ fn the_balancer_is_safe_through_any_history_and_then_comes_to_an_even_rest() {
         }
         (1..=story.brokers).for_each(|id| story.start(id));
         story.cluster.set_on_cluster("hotspool.balancing.enable", "true");
+        story.cluster.set_on_cluster(DRAINED_BROKERS, "");
         story.cluster.settle();
         story.check_rest();
         moves_begun += story.moves_begun;

@@ -202,6 +202,26 @@ fn a_broker_gets_no_more_replicas_than_its_memory_holds() {
 }
 
 #[test]
+fn a_broker_that_is_low_on_disk_space_or_drained_is_given_nothing() {
+    let mut cluster = moving();
+    cluster.ask(Command::ReportRoom { sender: cluster.sender(4), is_low: true });
+    assert!(cluster.balance() && cluster.is_idle());
+    cluster.set_on_cluster(DECOMMISSIONED_BROKERS, "1");
+    assert!(cluster.is_idle() && obstacle(&cluster, 1).contains("4, which is low on disk space"));
+    cluster.set_on_cluster(DRAINED_BROKERS, "4");
+    cluster.ask(Command::ReportRoom { sender: cluster.sender(4), is_low: false });
+    assert!(cluster.is_idle() && obstacle(&cluster, 1).contains("4, which is drained"));
+    assert_eq!(cluster.replica_counts(), [12, 12, 12, 0]);
+}
+
+#[test]
+fn no_replica_moves_while_only_some_brokers_have_a_rack() {
+    let mut cluster = growing();
+    cluster.add_broker(4, Some("east"));
+    assert!(cluster.is_idle());
+}
+
+#[test]
 fn dead_brokers_are_replaced_together_and_an_only_copy_is_waited_for() {
     let mut cluster = Cluster::with_replicas(&[1, 2, 3]);
     cluster.set_on_topic("min.insync.replicas", "3");
@@ -243,17 +263,8 @@ fn internal_topics_grow_to_three_replicas_unless_their_factor_was_set() {
         cluster.add_topic("__consumer_offsets", 10, asked);
         cluster.add_topic("__transaction_state", 10, -1);
         cluster.add_topic("orders", 10, -1);
-        let transactions = || Resource::Topic("__transaction_state".into());
-        cluster.set(transactions(), "min.insync.replicas", Some("1"));
         (2..=4).for_each(|id| cluster.add_broker(id, None));
         cluster.settle();
-        let minimum = |cluster: &Cluster| {
-            cluster.image.topic("__transaction_state").unwrap().settings["min.insync.replicas"]
-                .clone()
-        };
-        assert_eq!(minimum(&cluster), "2");
-        cluster.set(transactions(), "min.insync.replicas", Some("1"));
-        assert!(cluster.is_idle() && minimum(&cluster) == "1");
         let total = |all: &[Partition]| all.iter().map(|it| it.isr.len()).sum::<usize>();
         Vec::from_iter(cluster.image.topics().map(|topic| total(&topic.partitions)))
     };
