@@ -95,7 +95,7 @@ impl Replies {
 
     /// The most that another consumer's fetch should get.
     pub fn fetch_room_bytes(&self) -> usize {
-        self.records.free_bytes().saturating_sub(self.free_cache_bytes) / 4
+        self.records.free_bytes().saturating_sub(self.free_cache_bytes) / 2
     }
 
     /// For a reply of any size: it waits until there is room, and few are built at once.
