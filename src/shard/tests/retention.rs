@@ -197,6 +197,8 @@ fn retention_and_deletions_free_a_full_disk() {
     on_sites(1, async |site| {
         site.fill().await;
         let disk = site.machines[0];
+        // The journals alone would keep a disk this small from ever having it.
+        site.headroom_bytes.set(0);
         site.restart_all_with(&[("log.retention.bytes", "1")]);
         site.await_in_sync().await;
         site.append(0, 1).await;
@@ -204,8 +206,6 @@ fn retention_and_deletions_free_a_full_disk() {
         assert_eq!(site.start_on(0, "orders", 1).await, 0, "the next check is minutes away");
         site.delete_before(3).await;
 
-        // Only the headroom is free now. The journals alone would keep a smaller disk from having it.
-        disk.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() * 8 / 7)));
         site.fill().await;
         assert!(site.log().contains("Producers are refused until there is room"));
         assert!(site.start_on(0, "orders", 1).await > 0);

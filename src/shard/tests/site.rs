@@ -42,6 +42,8 @@ pub struct Site {
     pub exit: Rc<RefCell<Option<String>>>,
     /// How many records of each partition have been acknowledged.
     pub acknowledged: [Cell<i64>; PARTITIONS],
+    /// At the next starts.
+    pub headroom_bytes: Cell<u64>,
     log: PathBuf,
 }
 
@@ -83,8 +85,15 @@ pub fn on_many_sites(factor: u64, nodes: usize, story: impl AsyncFn(&Site) + Cop
             let (settings, exit, acknowledged) = Default::default();
             let machines = (0..nodes).map(|_| Machine::add()).collect();
             let processes = RefCell::new((0..nodes).map(|_| None).collect());
-            let site =
-                Site { machines, processes, settings, exit, acknowledged, log: log.to_path_buf() };
+            let site = Site {
+                machines,
+                processes,
+                settings,
+                exit,
+                acknowledged,
+                headroom_bytes: Cell::new(16 << 20),
+                log: log.to_path_buf(),
+            };
             (0..nodes).for_each(|node| site.start(node));
             site.create_topic().await;
             story(&site).await;
@@ -139,6 +148,7 @@ impl Site {
             frame_bytes: 20 << 10,
             journal_file_bytes: 64 << 10,
             key_map_bytes: 1 << 10,
+            headroom_bytes: self.headroom_bytes.get(),
             ..Tuning::for_shard(64 << 20, 1)
         };
         let stop = Rc::new(Signal::default());
