@@ -38,7 +38,7 @@ impl Stopwatch {
     fn lap(&self, next: Option<&Arc<Share>>) {
         let now = runtime::now();
         if let Some((payer, since)) = self.0.replace(next.map(|next| (next.clone(), now))) {
-            payer.charge((now - since).as_secs_f64(), now);
+            payer.charge(runtime::cpu_time_of(now - since).as_secs_f64(), now);
         }
     }
 }

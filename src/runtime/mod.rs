@@ -32,7 +32,7 @@ pub use chosen::host::{
     core_count, host_name, memory_limit_bytes, open_file_limit, random_u64, wall_clock_ms,
 };
 pub use chosen::net::{Listener, Socket, resolve};
-pub use chosen::rounds::{load, round_start};
+pub use chosen::rounds::{cpu_time_of, load, round_start};
 pub use chosen::task::{spawn, spawn_beside_shards, spawn_shard};
 pub use chosen::time::{now, sleep_until};
 pub use linux::memory::{Chunk, ChunkPool, Pages, prefetch};
