@@ -6,14 +6,13 @@ install_toolchain
 install_missing javac:default-jdk-headless mvn:maven node:nodejs npm:npm python3:python3 \
   go:golang-go Burrow:burrow /usr/share/java/zookeeper.jar:libzookeeper-java \
   kcat:kcat perf:linux-perf strace:strace ip:iproute2 mount:mount mkfs.ext4:e2fsprogs \
-  mkfs.xfs:xfsprogs /usr/share/dictd/freedict-deu-eng.dict.dz:dict-freedict-deu-eng
+  mkfs.xfs:xfsprogs /usr/share/dictd/freedict-deu-eng.dict.dz:dict-freedict-deu-eng \
+  openssl:openssl curl:curl /usr/share/doc/postgresql:postgresql \
+  chromium-headless-shell:chromium-headless-shell /usr/share/fonts/truetype/dejavu:fonts-dejavu-core \
+  mmdebstrap:mmdebstrap systemd-nspawn:systemd-container dpkg-shlibdeps:dpkg-dev
 python3 -c 'import ensurepip' 2>/dev/null || install_missing /usr/share/doc/python3-venv:python3-venv
 tests/tools/install-kafka
-install_missing openssl:openssl
-install_missing curl:curl /usr/share/doc/postgresql:postgresql
 tests/tools/install-debezium
 tests/tools/install-clients
-install_missing chromium-headless-shell:chromium-headless-shell /usr/share/fonts/truetype/dejavu:fonts-dejavu-core
 tests/tools/install-prometheus
-install_missing mmdebstrap:mmdebstrap systemd-nspawn:systemd-container dpkg-shlibdeps:dpkg-dev
 tests/tools/install-debian-root
