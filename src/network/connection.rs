@@ -8,101 +8,22 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use futures::future::LocalBoxFuture;
-use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::admission::Kind;
 use super::frames::Frames;
 use super::meter::{Lap, Meter};
 use super::reply::UNCOUNTED_REPLY_BYTES;
-use super::{Admission, ClosingLog, Permit, Replies, Reply, Stream};
-use crate::metadata::Image;
-use crate::protocol::{BadRequest, Request};
-use crate::quota;
+use super::{Admission, Closing, ClosingLog, LaterReply, Permit, Replies, Service, Stream};
+use crate::protocol::Request;
 use crate::runtime::{self, Signal, first};
-use crate::types::limits::{MAX_PRODUCES_IN_FLIGHT, PARTITIONS_PER_PRODUCE_IN_FLIGHT};
+use crate::types::limits::MAX_PRODUCES_IN_FLIGHT;
 
 /// How long a closing connection waits for the replies that it still owes.
 const FAREWELL: Duration = Duration::from_secs(5);
-
-/// A Produce whose batches have their places in order.
-pub struct LaterReply {
-    /// Resolves to nothing under `acks=0`.
-    pub frame: LocalBoxFuture<'static, Result<Option<Bytes>, Closing>>,
-    pub partitions: usize,
-    /// The memory that it holds beyond the size of its request.
-    pub added_bytes: usize,
-}
-
-impl LaterReply {
-    /// How many requests in flight it counts as, by the size of its reply.
-    fn weight(&self) -> usize {
-        1 + self.partitions / PARTITIONS_PER_PRODUCE_IN_FLIGHT
-    }
-}
-
-pub trait Service: 'static {
-    fn quotas(&self) -> &quota::Client;
-    /// Whether the connection stays when there are more than `max.connections`.
-    fn is_spared(&self) -> bool;
-    /// Returns as soon as the request's batches have their places in order.
-    fn produce(&self, request: Request) -> impl Future<Output = Result<LaterReply, Closing>>;
-    /// The permit may be dropped early by a request that goes on to wait without its frame.
-    fn answer(
-        &self,
-        request: Request,
-        permit: Permit,
-    ) -> impl Future<Output = Result<Reply, Closing>>;
-    /// What a client that logs in again is checked against.
-    fn image(&self) -> Arc<Image>;
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Closing {
-    #[error(transparent)]
-    BadRequest(#[from] BadRequest),
-    #[error("it ended in the middle of a request")]
-    CutFrame,
-    #[error("a request was arriving too slowly while others waited for memory")]
-    TooSlow,
-    #[error("it was reading a reply too slowly while unread replies held too much memory")]
-    NotReading,
-    #[error("a Produce with acks=0 failed with {0}")]
-    UnacknowledgedFailure(kafka_protocol::ResponseError),
-    #[error("it sent {0:?} to a controller listener, which is not for clients")]
-    NotForController(ApiKey),
-    #[error("it may not send {0:?}")]
-    Forbidden(ApiKey),
-    #[error("it sent {0:?} where a SASL login was due")]
-    NotLoggedIn(ApiKey),
-    #[error("its login failed: {0}")]
-    LoginFailed(String),
-    #[error("it took too long to log in")]
-    LoginTooSlow,
-    #[error("other logins held all the memory for large SASL messages")]
-    LoginsCrowded,
-    #[error("its SASL session had ended, and it did not log in again")]
-    SessionExpired,
-    #[error("the client hung up")]
-    HungUp,
-    #[error("it was idle for connections.max.idle.ms")]
-    Idle,
-    #[error("there were more than max.connections, and it had been idle longest")]
-    Evicted,
-    #[error("the broker is stopping")]
-    Stopping,
-}
-
-impl Closing {
-    pub(super) fn is_ordinary(&self) -> bool {
-        matches!(self, Self::HungUp | Self::Idle | Self::Stopping)
-    }
-}
 
 /// The connections of one shard.
 pub struct Connections {
