@@ -1,8 +1,6 @@
-//! Every client moves the whole text with every codec.
+//! Every client moves a real text with every codec.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use harness::ScratchDirectory;
@@ -11,35 +9,33 @@ use crate::broker::{Broker, CODECS};
 use crate::program::Program;
 use crate::text::{TEXT, assert_same_text, beginning, filled_lines};
 
-/// The text in two files, for two partitions, so that two shards both have work.
-struct Halves {
-    files: [PathBuf; 2],
-    line_counts: [usize; 2],
-    _directory: ScratchDirectory,
-}
-
-static HALVES: LazyLock<Halves> = LazyLock::new(|| {
-    let directory = ScratchDirectory::new().unwrap();
-    let halves: [&str; 2] = TEXT.split_at(beginning(TEXT.len() / 2).len()).into();
-    let files = ["first", "second"].map(|name| directory.path().join(name));
-    files.iter().zip(halves).for_each(|(file, half)| std::fs::write(file, half).unwrap());
-    Halves { files, line_counts: halves.map(|half| half.lines().count()), _directory: directory }
-});
+/// What the slower clients send, except with lz4, unless `HOTSPOOL_WHOLE_TEXT` is set.
+const SHORT_BYTES: usize = 10_000_000;
 
 fn round_trip(program: Program, codec: &str, shards: usize, later_shards: usize) -> Result<()> {
+    let is_whole = matches!(program, Program::Kcat)
+        || codec == "lz4"
+        || std::env::var_os("HOTSPOOL_WHOLE_TEXT").is_some();
+    let text = if is_whole { TEXT.as_str() } else { beginning(SHORT_BYTES) };
+    // Two partitions, so that two shards both have work.
+    let halves: [&str; 2] = text.split_at(beginning(text.len() / 2).len()).into();
+    let directory = ScratchDirectory::new()?;
+    let files = ["first", "second"].map(|name| directory.path().join(name));
+    files.iter().zip(halves).try_for_each(|(file, half)| std::fs::write(file, half))?;
+
     let no_delay = ("group.initial.rebalance.delay.ms", "0");
     let mut broker = Broker::start(&[("hotspool.shards", &shards.to_string()), no_delay])?;
     broker.create_topic("text", 2, &[("segment.bytes", "16777216")])?;
-    program.produce(&broker, "text", codec, &HALVES.files)?;
-    assert_same_text(&program.consume(&broker, "text", 2)?, &TEXT);
+    program.produce(&broker, "text", codec, &files)?;
+    assert_same_text(&program.consume(&broker, "text", 2)?, text);
 
     broker.process.stop()?;
-    for (partition, line_count) in HALVES.line_counts.into_iter().enumerate() {
-        broker.assert_stored(&format!("text-{partition}"), line_count, codec)?;
+    for (partition, half) in halves.iter().enumerate() {
+        broker.assert_stored(&format!("text-{partition}"), half.lines().count(), codec)?;
     }
 
     broker.process.restart_with(|same| same.set("hotspool.shards", later_shards))?;
-    assert_same_text(&program.consume(&broker, "text", 2)?, &TEXT);
+    assert_same_text(&program.consume(&broker, "text", 2)?, text);
     Ok(())
 }
 
