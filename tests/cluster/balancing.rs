@@ -95,9 +95,6 @@ fn three_brokers_become_four_and_three_again_under_load() -> Result<()> {
         let is_gone = |partition| topics::folders(cluster, 4, TOPIC, partition).is_empty();
         Ok((0..PARTITIONS).all(is_gone).then_some(()))
     })?;
-    cluster.wait_for("a partition to change shards", |cluster| {
-        Ok((1..=4).any(|id| cluster.stderr(id).contains("has moved from shard")).then_some(()))
-    })?;
     cluster.stop(&[4])?;
     let described =
         tools.run(cluster.bootstrap(), "kafka-configs --describe --entity-type topics")?;
@@ -106,6 +103,29 @@ fn three_brokers_become_four_and_three_again_under_load() -> Result<()> {
     cluster.any_client()?.set_cluster(&[("hotspool.decommissioned.brokers", "3,4")])?;
     assert_says(obstacle(&cluster, 3)?, &["has 3 replica(s), and 2 broker(s) would be left"]);
     load.finish(&mut cluster)
+}
+
+/// Partitions are dealt out in turn, so these two begin on the same shard.
+#[test]
+fn two_busy_partitions_come_to_have_a_shard_each() -> Result<()> {
+    let mut cluster = impatient(&[Combined])?;
+    cluster.set("hotspool.balancing.shard.interval.ms", 500);
+    cluster.set("hotspool.balancing.shard.busy.bytes.per.second", 0);
+    cluster.start_all()?;
+    cluster.any_client()?.create_topic("orders", 4, &[])?;
+    let mut sent = Vec::new();
+    cluster.wait_for("a partition to change shards", |cluster| {
+        let has_moved = cluster.stderr(1).contains("has moved from shard");
+        for partition in [0, 2] {
+            sent.push(format!("{:06}", sent.len()));
+            send(cluster, &format!("-t orders -p {partition}"), &sent[sent.len() - 1])?;
+        }
+        Ok(has_moved.then_some(()))
+    })?;
+    let mut found = read(&cluster, "orders")?;
+    found.sort();
+    assert_eq!(found, sent);
+    Ok(())
 }
 
 #[test]

@@ -28,6 +28,7 @@ class Member(threading.Thread):
     def __init__(self, address, name, subscription, *settings):
         super().__init__(name=name, daemon=True)
         self.positions = {}
+        self.held = set()
         self.is_leaving = False
         self.subscribe(address, subscription.split(","), dict(it.split("=") for it in settings))
 
@@ -60,6 +61,7 @@ class Member(threading.Thread):
 
     def on_partitions_assigned(self, partitions):
         for it in partitions:
+            self.held.add((it.topic, it.partition))
             self.report("assigned", it.topic, it.partition)
 
     def on_partitions_revoked(self, partitions):
@@ -67,9 +69,11 @@ class Member(threading.Thread):
         self.on_partitions_lost(partitions)
 
     def on_partitions_lost(self, partitions):
-        for it in partitions:
-            self.report("released", it.topic, it.partition)
-            self.positions.pop((it.topic, it.partition), None)
+        """Both libraries may name partitions that the member does not hold."""
+        for partition in self.held.intersection((it.topic, it.partition) for it in partitions):
+            self.report("released", *partition)
+            self.held.remove(partition)
+            self.positions.pop(partition, None)
 
 
 class ConfluentMember(Member):
@@ -138,22 +142,12 @@ class KafkaPythonMember(Member, kafka.ConsumerRebalanceListener):
             heartbeat_interval_ms=POLL_MS,
             fetch_max_wait_ms=POLL_MS,
         )
-        self.held = set()
         self.consumer.subscribe(topics, listener=self)
         self.first_poll_ms = PATIENCE_MS if "group.instance.id" in settings else None
 
     def on_partitions_revoked(self, partitions):
         """It runs on the library's event loop, where a commit cannot wait for its reply."""
-        # Closing during a rebalance revokes the same partitions again.
-        self.on_partitions_lost(self.held.intersection(partitions))
-
-    def on_partitions_assigned(self, partitions):
-        self.held.update(partitions)
-        super().on_partitions_assigned(partitions)
-
-    def on_partitions_lost(self, partitions):
-        self.held.difference_update(partitions)
-        super().on_partitions_lost(partitions)
+        self.on_partitions_lost(partitions)
 
     def poll(self, timeout_ms):
         batches = self.consumer.poll(self.first_poll_ms or timeout_ms).values()
