@@ -84,8 +84,8 @@ impl Replies {
         Self {
             frames: Pool::new(memory.reply_bytes()),
             next_frame_bytes: memory.reply_bytes() / BUILT_AT_ONCE,
-            records: Pool::new(memory.cache_bytes()),
-            free_cache_bytes: memory.cache_bytes() / 2,
+            records: Pool::new(memory.unread_record_bytes()),
+            free_cache_bytes: memory.unread_record_bytes() / 2,
         }
     }
 

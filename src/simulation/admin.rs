@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use harness::requests::{creatable, create_topics, set_cluster, topic_name};
+use harness::requests::{creatable, create_topics, topic_name};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
@@ -13,7 +13,7 @@ use super::connection::{Break, Connection};
 use super::history::{Invariant, Topic};
 use super::plan::{Plan, between, one_in, pick, up_to_ms};
 use super::stage::{Stage, Trouble};
-use crate::config::DECOMMISSIONED_BROKERS;
+
 use crate::runtime::sleep;
 use crate::types::TopicId;
 
@@ -96,13 +96,7 @@ impl Admin {
             | (Some(InvalidPartitions), Change::Enlarge { .. })
             | (Some(UnknownTopicId), Change::Delete { .. })
                 if self.unanswered > 1 || self.acknowledged => {}
-            (Some(InvalidReplicationFactor), _) => {
-                // A decommissioned broker takes no replicas, so the others may be too few for good.
-                if self.stage.settling.get() {
-                    connection.call(1, &set_cluster(&[(DECOMMISSIONED_BROKERS, "")])).await?;
-                }
-                return Err(Break::Reconnect);
-            }
+            (Some(InvalidReplicationFactor), _) => return Err(Break::Reconnect),
             _ => connection.check(error_code, Trouble::Full, format!("{change:?}"))?,
         }
         self.unanswered -= 1;

@@ -54,7 +54,12 @@ impl ShardMemory {
         self.full_shares(5) / if use_tls { TLS_CONNECTION_BYTES } else { CONNECTION_BYTES }
     }
 
-    /// Other than records, which are chunks of the cache.
+    /// The records in replies that have yet to be read. They are chunks of the cache.
+    pub fn unread_record_bytes(self) -> usize {
+        self.full_shares(12)
+    }
+
+    /// Other than records.
     pub fn reply_bytes(self) -> usize {
         self.full_shares(1)
     }

@@ -105,6 +105,8 @@ impl Cluster {
         if one_in(4) {
             self.await_emptying().await?;
         }
+        // Or the others may be too few for a topic that has yet to be created.
+        retirement::decommission(&stage, "").await;
         group.finish().await?;
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;

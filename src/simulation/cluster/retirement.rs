@@ -41,12 +41,7 @@ impl Cluster {
     pub(super) async fn await_emptying(&self) -> Result<(), Violation> {
         let (stage, start) = (&*self.stage, runtime::now());
         let broker = between(0..=stage.brokers.len() - 1) as i32;
-        let listed = [(DECOMMISSIONED_BROKERS, &*broker.to_string()), (DRAINED_BROKERS, "")];
-        Connection::keep_using(stage, async |connection| {
-            let reply = connection.call(1, &set_cluster(&listed)).await?;
-            if reply.responses[0].error_code == 0 { Ok(()) } else { Err(Break::Reconnect) }
-        })
-        .await;
+        decommission(stage, &broker.to_string()).await;
         loop {
             let mut assignment = operator::await_health(stage).await?;
             assignment.retain(|_, it| it.contains(&broker) && it.len() < stage.brokers.len());
@@ -57,6 +52,16 @@ impl Cluster {
             sleep(Duration::from_millis(300)).await;
         }
     }
+}
+
+/// Replaces both lists.
+pub(super) async fn decommission(stage: &Stage, brokers: &str) {
+    let listed = [(DECOMMISSIONED_BROKERS, brokers), (DRAINED_BROKERS, "")];
+    Connection::keep_using(stage, async |connection| {
+        let reply = connection.call(1, &set_cluster(&listed)).await?;
+        if reply.responses[0].error_code == 0 { Ok(()) } else { Err(Break::Reconnect) }
+    })
+    .await;
 }
 
 /// The replicas of a partition that is leaving the broker.
