@@ -72,7 +72,7 @@ impl ConsumerGroupConfig {
             max_size: layers.get("group.consumer.max.size"),
             upgrades: matches!(&*policy, "upgrade" | "bidirectional"),
             downgrades: matches!(&*policy, "downgrade" | "bidirectional"),
-            timing: GroupTiming::new(layers, &Settings::new()),
+            timing: GroupTiming::new(layers, "consumer", &Settings::new()),
         }
     }
 
@@ -88,21 +88,24 @@ impl GroupTiming {
         if overrides.is_empty() {
             return broker.consumer_groups.timing;
         }
-        Self::new(&broker.layers, overrides)
+        Self::new(&broker.layers, "consumer", overrides)
     }
 
-    fn new(layers: &Layers, overrides: &Settings) -> Self {
-        // The bounds may have changed since the value was accepted.
-        let get = |name| {
-            let (least, most) = bounds(layers, name);
-            value(layers, name, overrides).min(most).max(least) as i32
-        };
+    /// `kind` is the first word of the settings' names.
+    pub(super) fn new(layers: &Layers, kind: &str, overrides: &Settings) -> Self {
+        let get = |rest| bounded(layers, &format!("{kind}.{rest}"), overrides) as i32;
         Self {
-            session_timeout_ms: get("consumer.session.timeout.ms"),
-            heartbeat_interval_ms: get("consumer.heartbeat.interval.ms"),
-            assignment_interval_ms: get("consumer.assignment.interval.ms"),
+            session_timeout_ms: get("session.timeout.ms"),
+            heartbeat_interval_ms: get("heartbeat.interval.ms"),
+            assignment_interval_ms: get("assignment.interval.ms"),
         }
     }
+}
+
+/// A group's setting within the broker's bounds, which may have changed since it was accepted.
+pub(super) fn bounded(layers: &Layers, name: &str, overrides: &Settings) -> i64 {
+    let (least, most) = bounds(layers, name);
+    value(layers, name, overrides).min(most).max(least)
 }
 
 fn value(layers: &Layers, name: &str, overrides: &Settings) -> i64 {

@@ -11,6 +11,7 @@ mod classic;
 mod commits;
 mod consumer;
 mod fetches;
+mod managed;
 mod membership;
 mod offsets;
 mod readings;
@@ -19,18 +20,21 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
 
+use self::assignment::Scan;
 use self::classic::ClassicGroups;
 pub use self::classic::{Client, join_refusal, sync_refusal};
 pub use self::commits::{Commit, PartitionCommit};
-use self::consumer::ConsumerGroups;
+use self::consumer::Consumer;
 pub use self::consumer::ConsumerHeartbeat;
 pub use self::fetches::Reading;
+use self::managed::Table;
 pub use self::membership::Committer;
 use self::membership::Membership;
 use self::offsets::Offsets;
@@ -49,7 +53,9 @@ type Turn<'a> = super::Turn<'a, Groups>;
 #[derive(Default)]
 pub struct Groups {
     classic: ClassicGroups,
-    consumer: ConsumerGroups,
+    consumer: Table<Consumer>,
+    /// For the patterns of consumer groups, at most one for each group.
+    scans: BTreeMap<Id, Scan>,
     offsets: Offsets,
     sweep: Sweep,
 }
@@ -101,7 +107,7 @@ impl Machine for Groups {
             GroupRecord::Offset(key, Some(offset)) => self.offsets.put(key, offset, origin),
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::Classic(id, stored) => self.classic.replay(id, stored),
-            GroupRecord::Consumer(id, change) => self.consumer.replay(id, change),
+            GroupRecord::Consumer(id, change) => self.replay_consumer_group(id, change),
         }
     }
 
@@ -115,7 +121,7 @@ impl Machine for Groups {
             self.classic.add_empty(id, turn.wall_clock_ms);
         }
         self.resume_classic_groups(turn);
-        self.resume_consumer_groups(turn);
+        self.resume_groups::<Consumer>(turn);
         self.sweep.begin(turn);
     }
 
@@ -136,7 +142,7 @@ impl Machine for Groups {
         if is_due(&self.classic) {
             self.meet_classic_deadline(turn);
         } else if is_due(&self.consumer) {
-            self.meet_consumer_deadline(turn);
+            self.meet_deadline_of::<Consumer>(turn);
         } else {
             self.sweep_next_group(turn);
         }

@@ -4,7 +4,9 @@ use uuid::Uuid;
 
 use super::Id;
 use super::classic::StoredGroup;
-use super::consumer::Change;
+use super::consumer::Consumer;
+use super::managed::Change;
+use super::managed::record::Format;
 use super::offsets::{CommittedOffset, OffsetKey};
 use crate::coordinator::Record;
 use crate::protocol::{Malformed, Reader, Writer};
@@ -24,7 +26,7 @@ const TOPIC_ID_HEADER: &[u8] = b"topic.id";
 pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     Classic(Id, Option<StoredGroup>),
-    Consumer(Id, Change),
+    Consumer(Id, Change<Consumer>),
 }
 
 impl Record for GroupRecord {
@@ -64,7 +66,10 @@ impl Record for GroupRecord {
             CLASSIC_GROUP_KEY => {
                 Some(Self::Classic(key.owned_string()?, value.map(StoredGroup::read).transpose()?))
             }
-            kind => Change::read(kind, key, value)?.map(|(id, change)| Self::Consumer(id, change)),
+            kind if Consumer::TYPES.contains(&kind) => {
+                Some(Change::<Consumer>::read(kind, key, value)?)
+            }
+            _ => None,
         })
     }
 

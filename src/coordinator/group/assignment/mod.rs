@@ -12,7 +12,7 @@ mod target;
 mod tests;
 mod uniform;
 
-pub use self::partitions::Partitions;
+pub use self::partitions::{Assignment, Partitions};
 pub use self::pattern::{Matches, Scan, matching_digest};
 pub use self::subscriptions::{Subscription, Subscriptions};
 pub use self::tally::Tally;

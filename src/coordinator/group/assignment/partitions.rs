@@ -1,14 +1,24 @@
-//! A set of partitions, as one member has it.
+//! A set of partitions or other units, as one member has it.
 
 use crate::types::{PartitionId, TopicId};
 
 /// Sorted, with no repeats.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Partitions(Vec<PartitionId>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment<Unit>(Vec<Unit>);
 
-impl Partitions {
-    pub const NONE: &Self = &Self(Vec::new());
+pub type Partitions = Assignment<PartitionId>;
 
+impl<Unit> Default for Assignment<Unit> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<Unit: 'static> Assignment<Unit> {
+    pub const NONE: &'static Self = &Self(Vec::new());
+}
+
+impl<Unit: Clone + Ord> Assignment<Unit> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -17,14 +27,16 @@ impl Partitions {
         self.0.len()
     }
 
-    pub fn contains(&self, partition: PartitionId) -> bool {
-        self.0.binary_search(&partition).is_ok()
+    pub fn contains(&self, unit: &Unit) -> bool {
+        self.0.binary_search(unit).is_ok()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = PartitionId> {
-        self.0.iter().copied()
+    pub fn iter(&self) -> impl Iterator<Item = Unit> {
+        self.0.iter().cloned()
     }
+}
 
+impl Partitions {
     /// Each topic with the indexes of its partitions.
     pub fn by_topic(&self) -> impl Iterator<Item = (TopicId, Vec<i32>)> {
         let runs = self.0.chunk_by(|left, right| left.topic == right.topic);
@@ -39,11 +51,11 @@ impl Partitions {
     }
 }
 
-impl FromIterator<PartitionId> for Partitions {
-    fn from_iter<Source: IntoIterator<Item = PartitionId>>(source: Source) -> Self {
-        let mut partitions = Vec::from_iter(source);
-        partitions.sort_unstable();
-        partitions.dedup();
-        Self(partitions)
+impl<Unit: Ord> FromIterator<Unit> for Assignment<Unit> {
+    fn from_iter<Source: IntoIterator<Item = Unit>>(source: Source) -> Self {
+        let mut units = Vec::from_iter(source);
+        units.sort_unstable();
+        units.dedup();
+        Self(units)
     }
 }

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::assignor::{self, Class, Subscriber};
-use super::{Partitions, Subscription, Subscriptions};
+use super::{Assignment, Partitions, Subscription, Subscriptions};
 use crate::config::Assignor;
 use crate::coordinator::group::Id;
 use crate::metadata::Image;
+use crate::types::PartitionId;
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Target {
+#[derive(Debug, PartialEq, Eq)]
+pub struct Target<Unit> {
     /// The group's epoch when it was made.
     pub epoch: i32,
     /// 0 if it was never made here.
     pub timestamp_ms: i64,
-    pub by_member: BTreeMap<Id, Partitions>,
+    pub by_member: BTreeMap<Id, Assignment<Unit>>,
 }
 
 pub struct Candidate<'a> {
@@ -23,9 +24,9 @@ pub struct Candidate<'a> {
     pub subscription: &'a Subscription,
 }
 
-impl Target {
-    pub fn of(&self, member: &str) -> &Partitions {
-        self.by_member.get(member).unwrap_or(Partitions::NONE)
+impl<Unit: Eq + 'static> Target<Unit> {
+    pub fn of(&self, member: &str) -> &Assignment<Unit> {
+        self.by_member.get(member).unwrap_or(Assignment::NONE)
     }
 
     /// Whether the next one may be made. A clock that was set back does not hold it up.
@@ -33,6 +34,17 @@ impl Target {
         wall_clock_ms.abs_diff(self.timestamp_ms) >= interval_ms as u64
     }
 
+    /// Those of the members' new parts that differ from their present ones.
+    pub fn changes<'a>(
+        &self,
+        parts: impl Iterator<Item = (&'a Id, Assignment<Unit>)>,
+    ) -> Vec<(Id, Assignment<Unit>)> {
+        let changed = parts.filter(|(id, units)| self.by_member.get(*id) != Some(units));
+        changed.map(|(id, units)| (id.clone(), units)).collect()
+    }
+}
+
+impl Target<PartitionId> {
     /// Assigns anew among members that come in the order of their ids. Returns what differs.
     pub fn revise<'a>(
         &self,
@@ -52,9 +64,6 @@ impl Target {
             (id, Subscriber { class, instance_id, partitions: self.of(id) })
         };
         let (ids, subscribers): (Vec<&Id>, Vec<_>) = members.map(subscriber).unzip();
-        let assigned = ids.into_iter().zip(assignor::assign(assignor, &classes, &subscribers));
-        let changed =
-            assigned.filter(|(id, partitions)| self.by_member.get(*id) != Some(partitions));
-        changed.map(|(id, partitions)| (id.clone(), partitions)).collect()
+        self.changes(ids.into_iter().zip(assignor::assign(assignor, &classes, &subscribers)))
     }
 }

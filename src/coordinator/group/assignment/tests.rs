@@ -29,7 +29,7 @@ fn reassigned(assignor: Assignor, members: &Members) -> Members {
 
 fn moves(before: &Members, after: &Members) -> usize {
     let pairs = before.iter().zip(after);
-    pairs.map(|((_, had), (_, has))| had.iter().filter(|&id| !has.contains(id)).count()).sum()
+    pairs.map(|((_, had), (_, has))| had.iter().filter(|id| !has.contains(id)).count()).sum()
 }
 
 fn assert_each_has_one_subscribed_owner(members: &Members) {

@@ -13,12 +13,12 @@ use kafka_protocol::messages::{
     HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
 
-use super::deadlines::Deadline;
 use super::embedded::{EmbeddedSubscription, PROTOCOL_TYPE, write_assignment};
-use super::member::{ClassicProfile, Member, Profile, Progress};
-use super::step::Step;
+use super::profile::{ClassicProfile, Profile};
+use super::{Member, Step};
 use crate::coordinator::group::assignment::Subscription;
 use crate::coordinator::group::classic::FIRST_VERSION_WITH_REQUIRED_IDS;
+use crate::coordinator::group::managed::{Deadline, Progress};
 use crate::coordinator::group::{Client, Groups, Id, Turn, join_refusal, on_wire};
 
 impl Groups {
@@ -87,7 +87,8 @@ impl Step<'_, '_> {
                 protocols: protocols.collect(),
             }),
         };
-        let resubscribed = self.enrol(&id, profile, predecessor.as_ref()).map_err(|it| it.code)?;
+        let resubscribed =
+            self.subscribe(&id, profile, predecessor.as_ref()).map_err(|it| it.code)?;
         self.renew_session(&id);
         self.catch_up()?;
         self.reconcile(&id, Some(&owned), resubscribed)?;
@@ -106,7 +107,8 @@ impl Step<'_, '_> {
     /// The classic members must share a protocol, or the group could not become a classic one again.
     fn check_protocols(&self, request: &JoinGroupRequest) -> Result<(), ResponseError> {
         let (group, config) = (self.group(), &self.turn.config.consumer_groups);
-        let is_shared = |name: &str| group.classic_protocols.count(name) == group.classic_members;
+        let is_shared =
+            |name: &str| group.own.classic_protocols.count(name) == group.own.classic_members;
         let fits = (config.upgrades || config.downgrades)
             && *request.protocol_type == *PROTOCOL_TYPE
             && request.protocols.iter().any(|offer| is_shared(&offer.name));
@@ -141,8 +143,7 @@ impl Step<'_, '_> {
         if holding.epoch < self.group().target.epoch && holding.progress != Progress::Revoking {
             return self.call_back(id);
         }
-        let assignment =
-            write_assignment(&holding.assigned_partitions(), subscription, self.turn.image);
+        let assignment = write_assignment(&holding.assignment(), subscription, self.turn.image);
         self.renew_session(&id);
         self.cancel_deadline(Deadline::Rebalance(id));
         Ok(SyncGroupResponse::default()
@@ -159,7 +160,7 @@ impl Step<'_, '_> {
         self.catch_up()?;
         let group = self.group();
         let holding = &group.member(&id)?.1.holding;
-        let is_free = |it| holding.assigned.contains_key(&it) || group.held.count(&it) == 0;
+        let is_free = |it| holding.assigned.contains_key(&it) || group.own.held.count(&it) == 0;
         let can_step = match holding.progress {
             _ if holding.epoch < group.target.epoch => true,
             Progress::Stable => false,
@@ -173,9 +174,9 @@ impl Step<'_, '_> {
     /// Tells the member to join again. Its time for that runs from the first such call.
     fn call_back<T>(&mut self, id: Id) -> Result<T, ResponseError> {
         let timeout_ms = self.group().member(&id)?.1.profile.rebalance_timeout_ms;
-        let key = (self.id.clone(), Deadline::Rebalance(id));
-        if !self.groups.consumer.timers.is_set(&key) {
-            self.set_deadline(key.1, timeout_ms);
+        let deadline = Deadline::Rebalance(id);
+        if !self.has_deadline(deadline.clone()) {
+            self.set_deadline(deadline, timeout_ms);
         }
         Err(RebalanceInProgress)
     }

@@ -1,11 +1,11 @@
 //! A group as ConsumerGroupDescribe shows it.
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::messages::consumer_group_describe_response::{
     Assignment, DescribedGroup, Member, TopicPartitions,
 };
 
+use super::Consumer;
 use crate::coordinator::group::assignment::Partitions;
 use crate::coordinator::group::{Groups, Turn, on_wire};
 use crate::metadata::Image;
@@ -17,15 +17,7 @@ impl Groups {
         id: &str,
         turn: &Turn,
     ) -> Result<DescribedGroup, ApiError> {
-        let Some(group) = self.consumer.groups.get(id) else {
-            // Kafka's tools show this message.
-            let problem =
-                if self.group(id).is_some() { "is not a consumer group" } else { "not found" };
-            return Err(ApiError::new(
-                ResponseError::GroupIdNotFound,
-                format!("Group {id:.1000} {problem}."),
-            ));
-        };
+        let group = self.consumer.groups.get(id).ok_or_else(|| self.not_found::<Consumer>(id))?;
         let members = group.members.iter().map(|(id, member)| {
             let (profile, subscription) = (&member.profile, &member.profile.subscription);
             let names = subscription.names.iter().map(|name| TopicName(on_wire(name)));
@@ -38,15 +30,15 @@ impl Groups {
                 .with_client_host(on_wire(&profile.client_host))
                 .with_subscribed_topic_names(names.collect())
                 .with_subscribed_topic_regex(Some(on_wire(&subscription.pattern)))
-                .with_assignment(assignment(&member.holding.partitions().collect(), turn.image))
+                .with_assignment(assignment(&member.holding.units().copied().collect(), turn.image))
                 .with_target_assignment(assignment(group.target.of(id), turn.image))
                 .with_member_type(profile.classic.is_none().into())
         });
         Ok(DescribedGroup::default()
-            .with_group_state(group.state().into())
+            .with_group_state(group.progress().into())
             .with_group_epoch(group.epoch)
             .with_assignment_epoch(group.target.epoch)
-            .with_assignor_name(group.assignor(&turn.config.consumer_groups).name().into())
+            .with_assignor_name(group.own.assignor(&turn.config.consumer_groups).name().into())
             .with_members(members.collect()))
     }
 }

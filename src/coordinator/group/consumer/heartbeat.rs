@@ -8,18 +8,19 @@ use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, To
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::member::{AWAY_EPOCH, Holding, JOINING_EPOCH, LEAVING_EPOCH, Member, Profile};
-use super::step::Step;
+use super::profile::Profile;
+use super::{Holding, Step};
 use crate::config::ConsumerGroupConfig;
 use crate::coordinator::Pattern;
 use crate::coordinator::group::assignment::{Partitions, Subscription};
+use crate::coordinator::group::managed::{
+    AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH, UNCHANGED_TIMEOUT, is_blank,
+};
 use crate::coordinator::group::{Client, Groups, Id, Turn};
 use crate::protocol::ApiError;
 use crate::security::Requester;
 use crate::types::limits::MAX_GROUP_TEXT_BYTES;
 use crate::types::{TopicId, uuid_text};
-
-const UNCHANGED_TIMEOUT: i32 = -1;
 
 /// From this version on, a member makes up its own id.
 const FIRST_VERSION_WITH_OWN_IDS: i16 = 1;
@@ -78,24 +79,6 @@ impl ConsumerHeartbeat {
             && self.owned.is_some()
     }
 
-    /// The previous epoch is that of a member which missed a reply, unless it owns too much.
-    fn check_epoch(&self, holding: &Holding) -> Result<(), ApiError> {
-        let (epoch, current) = (self.request.member_epoch, holding.epoch);
-        let owns_no_more =
-            |owned: &Partitions| owned.iter().all(|id| holding.assigned.contains_key(&id));
-        if epoch == current
-            || epoch < current
-                && epoch == holding.previous_epoch
-                && self.owned.as_ref().is_some_and(owns_no_more)
-        {
-            return Ok(());
-        }
-        let message = format!(
-            "The member's epoch is {current}, not {epoch}. It must drop its partitions and join again."
-        );
-        Err(ApiError::new(ResponseError::FencedMemberEpoch, message))
-    }
-
     fn revise(&self, old: &Profile) -> Profile {
         let Self { request, client, names, .. } = self;
         let text = |new: &Option<StrBytes>, old: &Option<Id>| {
@@ -122,7 +105,6 @@ impl ConsumerHeartbeat {
 }
 
 fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), &'static str> {
-    let is_blank = |text: &StrBytes| text.bytes().all(|byte| byte <= b' ');
     let require = |holds: bool, complaint| if holds { Ok(()) } else { Err(complaint) };
     let ConsumerGroupHeartbeatRequest { member_id, member_epoch, instance_id, rack_id, .. } =
         request;
@@ -133,7 +115,7 @@ fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), &'
     require(!needs_id || !is_blank(member_id), "The member id is empty.")?;
     require(!is_blank(&request.group_id), "The group id is empty.")?;
     require(
-        !instance_id.iter().chain(rack_id).any(is_blank),
+        !instance_id.iter().chain(rack_id).any(|text| is_blank(text)),
         "The instance id or the rack is empty.",
     )?;
     let mut texts = ([&request.group_id.0, member_id].into_iter())
@@ -175,6 +157,7 @@ impl Groups {
                 return Err(ApiError::new(GroupIdNotFound, "There is no such consumer group."));
             }
             step.upgrade(heartbeat.request.instance_id.as_deref())?;
+            step.check_vacancy()?;
         }
         match heartbeat.request.member_epoch {
             LEAVING_EPOCH | AWAY_EPOCH => step.leave(&heartbeat.request),
@@ -184,21 +167,11 @@ impl Groups {
 }
 
 impl Step<'_, '_> {
-    fn sender(&self, request: &ConsumerGroupHeartbeatRequest) -> Result<(&Id, &Member), ApiError> {
-        let found = self.group().identify(&request.member_id, request.instance_id.as_deref());
-        found.map_err(|code| match code {
-            ResponseError::FencedInstanceId => {
-                ApiError::new(code, "Another member has this instance id.")
-            }
-            _ => ApiError::new(code, "The group has no such member."),
-        })
-    }
-
     fn leave(
         &mut self,
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
-        let id = self.sender(request)?.0.clone();
+        let id = self.sender(&request.member_id, request.instance_id.as_deref())?.0.clone();
         match request.member_epoch {
             AWAY_EPOCH => self.suspend(&id)?,
             _ => self.remove_members(&[id])?,
@@ -206,20 +179,6 @@ impl Step<'_, '_> {
         Ok(ConsumerGroupHeartbeatResponse::default()
             .with_member_id(Some(request.member_id.clone()))
             .with_member_epoch(request.member_epoch))
-    }
-
-    /// The static member whose place a joining one takes.
-    fn predecessor(&self, instance_id: Option<&str>) -> Result<Option<Id>, ApiError> {
-        match instance_id.and_then(|instance_id| self.group().static_member(instance_id).ok()) {
-            // The classic protocol has no way to announce a restart.
-            Some((_, member))
-                if member.holding.epoch != AWAY_EPOCH && member.profile.classic.is_none() =>
-            {
-                let message = "A member with this instance id has not left the group.";
-                Err(ApiError::new(ResponseError::UnreleasedInstanceId, message))
-            }
-            found => Ok(found.map(|(id, _)| id.clone())),
-        }
     }
 
     pub fn new_member_id(&self) -> Id {
@@ -239,23 +198,22 @@ impl Step<'_, '_> {
             if !self.group().members.contains_key(request.member_id.as_str()) {
                 self.check_size()?;
             }
-            let (id, member) = self.sender(request)?;
-            heartbeat.check_epoch(&member.holding)?;
+            let (id, member) = self.sender(&request.member_id, request.instance_id.as_deref())?;
+            member.holding.check_epoch(request.member_epoch, owned.as_ref())?;
             (id.clone(), None)
         };
         let profile = match self.group().members.get(predecessor.as_ref().unwrap_or(&id)) {
             Some(member) => heartbeat.revise(&member.profile),
             None => heartbeat.revise(&Profile::default()),
         };
-        let resubscribed = self.enrol(&id, profile, predecessor.as_ref())?;
+        let resubscribed = self.subscribe(&id, profile, predecessor.as_ref())?;
         self.renew_session(&id);
         heartbeat.requester.iter().for_each(|requester| self.note_subscriber(&id, requester));
         self.catch_up()?;
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;
         // The reply that had the assignment may have gone to a connection that it had given up.
-        let has_missed_it =
-            owned.as_ref().is_some_and(|owned| *owned != holding.assigned_partitions());
+        let has_missed_it = owned.as_ref().is_some_and(|owned| *owned != holding.assignment());
         let id = if request.member_id.is_empty() {
             id.to_string().into()
         } else {
@@ -272,7 +230,7 @@ impl Step<'_, '_> {
 }
 
 fn assignment(holding: &Holding) -> Assignment {
-    let partitions = holding.assigned_partitions();
+    let partitions = holding.assignment();
     let topics = partitions.by_topic().map(|(topic, indexes)| {
         TopicPartitions::default().with_topic_id(topic.0).with_partitions(indexes)
     });

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError::{self, GroupIdNotFound};
 
 use super::embedded::{EmbeddedSubscription, PROTOCOL_TYPE, read_assignment, write_assignment};
-use super::group::FIRST_EPOCH;
-use super::member::{ClassicProfile, Held, Holding, Profile, Progress};
-use super::record::Change;
-use super::step::Step;
+use super::profile::{ClassicProfile, Profile};
+use super::{Change, Holding, Step};
 use crate::coordinator::group::Id;
 use crate::coordinator::group::assignment::{Partitions, Subscription, Tally};
 use crate::coordinator::group::classic::{ClassicGroup, StoredGroup, StoredMember};
+use crate::coordinator::group::managed::{FIRST_EPOCH, Held, Progress};
 use crate::coordinator::group::membership::Membership;
 use crate::coordinator::group::record::GroupRecord;
 use crate::metadata::Image;
@@ -48,10 +47,10 @@ impl Step<'_, '_> {
         self.watch_members();
         // The hash of 0 calls for a new target, unless the leader's is complete and in force.
         let (group, image) = (self.group(), self.turn.image);
-        let wanted = group.subscriptions.existing(image).map(|topic| topic.partitions.len());
+        let wanted = group.own.subscriptions.existing(image).map(|topic| topic.partitions.len());
         let targeted = group.target.by_member.values().flat_map(Partitions::iter);
         if was_stable && wanted.sum::<usize>() == Partitions::from_iter(targeted).len() {
-            let hash = group.subscriptions.metadata_hash(image);
+            let hash = group.own.subscriptions.metadata_hash(image);
             self.apply([Change::Epoch(Some((group.epoch, hash)))])?;
         }
         tracing::info!("the group {:?} has moved to the consumer protocol", self.id);
@@ -66,7 +65,7 @@ impl Step<'_, '_> {
         let staying = group.members.len() - leavers.len();
         if !config.consumer_groups.downgrades
             || !(1..=config.groups.max_size).contains(&staying)
-            || staying != group.classic_members - leavers.iter().filter(is_classic).count()
+            || staying != group.own.classic_members - leavers.iter().filter(is_classic).count()
         {
             return Ok(false);
         }
@@ -104,7 +103,7 @@ impl Step<'_, '_> {
         let members = staying().map(|(id, member)| {
             let profile = &member.profile;
             let (_, subscription) = profile.protocols().find(|(name, _)| name == protocol)?;
-            let assigned = member.holding.assigned_partitions();
+            let assigned = member.holding.assignment();
             Some(StoredMember {
                 id: id.clone(),
                 instance_id: profile.instance_id.clone(),
@@ -144,7 +143,7 @@ fn conversion(
         let EmbeddedSubscription { topics, owned, rack_id } =
             EmbeddedSubscription::read(&member.subscription, image)?;
         // A cooperative assignor gives a partition to nobody while its last owner lets go of it.
-        let revoking = owned.iter().filter(|&partition| !all_assigned.contains(partition));
+        let revoking = owned.iter().filter(|partition| !all_assigned.contains(partition));
         let revoking = Held::from_iter(revoking.map(|partition| (partition, epoch)));
         let holding = Holding {
             epoch,

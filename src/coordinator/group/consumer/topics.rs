@@ -4,11 +4,10 @@
 
 use kafka_protocol::ResponseError;
 
-use super::deadlines::Deadline;
-use super::record::Change;
-use super::step::Step;
+use super::{Change, Step};
 use crate::coordinator::group::Id;
 use crate::coordinator::group::assignment::{Scan, matching_digest};
+use crate::coordinator::group::managed::Deadline;
 use crate::security::Requester;
 use crate::types::limits::{MAX_MATCHES_PER_GROUP, MAX_SCANS_PER_COORDINATOR};
 
@@ -16,58 +15,45 @@ const SCAN_RETRY_MS: i32 = 100;
 
 impl Step<'_, '_> {
     /// Raises the epoch if the group's topics have changed.
-    pub fn follow_topics(&mut self) -> Result<(), ResponseError> {
-        let image = self.turn.image;
-        let stamp = (matching_digest(image), image.partition_count());
-        if self.group().followed == Some(stamp) {
+    pub(super) fn follow_topics(&mut self) -> Result<(), ResponseError> {
+        if self.has_followed() {
             return Ok(());
         }
-        let scans = &self.groups.consumer.scans;
+        let scans = &self.groups.scans;
         let may_scan = scans.len() < MAX_SCANS_PER_COORDINATOR || scans.contains_key(&self.id);
         if may_scan {
             self.scan()?;
         }
-        self.follow_hash()?;
-        if self.groups.consumer.scans.contains_key(&self.id) || self.stale_pattern().is_some() {
-            self.set_deadline(Deadline::Scan, if may_scan { 0 } else { SCAN_RETRY_MS });
-        } else if let Some(group) = self.groups.consumer.groups.get_mut(&self.id) {
-            group.followed = Some(stamp);
+        self.rebase(self.group().own.subscriptions.metadata_hash(self.turn.image))?;
+        if self.groups.scans.contains_key(&self.id) || self.stale_pattern().is_some() {
+            self.set_deadline(Deadline::Group, if may_scan { 0 } else { SCAN_RETRY_MS });
+        } else {
+            self.note_followed();
         }
         Ok(())
     }
 
     /// The member's pattern is next matched against the topics that this client may describe.
     pub fn note_subscriber(&mut self, id: &Id, requester: &Requester) {
-        let Some(group) = self.groups.consumer.groups.get_mut(&self.id) else { return };
+        let Some(group) = self.group_mut() else { return };
         let Some(member) = group.members.get(id) else { return };
         let pattern = &member.profile.subscription.pattern;
         if !pattern.is_empty()
-            && group.subscribers.insert(pattern.clone(), requester.clone()).is_none()
+            && group.own.subscribers.insert(pattern.clone(), requester.clone()).is_none()
         {
             group.followed = None;
         }
     }
 
-    fn follow_hash(&mut self) -> Result<(), ResponseError> {
-        let group = self.group();
-        let hash = group.subscriptions.metadata_hash(self.turn.image);
-        if hash != group.metadata_hash {
-            let epoch = group.epoch.wrapping_add((!self.bumped).into());
-            self.apply([Change::Epoch(Some((epoch, hash)))])?;
-            self.bumped = true;
-        }
-        Ok(())
-    }
-
     fn stale_pattern(&self) -> Option<&Id> {
         let group = self.group();
-        let mut patterns = group.subscriptions.patterns.iter().map(|(pattern, _)| pattern);
+        let mut patterns = group.own.subscriptions.patterns.iter().map(|(pattern, _)| pattern);
         patterns.find(|&pattern| {
-            let recorded = || group.subscriptions.matches(pattern).map(|it| it.topics_digest);
-            let seen = group.scanned.get(pattern).copied().or_else(recorded);
+            let recorded = || group.own.subscriptions.matches(pattern).map(|it| it.topics_digest);
+            let seen = group.own.scanned.get(pattern).copied().or_else(recorded);
             seen != Some(matching_digest(self.turn.image))
                 // After a load, a pattern keeps its matches until one of its members is heard.
-                && (self.turn.config.authorizer.is_none() || group.subscribers.contains_key(pattern))
+                && (self.turn.config.authorizer.is_none() || group.own.subscribers.contains_key(pattern))
         })
     }
 
@@ -75,19 +61,18 @@ impl Step<'_, '_> {
     fn scan(&mut self) -> Result<(), ResponseError> {
         let begin = |step: &Self| {
             let pattern = step.stale_pattern()?;
-            let subscriber = step.group().subscribers.get(pattern).cloned();
+            let subscriber = step.group().own.subscribers.get(pattern).cloned();
             let viewer = step.turn.config.authorizer.clone().zip(subscriber);
             Some(Scan::new(pattern.clone(), step.turn.image.clone()).seen_by(viewer))
         };
-        let Some(mut scan) = self.groups.consumer.scans.remove(&self.id).or_else(|| begin(self))
-        else {
+        let Some(mut scan) = self.groups.scans.remove(&self.id).or_else(|| begin(self)) else {
             return Ok(());
         };
         let Some(matches) = scan.advance(self.turn.wall_clock_ms) else {
-            self.groups.consumer.scans.insert(self.id.clone(), scan);
+            self.groups.scans.insert(self.id.clone(), scan);
             return Ok(());
         };
-        let (subscriptions, digest) = (&self.group().subscriptions, matches.topics_digest);
+        let (subscriptions, digest) = (&self.group().own.subscriptions, matches.topics_digest);
         if subscriptions.patterns.count(&scan.text) == 0 {
             return Ok(());
         }
@@ -98,7 +83,7 @@ impl Step<'_, '_> {
                 self.id
             );
         } else if subscriptions.matches(&scan.text).is_none_or(|old| old.topics != matches.topics) {
-            match self.apply_with_epoch(vec![Change::Matches(scan.text.clone(), Some(matches))]) {
+            match self.apply_with_epoch(vec![Change::Extra(scan.text.clone(), Some(matches))]) {
                 Err(ResponseError::MessageTooLarge) => tracing::warn!(
                     "a pattern of the group {:?} matches more topics than one record can list",
                     self.id
@@ -106,8 +91,8 @@ impl Step<'_, '_> {
                 outcome => return outcome,
             }
         }
-        if let Some(group) = self.groups.consumer.groups.get_mut(&self.id) {
-            group.scanned.insert(scan.text, digest);
+        if let Some(group) = self.group_mut() {
+            group.own.scanned.insert(scan.text, digest);
         }
         Ok(())
     }

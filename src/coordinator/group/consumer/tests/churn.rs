@@ -121,7 +121,7 @@ impl Churn {
         if let Some(group) = self.stage.rehearsal.machine.consumer.groups.get(GROUP) {
             assert!(group.is_stable(), "seed {}", self.seed);
             assert_eq!(
-                (group.members.len(), group.held.iter().len()),
+                (group.members.len(), group.own.held.iter().len()),
                 (self.consumers.len(), owned)
             );
         }

@@ -12,10 +12,10 @@ use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use uuid::Uuid;
 
-use super::group::ConsumerGroup;
 use super::heartbeat::ConsumerHeartbeat;
 use crate::coordinator::Rehearsal;
 use crate::coordinator::group::assignment::Partitions;
+use crate::coordinator::group::managed::Group;
 use crate::coordinator::group::{Client, Groups, on_wire};
 use crate::metadata::{Image, Partition, Record};
 use crate::types::{NodeId, TopicId};
@@ -79,7 +79,7 @@ impl Stage {
         reply.map_err(|error| error.code)
     }
 
-    fn group(&self) -> &ConsumerGroup {
+    fn group(&self) -> &Group<super::Consumer> {
         &self.rehearsal.machine.consumer.groups[GROUP]
     }
 
@@ -87,12 +87,12 @@ impl Stage {
     fn reload(&mut self) {
         let mut before = std::mem::take(&mut self.rehearsal.machine.consumer);
         for group in before.groups.values_mut() {
-            (group.followed, group.scanned) = Default::default();
+            (group.followed, group.own.scanned) = Default::default();
         }
         self.rehearsal.compact();
         self.rehearsal.reload();
         let after = &self.rehearsal.machine.consumer;
-        assert_eq!((&after.groups, after.weight_bytes), (&before.groups, before.weight_bytes));
+        assert_eq!((&after.groups, after.bytes()), (&before.groups, before.bytes()));
     }
 }
 

@@ -30,7 +30,7 @@ fn a_silent_member_goes_after_its_group_s_session_timeout_also_on_a_new_coordina
     stage.wait_ms(49_999);
     assert_eq!(members(&stage), ["m"]);
     stage.wait_ms(1);
-    assert_eq!(stage.group().state(), "Empty");
+    assert_eq!(stage.group().progress(), "Empty");
     assert_eq!(stage.send(beat("m", 2)).unwrap_err(), UnknownMemberId);
 }
 
@@ -72,7 +72,7 @@ fn a_static_member_s_partitions_wait_for_it_until_its_session_ends() {
     stage.wait_ms(44_000);
     assert_eq!((members(&stage), stage.group().epoch), (vec!["n"], 2));
     stage.wait_ms(1_000);
-    assert_eq!(stage.group().weight_bytes, 0);
+    assert_eq!(stage.rehearsal.machine.consumer.bytes(), GROUP.len());
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn joins_within_the_assignment_interval_share_one_target() {
         assert_eq!(stage.send(join(member, &["a"])).unwrap().member_epoch, 2);
     }
     stage.wait_ms(999);
-    assert_eq!((count(stage.send(beat("m", 2))), stage.group().state()), (None, "Assigning"));
+    assert_eq!((count(stage.send(beat("m", 2))), stage.group().progress()), (None, "Assigning"));
     stage.wait_ms(1);
     assert_eq!((count(stage.send(beat("m", 2))), stage.group().target.epoch), (Some(1), 4));
 }
@@ -100,7 +100,7 @@ fn a_pattern_is_matched_against_many_topics_over_several_turns() {
     stage.send(beat("m", 3)).unwrap();
     stage.wait_ms(0);
     assert_eq!(stage.rehearsal.log_length(), written);
-    assert_eq!(stage.group().scanned[".*7"], stage.image.topics_digest());
+    assert_eq!(stage.group().own.scanned[".*7"], stage.image.topics_digest());
 }
 
 #[test]
@@ -111,10 +111,10 @@ fn groups_take_turns_at_matching() {
         let request = join("m", &[]).with_group_id(on_wire(&group.to_string()).into());
         stage.send(request.with_subscribed_topic_regex(Some(".*7".into()))).unwrap();
     }
-    assert_eq!(stage.rehearsal.machine.consumer.scans.len(), MAX_SCANS_PER_COORDINATOR);
+    assert_eq!(stage.rehearsal.machine.scans.len(), MAX_SCANS_PER_COORDINATOR);
     stage.wait_ms(1_000);
     let mut groups = stage.rehearsal.machine.consumer.groups.values();
-    assert!(groups.all(|group| group.subscriptions.matches(".*7").unwrap().topics.len() == 10));
+    assert!(groups.all(|group| group.own.subscriptions.matches(".*7").unwrap().topics.len() == 10));
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn the_migration_policy_decides_in_which_directions_a_live_group_moves() {
 fn a_group_s_id_is_weighed_until_the_group_is_deleted() {
     let mut stage = Stage::new(&[], &[]);
     let id = "g".repeat(MAX_GROUP_TEXT_BYTES);
-    let weight = |stage: &Stage| stage.rehearsal.machine.consumer.weight_bytes;
+    let weight = |stage: &Stage| stage.rehearsal.machine.consumer.bytes();
     stage.send(join("m", &["a"]).with_group_id(on_wire(&id).into())).unwrap();
     assert!(weight(&stage) > 2 * id.len());
     stage.send(beat("m", -1).with_group_id(on_wire(&id).into())).unwrap();
@@ -210,11 +210,11 @@ fn the_matches_of_different_subscriptions_are_bounded() {
     assert_eq!(subscribe(&mut stage, "m1", "changed"), None);
     stage.grow("more", 1);
     assert_eq!(subscribe(&mut stage, "twin", "m0"), None);
-    assert_eq!(stage.group().subscriptions.matches(".*").unwrap().topics.len(), TOPICS);
+    assert_eq!(stage.group().own.subscriptions.matches(".*").unwrap().topics.len(), TOPICS);
     stage.reload();
     stage.send(beat("m1", -1)).unwrap();
     stage.wait_ms(0);
-    assert_eq!(stage.group().subscriptions.matches(".*").unwrap().topics.len(), TOPICS + 1);
+    assert_eq!(stage.group().own.subscriptions.matches(".*").unwrap().topics.len(), TOPICS + 1);
 }
 
 #[test]
