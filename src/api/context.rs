@@ -15,7 +15,7 @@ use super::throttling::Throttled;
 use crate::coordinator::group::Client;
 use crate::network::{Closing, Permit};
 use crate::protocol::AclOperation::ClusterAction;
-use crate::protocol::{Api, ApiError, Needs, Request};
+use crate::protocol::{Api, ApiError, Needs, Request, SHARE_STATE_APIS};
 use crate::quota;
 use crate::security::{Requester, Session};
 use crate::shard::Shard;
@@ -45,7 +45,7 @@ impl Context {
         let is_for_brokers = matches!(
             (request.api, request.version),
             (ApiKey::WriteTxnMarkers, _) | (ApiKey::AddPartitionsToTxn, 4..)
-        );
+        ) || SHARE_STATE_APIS.iter().any(|api| api.key == request.api);
         self.put_under_quotas(request, is_for_brokers);
         self.api.set(request.api);
         self.client_id.replace(request.client_id.take());

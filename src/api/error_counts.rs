@@ -57,6 +57,7 @@ error_codes! {
     DeleteAclsResponse: filter_results.error_code, filter_results.matching_acls.error_code;
     DeleteGroupsResponse: results.error_code;
     DeleteRecordsResponse: topics.partitions.error_code;
+    DeleteShareGroupStateResponse: results.partitions.error_code;
     DeleteTopicsResponse: responses.error_code;
     DescribeAclsResponse: error_code;
     DescribeClientQuotasResponse: error_code;
@@ -77,6 +78,7 @@ error_codes! {
     HeartbeatResponse: error_code;
     IncrementalAlterConfigsResponse: responses.error_code;
     InitProducerIdResponse: error_code;
+    InitializeShareGroupStateResponse: results.partitions.error_code;
     JoinGroupResponse: error_code;
     LeaveGroupResponse: error_code, members.error_code;
     ListConfigResourcesResponse: error_code;
@@ -93,6 +95,8 @@ error_codes! {
         groups.topics.partitions.error_code,
         groups.error_code;
     OffsetForLeaderEpochResponse: topics.partitions.error_code;
+    ReadShareGroupStateResponse: results.partitions.error_code;
+    ReadShareGroupStateSummaryResponse: results.partitions.error_code;
     RemoveRaftVoterResponse: error_code;
     RenewDelegationTokenResponse: error_code;
     SaslAuthenticateResponse: error_code;
@@ -101,6 +105,7 @@ error_codes! {
     TxnOffsetCommitResponse: topics.partitions.error_code;
     UnregisterBrokerResponse: error_code;
     UnregisterControllerResponse: error_code;
+    WriteShareGroupStateResponse: results.partitions.error_code;
     WriteTxnMarkersResponse: markers.topics.partitions.error_code;
 }
 

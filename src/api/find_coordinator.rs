@@ -8,9 +8,9 @@ use kafka_protocol::protocol::StrBytes;
 use super::Context;
 use super::cluster_view::ClusterView;
 use crate::coordinator::InternalTopic;
+use crate::coordinator::share::SharePartitionKey;
 use crate::protocol::AclOperation::{ClusterAction, Describe};
 use crate::protocol::ResourceType::{Group, TransactionalId};
-use crate::types::TopicId;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -29,14 +29,19 @@ pub async fn handle(
     let topic = match request.key_type {
         GROUP => Some(InternalTopic::Offsets),
         TRANSACTION => Some(InternalTopic::Transactions),
+        SHARE if version >= FIRST_VERSION_WITH_SHARE_KEYS => Some(InternalTopic::ShareState),
         _ => None,
     };
     let access = context.access();
-    let permitted = Vec::from_iter(keys.iter().map(|key| match request.key_type {
-        GROUP => access.check(Describe, Group, key),
-        TRANSACTION => access.check(Describe, TransactionalId, key),
-        SHARE if version >= FIRST_VERSION_WITH_SHARE_KEYS => access.check_cluster(ClusterAction),
-        _ => Ok(()),
+    let permitted = Vec::from_iter(keys.iter().map(|key| {
+        match request.key_type {
+            GROUP => access.check(Describe, Group, key),
+            TRANSACTION => access.check(Describe, TransactionalId, key),
+            SHARE if topic.is_some() => access
+                .check_cluster(ClusterAction)
+                .and_then(|()| SharePartitionKey::parse(key).map(drop).ok_or(InvalidRequest)),
+            _ => Ok(()),
+        }
     }));
     if let Some(topic) = topic.filter(|_| permitted.contains(&Ok(()))) {
         topic.create_if_missing(shard).await;
@@ -44,8 +49,7 @@ pub async fn handle(
     let view = ClusterView::of(context);
     let brokers: Vec<_> = view.brokers().filter(|broker| !broker.fenced).collect();
     let find = |key: &str| {
-        let Some(topic) = topic else { return Err(refusal(request.key_type, key, version)) };
-        let leader = topic.leader(shard, key)?;
+        let leader = topic.ok_or(InvalidRequest)?.leader(shard, key)?;
         brokers.iter().find(|broker| broker.id == leader.0).ok_or(CoordinatorNotAvailable)
     };
     let known_type = matches!(request.key_type, GROUP | TRANSACTION | SHARE);
@@ -75,19 +79,4 @@ pub async fn handle(
         .with_node_id(only.node_id)
         .with_host(only.host)
         .with_port(only.port)
-}
-
-/// For a type of key that has no coordinator here.
-fn refusal(key_type: i8, key: &str, version: i16) -> ResponseError {
-    let is_valid =
-        key_type == SHARE && version >= FIRST_VERSION_WITH_SHARE_KEYS && is_share_key(key);
-    if is_valid { CoordinatorNotAvailable } else { InvalidRequest }
-}
-
-/// `group:topic id:partition`, where the group may hold colons too.
-fn is_share_key(key: &str) -> bool {
-    let mut parts = key.rsplitn(3, ':');
-    parts.next().is_some_and(|partition| partition.parse::<i32>().is_ok())
-        && parts.next().is_some_and(|topic| topic.parse::<TopicId>().is_ok())
-        && parts.next().is_some_and(|group| !group.trim().is_empty())
 }

@@ -62,6 +62,7 @@ mod produce;
 mod quota_entities;
 mod raft_voters;
 mod sasl;
+mod share_group_state;
 mod sync_group;
 mod throttling;
 mod txn_offset_commit;
@@ -78,6 +79,7 @@ pub use self::api_versions::versions_before_login;
 pub use self::context::Context;
 pub use self::controller_listener::{ControllerContext, controller_versions_before_login};
 pub use self::fetch::Sessions;
+use crate::coordinator::share;
 use crate::metadata::Image;
 use crate::network::{Closing, Connections, LaterReply, Permit, Reply, Service};
 use crate::protocol::{BadRequest, Request};
@@ -214,6 +216,21 @@ impl Context {
                 self.run(request, offset_for_leader_epoch::handle).await
             }
             ApiKey::WriteTxnMarkers => self.run(request, write_txn_markers::handle).await,
+            ApiKey::InitializeShareGroupState => {
+                self.run(request, share_group_state::handle::<share::Initialize>).await
+            }
+            ApiKey::ReadShareGroupState => {
+                self.run(request, share_group_state::handle::<share::Read>).await
+            }
+            ApiKey::WriteShareGroupState => {
+                self.run(request, share_group_state::handle::<share::Write>).await
+            }
+            ApiKey::DeleteShareGroupState => {
+                self.run(request, share_group_state::handle::<share::Delete>).await
+            }
+            ApiKey::ReadShareGroupStateSummary => {
+                self.run(request, share_group_state::summarize).await
+            }
             ApiKey::AlterConfigs => self.run(request, alter_configs::handle).await,
             ApiKey::DescribeConfigs => self.run(request, describe_configs::handle).await,
             ApiKey::IncrementalAlterConfigs => {

@@ -53,6 +53,11 @@ impl Throttled for DescribeQuorumResponse {}
 impl Throttled for SaslAuthenticateResponse {}
 impl Throttled for SaslHandshakeResponse {}
 impl Throttled for WriteTxnMarkersResponse {}
+impl Throttled for InitializeShareGroupStateResponse {}
+impl Throttled for ReadShareGroupStateResponse {}
+impl Throttled for WriteShareGroupStateResponse {}
+impl Throttled for DeleteShareGroupStateResponse {}
+impl Throttled for ReadShareGroupStateSummaryResponse {}
 impl Throttled for OldestListOffsetsResponse {}
 
 impl Context {

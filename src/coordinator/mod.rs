@@ -1,4 +1,4 @@
-//! The coordinators of groups and of transactions, on one driver.
+//! The coordinators of groups, of transactions and of share-partitions, on one driver.
 //!
 //! A key, such as a group's id, belongs to one partition of an internal topic. The leader of that
 //! partition keeps a [`Machine`] for it, on the shard that owns the partition.
@@ -19,6 +19,7 @@ pub mod peers;
 mod rehearsal;
 mod room;
 mod seat;
+pub mod share;
 mod timers;
 mod topics;
 pub mod transaction;

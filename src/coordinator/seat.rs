@@ -302,7 +302,7 @@ impl<M: Machine> Seat<M> {
             }
             let waiting = self.replica.log.wait_until(is_committed);
             let outcome = if self.replica.partition().replicas.len() > 1 {
-                let patience = self.occupant.borrow().config.offsets_commit_timeout;
+                let patience = M::TOPIC.commit_timeout(&self.occupant.borrow().config);
                 runtime::timeout(patience, waiting).await.unwrap_or(Err(CoordinatorNotAvailable))
             } else {
                 waiting.await

@@ -1,5 +1,7 @@
 //! The topics that hold the coordinators' state: where a key belongs, and how they are created.
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::CreateTopicsRequest;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
@@ -17,6 +19,7 @@ use crate::types::{NodeId, PartitionId, ShardId};
 pub enum InternalTopic {
     Offsets,
     Transactions,
+    ShareState,
 }
 
 impl InternalTopic {
@@ -24,11 +27,21 @@ impl InternalTopic {
         match self {
             Self::Offsets => "__consumer_offsets",
             Self::Transactions => "__transaction_state",
+            Self::ShareState => "__share_group_state",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Offsets, Self::Transactions].into_iter().find(|topic| topic.name() == name)
+        let all = [Self::Offsets, Self::Transactions, Self::ShareState];
+        all.into_iter().find(|topic| topic.name() == name)
+    }
+
+    /// How long a coordinator waits for the followers.
+    pub(super) fn commit_timeout(self, config: &BrokerConfig) -> Duration {
+        match self {
+            Self::Offsets | Self::Transactions => config.offsets_commit_timeout,
+            Self::ShareState => config.share_state_write_timeout,
+        }
     }
 
     /// `None` until the topic has been created.
@@ -69,31 +82,30 @@ impl InternalTopic {
     }
 
     fn wanted(self, image: &Image, config: &BrokerConfig) -> CreatableTopic {
-        let (shape, own_settings) = match self {
-            Self::Offsets => (&config.offsets_topic, vec![("compression.type", "producer".into())]),
-            Self::Transactions => {
-                let shape = &config.transaction_topic;
-                let replicas = match shape.replication_factor {
-                    ..0 => safe_replication_factor(image, config),
-                    replicas => replicas,
-                };
-                let minimum = min_in_sync(shape.min_in_sync, replicas as usize);
-                let mut settings = vec![
-                    ("compression.type", "uncompressed".into()),
-                    ("unclean.leader.election.enable", "false".into()),
-                ];
-                // A topic that may yet grow follows the default, which rises with its replicas.
-                if shape.min_in_sync.is_some() || shape.replication_factor > 0 || minimum > 1 {
-                    settings.push(("min.insync.replicas", minimum.to_string()));
-                }
-                (shape, settings)
-            }
+        let (shape, compression) = match self {
+            Self::Offsets => (&config.offsets_topic, "producer"),
+            Self::Transactions => (&config.transaction_topic, "uncompressed"),
+            Self::ShareState => (&config.share_state_topic, "producer"),
         };
-        let settings = [
+        let mut settings = vec![
             ("cleanup.policy", "compact".into()),
             ("segment.bytes", shape.segment_bytes.to_string()),
+            ("compression.type", compression.into()),
         ];
-        let settings = settings.into_iter().chain(own_settings).map(|(name, value)| {
+        if self == Self::Transactions {
+            settings.push(("unclean.leader.election.enable", "false".into()));
+        }
+        let replicas = match shape.replication_factor {
+            ..0 => safe_replication_factor(image, config),
+            replicas => replicas,
+        };
+        let minimum = min_in_sync(shape.min_in_sync, replicas as usize);
+        // A topic that may yet grow follows the default, which rises with its replicas.
+        let is_settled = shape.min_in_sync.is_some() || shape.replication_factor > 0 || minimum > 1;
+        if self != Self::Offsets && is_settled {
+            settings.push(("min.insync.replicas", minimum.to_string()));
+        }
+        let settings = settings.into_iter().map(|(name, value)| {
             CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
         });
         CreatableTopic::default()

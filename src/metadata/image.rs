@@ -124,6 +124,10 @@ impl Image {
             + self.replica_count * PER_REPLICA
     }
 
+    pub fn lacks_a_topic_of(&self, older: &Image) -> bool {
+        self.changed_topics(older).iter().any(|&id| self.topic_by_id(id).is_none())
+    }
+
     /// Whether the topic is among the last [`REMEMBERED_TOPIC_DELETIONS`] to be deleted.
     pub fn was_deleted(&self, id: TopicId) -> bool {
         self.deleted.contains(&id)

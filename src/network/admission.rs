@@ -52,6 +52,10 @@ impl Kind {
                 | AddPartitionsToTxn
                 | AddOffsetsToTxn
                 | EndTxn
+                | InitializeShareGroupState
+                | WriteShareGroupState
+                | DeleteShareGroupState
+                | ReadShareGroupStateSummary
                 | WriteTxnMarkers,
             ) => Self::Coordination,
             _ => Self::Other,

@@ -187,6 +187,15 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::UnregisterController, 0..=0, PLAIN, OnCluster(Alter)),
 ];
 
+/// Served to brokers, and not advertised.
+pub const SHARE_STATE_APIS: &[Api] = &[
+    Api::new(ApiKey::InitializeShareGroupState, 0..=0, LIST, Rights(&[(ClusterAction, Cluster)])),
+    Api::new(ApiKey::ReadShareGroupState, 0..=0, LIST, Rights(&[(ClusterAction, Cluster)])),
+    Api::new(ApiKey::WriteShareGroupState, 0..=1, LIST, Rights(&[(ClusterAction, Cluster)])),
+    Api::new(ApiKey::DeleteShareGroupState, 0..=0, LIST, Rights(&[(ClusterAction, Cluster)])),
+    Api::new(ApiKey::ReadShareGroupStateSummary, 0..=1, LIST, Rights(&[(ClusterAction, Cluster)])),
+];
+
 impl Api {
     const fn new(
         key: ApiKey,
@@ -198,6 +207,7 @@ impl Api {
     }
 
     pub fn find(key: i16) -> Result<&'static Self, BadRequest> {
-        APIS.iter().find(|api| api.key as i16 == key).ok_or(BadRequest::UnknownApi { key })
+        let mut served = APIS.iter().chain(SHARE_STATE_APIS);
+        served.find(|api| api.key as i16 == key).ok_or(BadRequest::UnknownApi { key })
     }
 }

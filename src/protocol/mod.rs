@@ -23,7 +23,7 @@ mod wire;
 
 use kafka_protocol::protocol::StrBytes;
 
-pub use self::apis::{APIS, Api};
+pub use self::apis::{APIS, Api, SHARE_STATE_APIS};
 pub use self::error::{ApiError, BadRequest};
 pub use self::frame::{FRAME_START_BYTES, SIZE_PREFIX_BYTES, check_frame_start};
 pub use self::hints::{CurrentLeader, LeaderEndpoint};

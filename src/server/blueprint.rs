@@ -11,6 +11,7 @@ use super::budget::Budget;
 use crate::api::{Sessions, ShardState};
 use crate::config::BrokerConfig;
 use crate::coordinator::group::Groups;
+use crate::coordinator::share::{self, ResetListener, ShareStates};
 use crate::coordinator::transaction::{self, Transactions};
 use crate::coordinator::{Driver, Share};
 use crate::network::{Admission, Connections, Replies, Transport};
@@ -80,6 +81,7 @@ impl Blueprint {
             Box::new(self.transport.clone()),
         ];
         attachments.extend(transaction::attachments());
+        attachments.extend(share::attachments(ResetListener(|_, _| {})));
         attachments.extend(survey::attachments(meter));
         shard.attach(attachments);
         Ok(Rc::new(shard))
@@ -92,6 +94,7 @@ pub fn start(shard: Rc<Shard>) {
     shard.start_upkeep();
     Driver::<Groups>::start(&shard);
     Driver::<Transactions>::start(&shard);
+    Driver::<ShareStates>::start(&shard);
     runtime::spawn(async move {
         loop {
             let interval_ms = shard.config().producer_id_expiration_check_interval_ms;

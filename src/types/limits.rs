@@ -221,6 +221,15 @@ pub const JWKS_FETCH_GAP_MS: u64 = 1_000;
 /// How long a token that fits no key waits for a fresh key set. It is then refused.
 pub const JWKS_FETCH_WAIT_MS: u64 = 5_000;
 
+// The state of share groups
+
+/// The longest id of a share group, which is repeated in the key of each of its share-partitions. A
+/// longer one gets INVALID_REQUEST.
+pub const MAX_SHARE_GROUP_ID_BYTES: usize = 1_024;
+
+/// The most ranges of offsets in one share-partition's state, which must fit in one record.
+pub const MAX_SHARE_STATE_BATCHES: usize = 50_000;
+
 // Coordinators
 
 /// How long a request waits for its coordinator to load. It then gets COORDINATOR_LOAD_IN_PROGRESS.

@@ -11,6 +11,7 @@ impl Layout<'_> {
         let may_grow = |name: &str| match name {
             "__consumer_offsets" => config.offsets_topic.replication_factor < 0,
             "__transaction_state" => config.transaction_topic.replication_factor < 0,
+            "__share_group_state" => config.share_state_topic.replication_factor < 0,
             _ => false,
         };
         for number in 0..self.entries.len() {

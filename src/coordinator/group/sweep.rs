@@ -31,8 +31,7 @@ impl Sweep {
     }
 
     pub fn note_deleted_topics(&mut self, older: &Image, turn: &Turn) {
-        let changed = turn.image.changed_topics(older);
-        self.topics_were_deleted |= changed.iter().any(|&id| turn.image.topic_by_id(id).is_none());
+        self.topics_were_deleted |= turn.image.lacks_a_topic_of(older);
     }
 
     pub fn deadline(&self) -> Duration {

@@ -1,6 +1,3 @@
-//! Share keys find no coordinator on Kafka either: it has one broker, and wants three replicas for
-//! their topic.
-
 use harness::Batch;
 use harness::requests::{creatable, create_topics, delete_topics, text, topic_name};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -15,11 +12,12 @@ use crate::suite::{INTERNAL_PARTITIONS, Session};
 crate::scenarios![key_types, first_request, internal_topics];
 
 const FIRST_BATCHED_VERSION: i16 = 4;
-const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+const INTERNAL_TOPICS: [&str; 3] =
+    ["__consumer_offsets", "__transaction_state", "__share_group_state"];
+const SHARE_KEY: &str = "readers:AAAAAAAAAAAAAAAAAADerQ:0";
 
 fn key_types(session: &mut Session) {
     INTERNAL_TOPICS.iter().for_each(|topic| session.create_internal(topic));
-    let share_key = "readers:AAAAAAAAAAAAAAAAAADerQ:0";
     for version in session.versions::<FindCoordinatorRequest>() {
         for key_type in if version == 0 { 0..1 } else { -1..4 } {
             let request = FindCoordinatorRequest::default().with_key_type(key_type);
@@ -28,7 +26,7 @@ fn key_types(session: &mut Session) {
                 session.ask_at(version, &label, &request.with_key(text("payments")));
             } else {
                 session.ask_at(version, &format!("{label}, no keys"), &request);
-                let keys = ["payments", "", share_key, "payments"].map(text);
+                let keys = ["payments", "", SHARE_KEY, "payments"].map(text);
                 session.ask_at(version, &label, &request.with_coordinator_keys(keys.into()));
             }
         }
@@ -38,7 +36,8 @@ fn key_types(session: &mut Session) {
 fn first_request(session: &mut Session) {
     for (topic, key_type) in INTERNAL_TOPICS.into_iter().zip(0..) {
         let request = FindCoordinatorRequest::default().with_key_type(key_type);
-        session.ask("before its topic exists", &request.with_coordinator_keys(vec![text("a")]));
+        let request = request.with_coordinator_keys(vec![text(SHARE_KEY)]);
+        session.ask("before its topic exists", &request);
         session.side().await_leaders(topic, INTERNAL_PARTITIONS).unwrap();
     }
     session.settle();

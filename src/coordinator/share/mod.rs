@@ -1,0 +1,44 @@
+//! The share coordinator: what share groups have done with the records of each partition.
+//!
+//! The leader of a data partition reads its share-partition's state once and then writes what
+//! changes. Writes commute, so one that is repeated or late does no harm. The leader's epoch fences
+//! former leaders, and the state epoch those who have not heard of a reset.
+//!
+//! `calls` and `resets` do what takes time. The other files are pure.
+
+mod batches;
+mod calls;
+mod key;
+mod operations;
+mod record;
+mod resets;
+mod states;
+mod wire;
+
+use std::any::Any;
+
+pub use self::batches::{DeliveryState, StateBatch};
+pub use self::calls::{delete, initialize, is_retriable, read, serve, summarize, write};
+pub use self::key::SharePartitionKey;
+pub use self::operations::{Delete, Initialize, Read, ShareState, Summarize, Summary, Write};
+pub use self::resets::{ResetListener, hear_resets, tells_of_resets};
+pub use self::states::ShareStates;
+pub use self::wire::Wire;
+
+use self::calls::Call;
+use super::Driver;
+use super::peers::Peers;
+
+/// What the coordinator keeps on each shard.
+pub fn attachments(listener: ResetListener) -> [Box<dyn Any>; 8] {
+    [
+        Box::new(Driver::<ShareStates>::default()),
+        Box::new(Peers::<Call<Write>>::default()),
+        Box::new(Peers::<Call<Read>>::default()),
+        Box::new(Peers::<Call<Summarize>>::default()),
+        Box::new(Peers::<Call<Initialize>>::default()),
+        Box::new(Peers::<Call<Delete>>::default()),
+        Box::new(Peers::<resets::Notice>::default()),
+        Box::new(listener),
+    ]
+}
