@@ -54,6 +54,9 @@ pub mod shard;
 // Groups and transactions: machines that live in the partitions of internal topics.
 pub mod coordinator;
 
+// Handing out records to the members of share groups: sessions, locks and dead letters.
+pub mod sharing;
+
 // Reading the shards for the metrics and the console, and the lag of groups.
 pub mod survey;
 

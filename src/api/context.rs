@@ -19,6 +19,7 @@ use crate::protocol::{Api, ApiError, Needs, Request, SHARE_STATE_APIS};
 use crate::quota;
 use crate::security::{Requester, Session};
 use crate::shard::Shard;
+use crate::sharing::OpenedSessions;
 
 pub struct Context {
     pub shard: Rc<Shard>,
@@ -27,7 +28,8 @@ pub struct Context {
     pub session: Session,
     pub(super) requester: Requester,
     pub(super) quotas: quota::Client,
-    /// These three are of the request in hand. Produce and Fetch never are.
+    pub(super) share_sessions: OpenedSessions,
+    /// These three are of the request in hand. Produce, Fetch and ShareFetch never are.
     api: Cell<ApiKey>,
     client_id: RefCell<Option<StrBytes>>,
     permit: Cell<Option<Permit>>,
@@ -38,7 +40,8 @@ impl Context {
         let (requester, api) = (session.requester(), Cell::new(ApiKey::ApiVersions));
         let (client_id, permit) = Default::default();
         let quotas = quota::Client::new(shard.throttles.clients.clone(), shard.stopwatch.clone());
-        Self { shard, listener, session, requester, quotas, api, client_id, permit }
+        let share_sessions = OpenedSessions::new(shard.clone());
+        Self { shard, listener, session, requester, quotas, share_sessions, api, client_id, permit }
     }
 
     pub(super) fn take_in_hand(&self, request: &mut Request, permit: Permit) {

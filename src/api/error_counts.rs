@@ -101,6 +101,7 @@ error_codes! {
     RenewDelegationTokenResponse: error_code;
     SaslAuthenticateResponse: error_code;
     SaslHandshakeResponse: error_code;
+    ShareAcknowledgeResponse: error_code, responses.partitions.error_code;
     SyncGroupResponse: error_code;
     TxnOffsetCommitResponse: topics.partitions.error_code;
     UnregisterBrokerResponse: error_code;

@@ -62,7 +62,10 @@ mod produce;
 mod quota_entities;
 mod raft_voters;
 mod sasl;
+mod share_acknowledge;
+mod share_fetch;
 mod share_group_state;
+mod share_requests;
 mod sync_group;
 mod throttling;
 mod txn_offset_commit;
@@ -118,6 +121,9 @@ impl Service for Context {
     async fn answer(&self, mut request: Request, permit: Permit) -> Result<Reply, Closing> {
         if request.api == ApiKey::Fetch {
             return Ok(Box::pin(fetch::handle(self, request, permit)).await?);
+        }
+        if request.api == ApiKey::ShareFetch {
+            return Ok(Box::pin(share_fetch::handle(self, request, permit)).await?);
         }
         self.take_in_hand(&mut request, permit);
         let frame = self.dispatch(&mut request).await;
@@ -200,6 +206,7 @@ impl Context {
             ApiKey::ConsumerGroupDescribe => {
                 self.run(request, consumer_group_describe::handle).await
             }
+            ApiKey::ShareAcknowledge => self.run(request, share_acknowledge::handle).await,
             ApiKey::ListGroups => self.run(request, list_groups::handle).await,
             ApiKey::DeleteGroups => self.run(request, delete_groups::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,

@@ -46,6 +46,7 @@ throttled! {
     ListPartitionReassignmentsResponse ListTransactionsResponse MetadataResponse
     OffsetCommitResponse OffsetDeleteResponse OffsetFetchResponse OffsetForLeaderEpochResponse
     RemoveRaftVoterResponse RenewDelegationTokenResponse SyncGroupResponse TxnOffsetCommitResponse
+    ShareAcknowledgeResponse
     UnregisterBrokerResponse UnregisterControllerResponse
 }
 

@@ -146,6 +146,7 @@ fn check_heartbeats(layers: &Layers, kind: &str, overrides: &Settings) -> Result
 pub fn check_group_bounds(broker: &BrokerConfig, settings: &Settings) -> Result<(), ConfigError> {
     let check = || {
         settings.keys().try_for_each(|name| check_bounds(&broker.layers, name, settings))?;
+        super::delivery::check(settings)?;
         let sets = |kind: &&str| settings.keys().any(|name| name.starts_with(kind));
         let mut kinds = ["consumer", "share", "streams"].into_iter().filter(sets);
         kinds.try_for_each(|kind| check_heartbeats(&broker.layers, kind, settings))

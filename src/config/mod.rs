@@ -9,6 +9,7 @@ mod authorizer;
 mod balancing;
 mod broker;
 mod credentials;
+mod delivery;
 mod describe;
 mod group;
 mod group_coordinator;
@@ -35,6 +36,7 @@ pub use authorizer::AuthorizerConfig;
 pub use balancing::{BalancingConfig, DECOMMISSIONED_BROKERS, DRAINED_BROKERS, UNPINNED_TOPICS};
 pub use broker::BrokerConfig;
 pub use credentials::{FirstCredential, SecretBytes, TokenConfig};
+pub use delivery::{DeadLetterConfig, DeliveryConfig, OffsetReset};
 pub use describe::{
     Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic,
 };

@@ -82,6 +82,7 @@ pub struct TopicConfig {
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
+    pub takes_dead_letters: bool,
 }
 
 struct Values<'a> {
@@ -170,6 +171,7 @@ impl TopicConfig {
             },
             timestamp_before_max_ms: values.get("message.timestamp.before.max.ms"),
             timestamp_after_max_ms: values.get("message.timestamp.after.max.ms"),
+            takes_dead_letters: values.get("errors.deadletterqueue.group.enable"),
         }
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{Machine, Origin, Record};
 use crate::protocol::{Malformed, Reader};
 use crate::record::{BatchHeader, HEADER_BYTES, Marker, crc_is_valid, plain_records};
-use crate::storage::{Log, Piece};
+use crate::storage::Log;
 use crate::types::Offset;
 
 /// As much as can be replayed in about a millisecond.
@@ -36,20 +36,7 @@ pub async fn read(log: &Log, from: Offset) -> Result<Stretch, Unreadable> {
     let (from, log_end) = (from.max(log.start_offset()), log.end_offset());
     let records = log.read(from, log_end, STRETCH_BYTES, true).await;
     let records = records.map_err(|_| Unreadable::ForNow)?;
-    let mut bytes = Vec::with_capacity(records.bytes);
-    for piece in records.pieces {
-        match piece {
-            Piece::Memory(memory) => bytes.extend_from_slice(&memory),
-            Piece::File(part) => {
-                let length = (part.range.end - part.range.start) as usize;
-                let reading = async {
-                    let read = part.open().await?.read_at(part.range.start, length).await?;
-                    part.check_unchanged().map(|()| read)
-                };
-                bytes.extend_from_slice(&reading.await.map_err(|_| Unreadable::ForNow)?);
-            }
-        }
-    }
+    let bytes = records.into_bytes().await.map_err(|_| Unreadable::ForNow)?;
     Ok(Stretch { from, log_end, bytes: bytes.into() })
 }
 

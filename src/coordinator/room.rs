@@ -13,8 +13,8 @@ pub struct Share {
     used_bytes: Rc<Cell<usize>>,
 }
 
-/// One machine's part of a [`Share`].
-pub(super) struct Usage {
+/// One machine's part of a [`Share`], or one share-partition's on its leader.
+pub struct Usage {
     share: Share,
     bytes: Cell<usize>,
 }
@@ -31,7 +31,7 @@ impl Share {
         Self { bytes, used_bytes: Rc::default() }
     }
 
-    pub(super) fn join(&self) -> Usage {
+    pub fn join(&self) -> Usage {
         Usage { share: self.clone(), bytes: Cell::new(0) }
     }
 }

@@ -46,6 +46,8 @@ impl Kind {
                 | Heartbeat
                 | LeaveGroup
                 | ConsumerGroupHeartbeat
+                | ShareFetch
+                | ShareAcknowledge
                 | OffsetCommit
                 | TxnOffsetCommit
                 | InitProducerId

@@ -9,6 +9,7 @@ use futures::FutureExt;
 
 use super::admission::Pool;
 use super::{Closing, Permit, Stream};
+use crate::protocol::fetch::Part;
 use crate::runtime::{self, first};
 use crate::storage::Piece;
 use crate::types::ShardMemory;
@@ -45,6 +46,14 @@ impl From<Bytes> for Reply {
 }
 
 impl Reply {
+    #[inline]
+    pub fn push(&mut self, part: Part<Piece>) {
+        self.pieces.push(match part {
+            Part::Encoded(bytes) => Piece::Memory(bytes),
+            Part::Records(piece) => piece,
+        });
+    }
+
     pub(super) fn size_bytes(&self) -> usize {
         self.pieces.iter().map(Piece::size_bytes).sum()
     }

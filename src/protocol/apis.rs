@@ -182,6 +182,8 @@ pub const APIS: &[Api] = &[
     ),
     Api::new(ApiKey::ListConfigResources, 0..=1, PLAIN, OnCluster(DescribeConfigs)),
     Api::new(ApiKey::DescribeTopicPartitions, 0..=0, LIST, Rights(&[(Describe, Topic)])),
+    Api::new(ApiKey::ShareFetch, 1..=2, LIST, Rights(&[(Read, Group), (Read, Topic)])),
+    Api::new(ApiKey::ShareAcknowledge, 1..=2, LIST, Rights(&[(Read, Group), (Read, Topic)])),
     Api::new(ApiKey::AddRaftVoter, 0..=1, PLAIN, OnCluster(Alter)),
     Api::new(ApiKey::RemoveRaftVoter, 0..=0, PLAIN, OnCluster(Alter)),
     Api::new(ApiKey::UnregisterController, 0..=0, PLAIN, OnCluster(Alter)),

@@ -79,7 +79,7 @@ impl<Records: IntoIterator> FetchResponse<Records> {
         self,
         request: &Request,
         leaders: &[LeaderEndpoint],
-        mut send: impl FnMut(Part<Records::Item>),
+        send: impl FnMut(Part<Records::Item>),
     ) -> Result<(), BadRequest> {
         let mut writer = request.start_response(80 + 64 * self.partitions.len());
         writer.i32(request.throttle_time_ms);
@@ -104,19 +104,28 @@ impl<Records: IntoIterator> FetchResponse<Records> {
         write_endpoints(leaders, &mut writer);
 
         let records_bytes = self.partitions.iter().map(|partition| partition.records_bytes).sum();
-        let mut encoded = request.finish_response(writer, records_bytes)?;
-        let mut sent_bytes = 0;
-        for (partition, position) in self.partitions.into_iter().zip(records_positions) {
-            if partition.records_bytes > 0 {
-                send(Part::Encoded(encoded.split_to(position - sent_bytes)));
-                sent_bytes = position;
-                partition.records.into_iter().for_each(|piece| send(Part::Records(piece)));
-            }
-        }
-        if !encoded.is_empty() {
-            send(Part::Encoded(encoded));
-        }
+        let encoded = request.finish_response(writer, records_bytes)?;
+        let placed = records_positions.into_iter().zip(self.partitions);
+        let placed = placed.filter(|(_, partition)| partition.records_bytes > 0);
+        interleave(encoded, placed.map(|(position, it)| (position, it.records)), send);
         Ok(())
+    }
+}
+
+/// Puts each partition's records at their position among the encoded bytes.
+pub(super) fn interleave<Records: IntoIterator>(
+    mut encoded: Bytes,
+    placed: impl Iterator<Item = (usize, Records)>,
+    mut send: impl FnMut(Part<Records::Item>),
+) {
+    let mut sent_bytes = 0;
+    for (position, records) in placed {
+        send(Part::Encoded(encoded.split_to(position - sent_bytes)));
+        sent_bytes = position;
+        records.into_iter().for_each(|piece| send(Part::Records(piece)));
+    }
+    if !encoded.is_empty() {
+        send(Part::Encoded(encoded));
     }
 }
 

@@ -34,14 +34,13 @@ pub(super) fn write_endpoints(endpoints: &[LeaderEndpoint], writer: &mut Writer)
         return writer.no_tagged_fields();
     }
     writer.varint(1);
-    writer.tagged_field(0, |writer| {
-        writer.length(endpoints.len());
-        for endpoint in endpoints {
-            writer.i32(endpoint.id.0);
-            writer.string(Some(&endpoint.host));
-            writer.i32(endpoint.port.into());
-            writer.string(endpoint.rack.as_deref());
-            writer.no_tagged_fields();
-        }
-    });
+    writer.tagged_field(0, |writer| writer.array(endpoints, write_endpoint));
+}
+
+pub(super) fn write_endpoint(writer: &mut Writer, endpoint: &LeaderEndpoint) {
+    writer.i32(endpoint.id.0);
+    writer.string(Some(&endpoint.host));
+    writer.i32(endpoint.port.into());
+    writer.string(endpoint.rack.as_deref());
+    writer.no_tagged_fields();
 }

@@ -1,7 +1,7 @@
 //! Kafka's wire protocol: frames, request headers and the table of APIs.
 //!
-//! Produce decoding and the Produce and Fetch responses are written here, because they carry the
-//! data. Every other message is a struct of `kafka-protocol`.
+//! Produce decoding and the Produce, Fetch and ShareFetch responses are written here, because they
+//! carry the data. Every other message is a struct of `kafka-protocol`.
 //!
 //! When such a struct is encoded at a version that lacks one of its fields, the field's schema
 //! decides. One marked `ignorable` is left out. Any other must hold its default, or
@@ -17,6 +17,7 @@ mod oldest_list_offsets;
 pub mod produce;
 mod request;
 mod rights;
+pub mod share_fetch;
 #[cfg(test)]
 pub(crate) mod tests;
 mod wire;

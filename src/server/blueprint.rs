@@ -19,6 +19,7 @@ use crate::replication::Throttles;
 use crate::runtime::fs::Flush;
 use crate::security::acl::Authorizer;
 use crate::shard::{Mailboxes, Shard};
+use crate::sharing::{self, ShareSessions};
 use crate::storage::directory::Directories;
 use crate::storage::recovery::Survey;
 use crate::storage::{Cache, Store, Tuning};
@@ -37,6 +38,7 @@ pub struct Blueprint {
     pub controller: controller::Handle,
     pub throttles: Arc<Throttles>,
     pub transport: Arc<Transport>,
+    pub share_sessions: Arc<ShareSessions>,
 }
 
 impl Blueprint {
@@ -81,7 +83,8 @@ impl Blueprint {
             Box::new(self.transport.clone()),
         ];
         attachments.extend(transaction::attachments());
-        attachments.extend(share::attachments(ResetListener(|_, _| {})));
+        attachments.extend(share::attachments(ResetListener(sharing::drop_queue)));
+        attachments.extend(sharing::attachments(self.share_sessions.clone()));
         attachments.extend(survey::attachments(meter));
         shard.attach(attachments);
         Ok(Rc::new(shard))

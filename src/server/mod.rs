@@ -30,6 +30,7 @@ use crate::config::BrokerConfig;
 use crate::network::Transport;
 use crate::runtime::{self, first};
 use crate::shard::{self, Inbox, Shard};
+use crate::sharing::ShareSessions;
 use crate::storage::Tuning;
 use crate::storage::directory::Directories;
 use crate::types::ShardId;
@@ -96,6 +97,10 @@ async fn run_node(
         controller: handle,
         throttles: Arc::default(),
         transport: transport.clone(),
+        share_sessions: Arc::new(ShareSessions::new(
+            config.max_share_sessions(),
+            budget.shards * budget.shard.share_session_bytes(),
+        )),
     });
     let (member, leave, tools) =
         member::spawn(config, directories.clone(), transport, controller_listener, submissions);

@@ -44,6 +44,7 @@ pub use self::log::open_test_log;
 pub use self::log::{AbortedTransaction, Verdict};
 pub use self::log::{Appended, EndedBy, FileRange, Log, Piece, ProducerSummary, Records, Watcher};
 pub use self::log::{Cleaning, ClosedSegment, LogInTransit, Replacement, Setback, Transfer};
+pub use self::log::{StretchBounds, StretchRequest};
 pub use self::placements::{Home, Placements};
 pub use self::scrub_progress::ScrubProgress;
 pub use self::store::Store;

@@ -277,6 +277,24 @@ pub const MAX_LOGGED_DENIALS_PER_CLIENT: usize = 10;
 /// Of a principal or a resource, in the log of a denial.
 pub const MAX_LOGGED_NAME_BYTES: usize = 256;
 
+// Delivery to share groups
+
+/// The longest member id in a ShareFetch or ShareAcknowledge, as in Kafka. A longer one gets
+/// INVALID_REQUEST.
+pub const MAX_SHARE_MEMBER_ID_CHARS: usize = 36;
+
+/// How far the end of a batch may carry a share-partition's window past its limit on locks. The rest
+/// of such a batch is delivered later.
+pub const MAX_SHARE_WINDOW_RECORDS: i64 = 40_000;
+
+/// How long a request waits for its acknowledgements and acquisitions to be committed. The first then
+/// get COORDINATOR_NOT_AVAILABLE, and the second are undone.
+pub const SHARE_COMMIT_TIMEOUT_MS: u64 = 10_000;
+
+/// A leader forgets a share-partition that has had no request and no lock for this long, and reads it
+/// again when it is asked for.
+pub const IDLE_SHARE_PARTITION_MS: u64 = 300_000;
+
 // Metrics and the console
 
 /// Beyond it, the oldest HTTP connection is closed for the newest.

@@ -68,6 +68,11 @@ impl ShardMemory {
         self.full_shares(1)
     }
 
+    /// The part of those that fetches leave to share sessions.
+    pub fn share_session_bytes(self) -> usize {
+        self.session_bytes() / 4
+    }
+
     /// Pairs of producer and partition.
     pub fn producers(self) -> usize {
         self.full_shares(1) / PRODUCER_BYTES

@@ -18,6 +18,7 @@ use futures::future::poll_fn;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiKey, FetchRequest};
 
+pub use self::counting::count_sent;
 pub use self::sessions::Sessions;
 
 use self::read::{Outcome, read_changed};
@@ -26,7 +27,7 @@ use super::access::Access;
 use super::hints::Hints;
 use super::{Context, DEBUGGING_REPLICA, ShardState};
 use crate::network::{Permit, Reply};
-use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse, Part};
+use crate::protocol::fetch::{FIRST_WITH_HINTS, FIRST_WITH_READ_REPLICA, FetchResponse};
 use crate::protocol::{BadRequest, Request};
 use crate::quota::FetchAllowance;
 use crate::runtime;
@@ -37,10 +38,10 @@ use crate::types::limits::MAX_FETCH_WAIT_MS;
 use crate::types::{BrokerEpoch, NodeId, ShardId};
 
 /// While a fetch has some bytes but too few, it looks again no more often than this.
-const GATHERING_PAUSE: Duration = Duration::from_millis(2);
+pub const GATHERING_PAUSE: Duration = Duration::from_millis(2);
 
 /// About what a partition takes in a reply, beside its records.
-const PARTITION_HEADER_BYTES: usize = 40;
+pub const PARTITION_HEADER_BYTES: usize = 40;
 
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_WITH_REPLICA_STATE: i16 = 15;
@@ -131,12 +132,7 @@ pub async fn handle(
     });
     request.throttle_time_ms = context.quotas.throttle_ms();
     let mut reply = Reply { pieces: Vec::new(), is_for_follower };
-    response.encode(&request, endpoints, |part| {
-        reply.pieces.push(match part {
-            Part::Encoded(bytes) => Piece::Memory(bytes),
-            Part::Records(piece) => piece,
-        });
-    })?;
+    response.encode(&request, endpoints, |part| reply.push(part))?;
     Ok(reply)
 }
 

@@ -27,9 +27,9 @@ pub struct Sessions {
     shard: ShardId,
     shards: usize,
     max_count: usize,
-    /// For the sessions, and as much again for the fetches that wait without one.
+    /// For the sessions, and half as much again for the fetches that wait without one.
     max_memory_bytes: usize,
-    pub(super) max_reply_bytes: usize,
+    pub max_reply_bytes: usize,
     open: RefCell<HashMap<i32, Open>>,
     memory_bytes: Cell<usize>,
     /// What the fetches that have no session take while they wait.
@@ -126,7 +126,7 @@ impl Sessions {
         let topics = fetch.topics.iter().filter(|_| !resumes(fetch));
         let bytes = topics.map(|it| it.partitions.len() * (SLOT_BYTES + it.topic.len())).sum();
         let bytes = if bytes <= UNCOUNTED_FETCH_BYTES { 0 } else { bytes };
-        (self.lodged_bytes.get() + bytes <= self.max_memory_bytes).then(|| {
+        (self.lodged_bytes.get() + bytes <= self.max_memory_bytes / 2).then(|| {
             self.lodged_bytes.update(|lodged| lodged + bytes);
             Lodging(&self.lodged_bytes, bytes)
         })

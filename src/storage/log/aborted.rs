@@ -158,13 +158,8 @@ impl Log {
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<(Records, Vec<AbortedTransaction>), ResponseError> {
-        // Retention and compaction may remove the entries of records that have already been read.
-        let layout = || {
-            let state = self.state.borrow();
-            (self.folder.history(), state.first_base_offset(), state.last_replacement)
-        };
         loop {
-            let before = layout();
+            let before = self.layout_version();
             let records = self.read(offset, stable_offset, max_bytes, at_least_one).await?;
             if records.bytes == 0 || self.state.borrow().transactions.is_none() {
                 return Ok((records, Vec::new()));
@@ -174,14 +169,21 @@ impl Log {
                 self.aborted_between(offset, end.min(stable_offset)).await.map(Some)
             };
             let aborted = Box::pin(finding).await;
-            if layout().0 != before.0 {
+            if self.layout_version().0 != before.0 {
                 return Err(ResponseError::NotLeaderOrFollower);
-            } else if layout() == before
+            } else if self.layout_version() == before
                 && let Some(aborted) = aborted?
             {
                 return Ok((records, aborted));
             }
         }
+    }
+
+    /// Retention and compaction may remove the entries of records that have already been read. This
+    /// changes then, and its first part when the log is cut.
+    pub(super) fn layout_version(&self) -> (u32, Offset, u64) {
+        let state = self.state.borrow();
+        (self.folder.history(), state.first_base_offset(), state.last_replacement)
     }
 
     /// The offset of the first batch after these records. `None` if their segment has gone.

@@ -21,6 +21,7 @@ mod scrub;
 mod segment;
 mod start;
 mod state;
+mod stretch;
 mod swap;
 mod tail;
 #[cfg(test)]
@@ -51,6 +52,7 @@ pub use self::producers::{ProducerSummary, Verdict};
 pub use self::records::{EndedBy, FileRange, Piece, Records};
 pub use self::replacement::Replacement;
 pub use self::state::SavedLog;
+pub use self::stretch::{StretchBounds, StretchRequest};
 #[cfg(test)]
 pub use self::tests::open as open_test_log;
 pub use self::transfer::{Setback, Transfer};

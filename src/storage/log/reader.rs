@@ -191,6 +191,12 @@ impl<'a> SegmentReader<'a> {
         }
     }
 
+    pub async fn header_at(&mut self, position: u64) -> Result<BatchHeader, StorageError> {
+        let bytes = self.bytes(position..position + HEADER_BYTES as u64).await?;
+        BatchHeader::parse(&bytes)
+            .ok_or_else(|| self.damage(position, "no batch begins where one should"))
+    }
+
     pub async fn bytes(&mut self, range: Range<u64>) -> Result<Vec<u8>, StorageError> {
         let (on_disk, cached) = self.with(|segment| {
             let (on_disk, cached) = split(segment, range);

@@ -82,6 +82,23 @@ pub enum EndedBy {
 }
 
 impl Records {
+    /// A copy, for the broker's own reading.
+    pub async fn into_bytes(self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.bytes);
+        for piece in self.pieces {
+            let size_bytes = piece.size_bytes();
+            match piece {
+                Piece::Memory(memory) => bytes.extend_from_slice(&memory),
+                Piece::File(part) => {
+                    let file = part.open().await?;
+                    bytes.extend_from_slice(&file.read_at(part.range.start, size_bytes).await?);
+                    part.check_unchanged()?;
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
     /// May cut a batch, whose remains clients ignore.
     pub fn truncate(&mut self, bytes: usize) {
         if bytes >= self.bytes {

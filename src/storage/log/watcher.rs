@@ -46,7 +46,7 @@ impl Watcher {
         self.lock().waiters.drain(..).for_each(Waker::wake);
     }
 
-    fn notify(&self, token: u32) {
+    pub fn notify(&self, token: u32) {
         let mut changes = self.lock();
         changes.tokens.push(token);
         changes.waiters.drain(..).for_each(Waker::wake);

@@ -1,0 +1,95 @@
+//! The members that wait for a queue's records, in the order in which they came.
+//!
+//! Only as many are woken as there are records for, and those records are kept for them for a moment.
+//! So a record costs one wake-up, and a busy member cannot take everything before the others stir.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::partition::Holder;
+use crate::storage::Watcher;
+
+/// How long records are kept for a member that was woken and has not come.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// What the shards see of a session.
+pub struct Member {
+    pub group: Arc<str>,
+    pub holder: Holder,
+    /// Its tokens are the places of the session's partitions.
+    pub watcher: Arc<Watcher>,
+    /// Whether it has a fetch that would come at once, and that no queue counts on yet.
+    pub is_waiting: AtomicBool,
+    pub is_closed: AtomicBool,
+}
+
+pub struct Ticket {
+    pub member: Arc<Member>,
+    pub token: u32,
+    pub records: i64,
+}
+
+struct Promise {
+    holder: Holder,
+    records: i64,
+    until: Instant,
+}
+
+#[derive(Default)]
+pub struct Line {
+    tickets: VecDeque<Ticket>,
+    /// Oldest first.
+    promises: Vec<Promise>,
+}
+
+impl Line {
+    pub fn is_empty(&self) -> bool {
+        self.tickets.is_empty()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.tickets.capacity() * size_of::<Ticket>()
+    }
+
+    pub fn join(&mut self, ticket: Ticket) {
+        let holder = ticket.member.holder;
+        self.tickets.retain(|it| it.member.holder != holder && !it.member.is_closed.load(SeqCst));
+        self.tickets.push_back(ticket);
+    }
+
+    /// Returns whether records were being kept for the member.
+    pub fn redeem(&mut self, holder: Holder) -> bool {
+        self.promises.extract_if(.., |promise| promise.holder == holder).count() > 0
+    }
+
+    /// Wakes members for `available` records. Returns whether any are left for whoever comes.
+    pub fn call(&mut self, available: i64, now: Instant) -> bool {
+        self.promises.retain(|promise| promise.until > now);
+        let mut free = available - self.promises.iter().map(|it| it.records).sum::<i64>();
+        while let Some(Ticket { member, token, records }) = self.tickets.pop_front_if(|_| free > 0)
+        {
+            if member.is_waiting.swap(false, SeqCst) {
+                self.promises.push(Promise {
+                    holder: member.holder,
+                    records,
+                    until: now + PATIENCE,
+                });
+                free -= records;
+            }
+            member.watcher.notify(token);
+        }
+        free > 0
+    }
+
+    /// When those still in line may get what was kept for another.
+    pub fn next_lapse(&self) -> Option<Instant> {
+        self.promises.first().map(|promise| promise.until).filter(|_| !self.is_empty())
+    }
+
+    pub fn dismiss(&mut self) {
+        self.tickets.drain(..).for_each(|ticket| ticket.member.watcher.notify(ticket.token));
+    }
+}
