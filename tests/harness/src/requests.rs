@@ -89,6 +89,11 @@ pub fn set_cluster(settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest 
     set(BROKER, "", settings)
 }
 
+pub fn set_group(group: &str, settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
+    const GROUP: i8 = 32;
+    set(GROUP, group, settings)
+}
+
 /// Sets some of a resource's settings, and leaves the others.
 fn set(resource_type: i8, name: &str, settings: &[(&str, &str)]) -> IncrementalAlterConfigsRequest {
     let settings = settings.iter().map(|(name, value)| {
@@ -183,6 +188,11 @@ impl Client {
 
     pub fn set_cluster(&mut self, settings: &[(&str, &str)]) -> Result<()> {
         check(self.call(1, &set_cluster(settings))?.responses[0].error_code)
+    }
+
+    pub fn set_group(&mut self, group: &str, settings: &[(&str, &str)]) -> Result<()> {
+        let reply = self.call(1, &set_group(group, settings))?.responses.remove(0);
+        check(reply.error_code).with_context(|| format!("{:?}", reply.error_message))
     }
 
     /// Waits until the first `partitions` partitions of a topic answer requests.

@@ -13,11 +13,13 @@ const CLASSES: &[(&str, &str)] = &[
     ("kafka-acls", "AclCommand"),
     ("kafka-configs", "ConfigCommand"),
     ("kafka-console-consumer", "consumer.ConsoleConsumer"),
+    ("kafka-console-share-consumer", "consumer.ConsoleShareConsumer"),
     ("kafka-consumer-groups", "consumer.group.ConsumerGroupCommand"),
     ("kafka-delegation-tokens", "DelegationTokenCommand"),
     ("kafka-delete-records", "DeleteRecordsCommand"),
     ("kafka-get-offsets", "GetOffsetShell"),
     ("kafka-groups", "GroupsCommand"),
+    ("kafka-share-groups", "consumer.group.ShareGroupCommand"),
     ("kafka-topics", "TopicCommand"),
     ("kafka-producer-perf-test", "ProducerPerformance"),
 ];

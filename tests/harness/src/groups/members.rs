@@ -8,8 +8,7 @@
 //! ```
 //!
 //! A member reads from the earliest offset, and commits what it has read. Its name is its client id.
-//! It reports with one write for each line, and all programs append to one file, so the order of
-//! the lines is the order in time:
+//! It reports:
 //!
 //! ```text
 //! NAME assigned|released|committed TOPIC PARTITION
@@ -20,19 +19,14 @@
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{Event, GroupHistory, Partition};
+use crate::hosts::{Host, Hosts};
 use crate::programs::{go, java, node, python};
-use crate::{ScratchDirectory, wait_for};
-
-const REPORTS: &str = "reports";
-const LOG: &str = "log";
-const LINES_SHOWN: usize = 60;
+use crate::wait_for;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupLibrary {
@@ -59,10 +53,6 @@ impl GroupLibrary {
     }
 }
 
-/// A process that hosts members.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Host(usize);
-
 #[derive(Debug)]
 pub struct Member {
     pub group: String,
@@ -75,45 +65,20 @@ pub struct Member {
     unread: BTreeSet<Partition>,
 }
 
-/// The processes are killed on drop, and end by themselves when their input closes.
 pub struct Members {
-    bootstrap: String,
-    hosts: BTreeMap<Host, Child>,
-    hosts_started: usize,
+    hosts: Hosts,
     members: BTreeMap<String, Member>,
     histories: BTreeMap<String, GroupHistory>,
-    reports: BufReader<File>,
-    unfinished_line: String,
-    directory: ScratchDirectory,
 }
 
 impl Members {
     pub fn new(bootstrap: impl ToString) -> Result<Self> {
-        let directory = ScratchDirectory::new()?;
-        let reports = BufReader::new(File::create_new(directory.path().join(REPORTS))?);
-        let (bootstrap, hosts_started) = (bootstrap.to_string(), 0);
-        let (hosts, members, histories, unfinished_line) = Default::default();
-        Ok(Self {
-            bootstrap,
-            hosts,
-            hosts_started,
-            members,
-            histories,
-            reports,
-            unfinished_line,
-            directory,
-        })
+        let (members, histories) = Default::default();
+        Ok(Self { hosts: Hosts::new(bootstrap.to_string())?, members, histories })
     }
 
     pub fn start(&mut self, library: GroupLibrary) -> Result<Host> {
-        let open = |name| File::options().create(true).append(true).open(self.path(name));
-        let mut command = library.command()?;
-        command.arg(&self.bootstrap).stdin(Stdio::piped());
-        command.stdout(open(REPORTS)?).stderr(open(LOG)?);
-        self.hosts_started += 1;
-        let child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
-        self.hosts.insert(Host(self.hosts_started), child);
-        Ok(Host(self.hosts_started))
+        self.hosts.start(library.command()?)
     }
 
     /// `words` are the subscription and any settings. Returns the new member's name at once.
@@ -123,12 +88,12 @@ impl Members {
         let member = Member { group: group.into(), host, has_ended, failure, read, unread };
         self.members.insert(name.clone(), member);
         self.histories.entry(group.into()).or_default();
-        self.tell(host, &format!("join {name} {words} group.id={group}")).map(|()| name)
+        self.hosts.tell(host, &format!("join {name} {words} group.id={group}")).map(|()| name)
     }
 
     /// Returns at once.
     pub fn ask_to_leave(&mut self, name: &str) -> Result<()> {
-        self.tell(self.members[name].host, &format!("leave {name}"))
+        self.hosts.tell(self.members[name].host, &format!("leave {name}"))
     }
 
     pub fn leave(&mut self, names: &[String]) -> Result<()> {
@@ -140,18 +105,11 @@ impl Members {
 
     /// `kill -9`.
     pub fn kill(&mut self, host: Host) -> Result<()> {
-        let mut child = self.hosts.remove(&host).context("it has been killed before")?;
-        child.kill()?;
-        child.wait()?;
+        self.hosts.kill(host)?;
         self.catch_up()?;
         let hosted = self.members.iter().filter(|(_, member)| member.host == host);
         let hosted: Vec<_> = hosted.map(|(name, _)| name.clone()).collect();
         hosted.iter().try_for_each(|name| self.end(name))
-    }
-
-    fn tell(&mut self, host: Host, line: &str) -> Result<()> {
-        let input = self.hosts.get_mut(&host).and_then(|child| child.stdin.as_mut());
-        Ok(input.context("the process is gone")?.write_all(format!("{line}\n").as_bytes())?)
     }
 
     pub fn member(&self, name: &str) -> &Member {
@@ -206,7 +164,7 @@ impl Members {
             let found = probe(self)?;
             self.check_running().map(|()| found)
         });
-        outcome.map_err(|error| anyhow!("{error:#}\n{}", self.last_words()))
+        outcome.map_err(|error| anyhow!("{error:#}\n{}", self.hosts.last_words()))
     }
 
     /// Waits until a member has failed, and returns its words.
@@ -227,21 +185,14 @@ impl Members {
     }
 
     fn check_running(&mut self) -> Result<()> {
-        for child in self.hosts.values_mut() {
-            if let Some(status) = child.try_wait()? {
-                bail!("a client ended by itself with {status}");
-            }
-        }
+        self.hosts.check_running()?;
         let failure = self.members.iter().find_map(|(name, it)| Some((name, it.failure.as_ref()?)));
         failure.map_or(Ok(()), |(name, words)| bail!("{name} failed: {words}"))
     }
 
     fn catch_up(&mut self) -> Result<()> {
-        while self.reports.read_line(&mut self.unfinished_line)? > 0 {
-            if self.unfinished_line.ends_with('\n') {
-                let line = std::mem::take(&mut self.unfinished_line);
-                self.take_in(line.trim_end()).with_context(|| format!("a client says: {line}"))?;
-            }
+        while let Some(line) = self.hosts.next_report()? {
+            self.take_in(&line).with_context(|| format!("a client says: {line}"))?;
         }
         Ok(())
     }
@@ -287,30 +238,5 @@ impl Members {
     fn note(&mut self, name: &str, partition: &Partition, event: Event) -> Result<()> {
         let history = self.histories.get_mut(&self.members[name].group).expect("joining made it");
         history.note(name, partition, event)
-    }
-
-    fn path(&self, name: &str) -> std::path::PathBuf {
-        self.directory.path().join(name)
-    }
-
-    fn last_words(&self) -> String {
-        let tail = |name| {
-            let text = std::fs::read_to_string(self.path(name)).unwrap_or_default();
-            let lines: Vec<_> = text.lines().collect();
-            lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n")
-        };
-        format!("The last reports:\n{}\nThe clients' log:\n{}", tail(REPORTS), tail(LOG))
-    }
-}
-
-impl Drop for Members {
-    fn drop(&mut self) {
-        for child in self.hosts.values_mut() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
-        if std::thread::panicking() {
-            eprintln!("{}", self.last_words());
-        }
     }
 }

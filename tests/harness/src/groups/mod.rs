@@ -5,5 +5,7 @@ mod members;
 mod view;
 
 pub use history::{Breach, Event, GroupHistory, Partition};
-pub use members::{GroupLibrary, Host, Member, Members};
+pub use members::{GroupLibrary, Member, Members};
 pub use view::{GroupView, offset_fetch, offsets_in};
+
+pub use crate::hosts::Host;
