@@ -7,14 +7,16 @@ use kafka_protocol::ResponseError::GroupIdNotFound;
 use serde_json::json;
 
 use super::all_groups;
-use super::coordinator::{Description, Group, Member};
+use super::coordinator::Group;
+use super::description::{Description, Member};
+use super::offsets::Marks;
 use crate::cli::client::{Cluster, PartitionName, refused_with};
 use crate::cli::output::{Format, Table, progress_in_items};
 
 pub struct Standing {
     name: String,
     pub description: Description,
-    committed: BTreeMap<PartitionName, i64>,
+    marks: Marks,
 }
 
 impl Standing {
@@ -22,21 +24,19 @@ impl Standing {
         let group = Group::new(cluster, name);
         let asking = async {
             let description = group.describe().await?;
-            anyhow::Ok(Self {
-                name: name.into(),
-                description,
-                committed: group.committed_offsets().await?,
-            })
+            let marks = group.marks(description.is_share_group()).await?;
+            anyhow::Ok(Self { name: name.into(), description, marks })
         };
         asking.await.with_context(|| format!("group {name:?}"))
     }
 
-    /// Those that it has an offset for, or has assigned.
-    fn partitions(&self) -> BTreeMap<&PartitionName, Option<&Member>> {
-        let members = self.description.members.iter();
-        let owned =
-            members.flat_map(|member| member.partitions.iter().map(move |it| (it, Some(member))));
-        self.committed.keys().map(|partition| (partition, None)).chain(owned).collect()
+    /// Those that it has an offset for, or has assigned, with the members that read each.
+    fn partitions(&self) -> BTreeMap<&PartitionName, Vec<&Member>> {
+        let mut readers = BTreeMap::from_iter(self.marks.keys().map(|it| (it, Vec::new())));
+        for member in &self.description.members {
+            member.partitions.iter().for_each(|it| readers.entry(it).or_default().push(member));
+        }
+        readers
     }
 }
 
@@ -48,7 +48,7 @@ pub async fn show(cluster: &Cluster, mut names: Vec<String>, format: Format) -> 
     let (mut standings, progress) = (Vec::new(), progress_in_items("Groups", names.len() as u64));
     for name in progress.wrap_iter(names.iter()) {
         match Standing::of(cluster, name).await {
-            // It has just been deleted, or is of a kind that commits no offsets.
+            // It has just been deleted.
             Err(error) if is_of_all && refused_with(&error, GroupIdNotFound) => {}
             standing => standings.push(standing?),
         }
@@ -81,12 +81,14 @@ pub async fn table(cluster: &Cluster, standings: &[Standing]) -> Result<(Table, 
     ]);
     let mut total_lag = Some(0_i64);
     for standing in standings {
-        for (partition, owner) in standing.partitions() {
-            let (offset, end) = (standing.committed.get(partition), ends.get(partition));
-            let lag = end.zip(offset).map(|(end, offset)| end - offset);
+        for (partition, readers) in standing.partitions() {
+            let (mark, end) = (standing.marks.get(partition), ends.get(partition));
+            let offset = mark.map(|mark| mark.offset);
+            let lag = mark.and_then(|mark| mark.lag.or(end.map(|end| end - mark.offset)));
             if offset.is_some() {
                 total_lag = total_lag.zip(lag).map(|(total, lag)| total.saturating_add(lag.max(0)));
             }
+            let owner = readers.first().filter(|_| readers.len() == 1);
             let (client, host) = owner.map(|owner| (&owner.client_id, &owner.host)).unzip();
             let (topic, index) = partition;
             table.add(json!([standing.name, topic, index, offset, end, lag, client, host]));

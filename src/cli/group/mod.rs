@@ -1,7 +1,9 @@
 //! `hotspool group`.
 
 mod coordinator;
+mod description;
 mod lag;
+mod offsets;
 mod reset;
 
 use std::collections::BTreeMap;

@@ -8,6 +8,7 @@ use kafka_protocol::ResponseError::{GroupIdNotFound, NonEmptyGroup};
 use serde_json::json;
 
 use super::coordinator::Group;
+use super::offsets::Marks;
 use crate::cli::client::{Cluster, Isolation, PartitionName, Position, Refusal, refused_with};
 use crate::cli::output::{Format, Table, count};
 
@@ -48,9 +49,12 @@ impl Reset {
     pub async fn run(self, cluster: &Cluster, format: Format) -> Result<()> {
         let name = &self.group;
         let (group, failure) = (Group::new(cluster, name), || format!("cannot reset {name:?}"));
-        let plan = self.plan(cluster, &group).await.with_context(failure)?;
+        let is_share_group = self.inspect(&group).await.with_context(failure)?;
+        let planning = async { self.plan(cluster, group.marks(is_share_group).await?).await };
+        let plan = planning.await.with_context(failure)?;
         let offsets = plan.iter().map(|(partition, step)| (partition.clone(), step.new)).collect();
         let (effects, outcome) = match self.execute {
+            true if is_share_group => group.restart_at(&offsets).await,
             true => group.commit(&offsets).await,
             false => (offsets.into_keys().map(|partition| (partition, false)).collect(), Ok(())),
         };
@@ -74,27 +78,27 @@ impl Reset {
         outcome.with_context(failure).and(reported)
     }
 
-    async fn plan(
-        &self,
-        cluster: &Cluster,
-        group: &Group<'_>,
-    ) -> Result<BTreeMap<PartitionName, Step>> {
-        match group.describe().await {
+    /// Returns whether it is a share group.
+    async fn inspect(&self, group: &Group<'_>) -> Result<bool> {
+        let description = match group.describe().await {
             // A group may be given its offsets before its first consumer starts.
-            Err(error) if refused_with(&error, GroupIdNotFound) && !self.topic.is_empty() => {}
-            described => {
-                let is_idle = described?.members.is_empty();
-                ensure!(is_idle || !self.execute, Refusal::from(NonEmptyGroup));
+            Err(error) if refused_with(&error, GroupIdNotFound) && !self.topic.is_empty() => {
+                return Ok(false);
             }
-        }
-        let committed = group.committed_offsets().await?;
-        let partitions = self.partitions(cluster, &committed).await?;
+            described => described?,
+        };
+        ensure!(description.members.is_empty() || !self.execute, Refusal::from(NonEmptyGroup));
+        Ok(description.is_share_group())
+    }
+
+    async fn plan(&self, cluster: &Cluster, marks: Marks) -> Result<BTreeMap<PartitionName, Step>> {
+        let partitions = self.partitions(cluster, &marks).await?;
         let position = self.to.unwrap_or(Position::End);
         let mut plan = BTreeMap::new();
         for (partition, span) in
             cluster.locate(&partitions, position, Isolation::Uncommitted).await?
         {
-            let ((topic, index), old) = (&partition, committed.get(&partition));
+            let ((topic, index), old) = (&partition, marks.get(&partition).map(|it| it.offset));
             let new = match self.shift_by {
                 Some(shift) => old.map(|old| old.saturating_add(shift)).with_context(|| {
                     format!("it has no offset to shift in partition {index} of {topic:?}. Use --to")
@@ -102,7 +106,7 @@ impl Reset {
                 None => span.offset,
             };
             let new = new.clamp(span.start, span.end);
-            plan.insert(partition, Step { old: old.copied(), new, end: span.end });
+            plan.insert(partition, Step { old, new, end: span.end });
         }
         Ok(plan)
     }
@@ -110,11 +114,11 @@ impl Reset {
     async fn partitions(
         &self,
         cluster: &Cluster,
-        committed: &BTreeMap<PartitionName, i64>,
+        marks: &Marks,
     ) -> Result<BTreeSet<PartitionName>> {
         if self.topic.is_empty() {
-            ensure!(!committed.is_empty(), "it has no offsets. Name a topic with --topic");
-            return Ok(committed.keys().cloned().collect());
+            ensure!(!marks.is_empty(), "it has no offsets. Name a topic with --topic");
+            return Ok(marks.keys().cloned().collect());
         }
         let mut partitions = BTreeSet::new();
         for (name, indexes) in &self.topic {
