@@ -14,7 +14,7 @@ use crate::tls::Tls;
 
 const KAFKA_HEAP_FLAGS: &str = "-Xms1g -Xmx1g";
 const KAFKA_JVM_FLAGS: &str = "-XX:+UseParallelGC -XX:+AlwaysPreTouch -XX:+UseTransparentHugePages";
-const KAFKA_SETTINGS: [(&str, i32); 11] = [
+const KAFKA_SETTINGS: [(&str, i32); 14] = [
     // More threads on one core only add switches.
     ("num.network.threads", 1),
     ("num.io.threads", 1),
@@ -28,6 +28,10 @@ const KAFKA_SETTINGS: [(&str, i32); 11] = [
     ("offsets.topic.replication.factor", 1),
     ("transaction.state.log.replication.factor", 1),
     ("transaction.state.log.min.isr", 1),
+    ("share.coordinator.state.topic.replication.factor", 1),
+    ("share.coordinator.state.topic.min.isr", 1),
+    // Acknowledgements then share batches.
+    ("share.coordinator.state.topic.num.partitions", 1),
     // With the default, a transaction that follows another closely sleeps for 20 ms.
     ("add.partitions.to.txn.retry.backoff.ms", 1),
 ];

@@ -17,6 +17,7 @@ mod report;
 mod rows;
 mod sample;
 mod settling;
+mod share;
 mod speed;
 mod steady;
 mod tls;

@@ -13,6 +13,7 @@ const USER_AND_SYSTEM: [usize; 2] = [11, 12];
 const START_TIME: [usize; 1] = [19];
 
 /// What one window cost.
+#[derive(Default)]
 pub struct Cost {
     pub window_seconds: f64,
     /// The machine's busy time less the generator's, and at least the broker's process time.
@@ -22,6 +23,19 @@ pub struct Cost {
     pub disk_written_bytes: u64,
     pub disk_read_bytes: u64,
     pub resident_bytes: u64,
+}
+
+impl Cost {
+    /// Becomes the cost of this window and a later one.
+    pub fn add(&mut self, later: Self) {
+        self.window_seconds += later.window_seconds;
+        self.broker_seconds += later.broker_seconds;
+        self.broker_process_seconds += later.broker_process_seconds;
+        self.generator_seconds += later.generator_seconds;
+        self.disk_written_bytes += later.disk_written_bytes;
+        self.disk_read_bytes += later.disk_read_bytes;
+        self.resident_bytes = later.resident_bytes;
+    }
 }
 
 /// Runs `load` in a window that begins and ends after a `sync`. The generator is this process,

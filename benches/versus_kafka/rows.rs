@@ -22,6 +22,7 @@ pub enum Row {
     Commits,
     Transactions,
     TransactionsAlone,
+    Share,
     TlsProduce,
     TlsConsume,
     KeyedTwoShards,
@@ -93,6 +94,9 @@ const COMMITS: Shape = Shape { partitions: 4, producers: 0, consumers: 200, ..CH
 /// A request is all that one transaction writes.
 const TRANSACTIONS: Shape = Shape { producers: 50, batches_per_request: 2, ..CHATTY };
 
+/// The consumers are one share group, in which each has one partition.
+const SHARE: Shape = Shape { partitions: 16, consumers: 32, ..DEFAULT };
+
 impl Row {
     /// The load that the generator puts on the broker for this row, or the nearest to it.
     pub fn shape(self) -> Shape {
@@ -106,6 +110,7 @@ impl Row {
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
             Self::Commits => COMMITS,
+            Self::Share => SHARE,
             Self::Transactions => TRANSACTIONS,
             Self::TransactionsAlone => Shape { producers: 1, ..TRANSACTIONS },
             Self::Latency | Self::Cleaning => LATENCY,

@@ -9,6 +9,7 @@ use crate::commits::Commits;
 use crate::load::{Bound, Generator, Shape};
 use crate::rows::{BULK, Row};
 use crate::sample::{Sample, Work};
+use crate::share::Share;
 use crate::topic::Topic;
 use crate::transactions::Transactions;
 use crate::{meter, perf_test, report, tls};
@@ -41,6 +42,7 @@ pub trait CoordinatorLoad {
 fn coordinator_load(broker: &Broker, row: Row) -> Result<Option<Box<dyn CoordinatorLoad>>> {
     Ok(Some(match row {
         Row::Commits => Box::new(Commits::begin(broker, row.shape())?),
+        Row::Share => Box::new(Share::begin(broker, row.shape())?),
         Row::Transactions | Row::TransactionsAlone => {
             Box::new(Transactions::begin(broker, row.shape())?)
         }

@@ -5,6 +5,7 @@ mod committers;
 mod connection;
 mod consumer;
 mod producer;
+mod sharers;
 mod tunnel;
 mod wire;
 
@@ -30,6 +31,7 @@ use self::connection::Connection;
 use self::consumer::Consumer;
 pub use self::producer::MOST_IN_FLIGHT;
 use self::producer::Producer;
+pub use self::sharers::Sharers;
 
 /// A broker that acknowledges and delivers nothing for this long has failed the run.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
@@ -86,7 +88,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         Ok(Self {
             elapsed: Duration::ZERO,
             produced_bytes: 0,
