@@ -15,13 +15,14 @@ use crate::protocol::{APIS, Api, BadRequest, Request};
 use crate::types::NodeId;
 
 /// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
-const FEATURES: [(&str, RangeInclusive<i16>); 5] = [
+const FEATURES: [(&str, RangeInclusive<i16>); 6] = [
     // Tools tell a broker's release by this one.
     ("metadata.version", 7..=33),
     // Level 1 means that voters can be added and removed.
     ("kraft.version", 0..=1),
     // Level 1 is the consumer protocol.
     ("group.version", 0..=1),
+    ("streams.version", 0..=1),
     ("eligible.leader.replicas.version", 0..=1),
     // At level 2 clients may use KIP-890's protocol.
     ("transaction.version", 0..=2),

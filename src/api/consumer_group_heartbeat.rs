@@ -4,8 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 
 use super::Context;
-use super::config_resources::invalid;
-use super::error_fields::code_and_message;
+use super::error_fields::heartbeat_code_and_message;
 use crate::coordinator::group::{ConsumerHeartbeat, Groups};
 use crate::coordinator::{self, Turn};
 use crate::protocol::AclOperation::{Describe, Read};
@@ -18,12 +17,7 @@ pub async fn handle(
     version: i16,
 ) -> ConsumerGroupHeartbeatResponse {
     serve(context, request, version).await.unwrap_or_else(|error| {
-        let (code, message) = code_and_message(Some(match error.code {
-            ResponseError::MessageTooLarge => {
-                invalid("The group's records exceed max.message.bytes of __consumer_offsets.")
-            }
-            _ => error,
-        }));
+        let (code, message) = heartbeat_code_and_message(error);
         ConsumerGroupHeartbeatResponse::default().with_error_code(code).with_error_message(message)
     })
 }

@@ -102,6 +102,9 @@ error_codes! {
     SaslAuthenticateResponse: error_code;
     SaslHandshakeResponse: error_code;
     ShareAcknowledgeResponse: error_code, responses.partitions.error_code;
+    StreamsGroupDescribeResponse: groups.error_code;
+    StreamsGroupHeartbeatResponse: error_code;
+    StreamsGroupTopologyDescriptionUpdateResponse: error_code;
     SyncGroupResponse: error_code;
     TxnOffsetCommitResponse: topics.partitions.error_code;
     UnregisterBrokerResponse: error_code;

@@ -1,9 +1,15 @@
-//! Which ids a group may have.
+//! Which ids a group may have, and which groups a client may ask about.
+
+use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::GroupId;
 
 use super::Context;
-use crate::protocol::AclOperation::Read;
+use crate::coordinator::group::Groups;
+use crate::coordinator::{Turn, run_each};
+use crate::protocol::AclOperation::{Describe, Read};
+use crate::protocol::ApiError;
 use crate::protocol::ResourceType::Group;
 use crate::types::limits::MAX_GROUP_TEXT_BYTES;
 
@@ -19,4 +25,26 @@ pub fn check_length(id: &str) -> Result<(), ResponseError> {
 /// For the requests of a group's members.
 pub fn check_member(context: &Context, id: &str) -> Result<(), ResponseError> {
     context.access().check(Read, Group, id).and(check(id))
+}
+
+/// Describes each group that the client may describe, once. The others come first.
+pub async fn describe_each<Described: Send + 'static>(
+    context: &Context,
+    is_served: bool,
+    asked: Vec<GroupId>,
+    describe: fn(&mut Groups, &mut Turn<Groups>, GroupId) -> Result<Described, ApiError>,
+) -> Vec<(GroupId, Result<Described, ApiError>)> {
+    let (access, mut ids, mut outcomes) = (context.access(), Vec::new(), Vec::new());
+    // Each repeat would be answered with all of the group's members again.
+    for id in BTreeSet::from_iter(asked) {
+        let served = is_served.then_some(()).ok_or(ResponseError::UnsupportedVersion);
+        match served.and_then(|()| access.check(Describe, Group, &id)).and(check(&id)) {
+            Ok(()) => ids.push(id),
+            Err(error) => outcomes.push((id, Err(error.into()))),
+        }
+    }
+    let described = run_each(&context.shard, ids.clone(), |id| id, describe).await;
+    let described = described.into_iter().map(|outcome| outcome.map_err(ApiError::from).flatten());
+    outcomes.extend(ids.into_iter().zip(described));
+    outcomes
 }

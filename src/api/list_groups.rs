@@ -39,7 +39,9 @@ struct Filter(Arc<BTreeSet<String>>);
 
 impl Filter {
     fn new(names: Vec<StrBytes>) -> Self {
-        Self(Arc::new(names.iter().map(|name| name.trim().to_lowercase()).collect()))
+        // Kafka's own name in a filter for the state NotReady.
+        let plain = |name: &StrBytes| name.trim().to_lowercase().replace("not_ready", "notready");
+        Self(Arc::new(names.iter().map(plain).collect()))
     }
 
     fn admits(&self, name: &str) -> bool {

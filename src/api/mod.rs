@@ -66,6 +66,9 @@ mod share_acknowledge;
 mod share_fetch;
 mod share_group_state;
 mod share_requests;
+mod streams_group_describe;
+mod streams_group_heartbeat;
+mod streams_group_topology_description_update;
 mod sync_group;
 mod throttling;
 mod txn_offset_commit;
@@ -207,6 +210,13 @@ impl Context {
                 self.run(request, consumer_group_describe::handle).await
             }
             ApiKey::ShareAcknowledge => self.run(request, share_acknowledge::handle).await,
+            ApiKey::StreamsGroupHeartbeat => {
+                self.run(request, streams_group_heartbeat::handle).await
+            }
+            ApiKey::StreamsGroupDescribe => self.run(request, streams_group_describe::handle).await,
+            ApiKey::StreamsGroupTopologyDescriptionUpdate => {
+                self.run(request, streams_group_topology_description_update::handle).await
+            }
             ApiKey::ListGroups => self.run(request, list_groups::handle).await,
             ApiKey::DeleteGroups => self.run(request, delete_groups::handle).await,
             ApiKey::InitProducerId => self.run(request, init_producer_id::handle).await,

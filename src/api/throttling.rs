@@ -47,6 +47,8 @@ throttled! {
     OffsetCommitResponse OffsetDeleteResponse OffsetFetchResponse OffsetForLeaderEpochResponse
     RemoveRaftVoterResponse RenewDelegationTokenResponse SyncGroupResponse TxnOffsetCommitResponse
     ShareAcknowledgeResponse
+    StreamsGroupDescribeResponse StreamsGroupHeartbeatResponse
+    StreamsGroupTopologyDescriptionUpdateResponse
     UnregisterBrokerResponse UnregisterControllerResponse
 }
 

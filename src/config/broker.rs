@@ -12,7 +12,7 @@ use super::quotas::QuotaConfig;
 use super::value::items;
 use super::{
     AuthorizerConfig, ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig,
-    QuorumConfig, Settings, TransactionConfig, quoted, security, startup,
+    QuorumConfig, Settings, StreamsGroupConfig, TransactionConfig, quoted, security, startup,
 };
 use crate::types::NodeId;
 
@@ -87,6 +87,7 @@ pub struct BrokerConfig {
     pub replica_fetch_response_max_bytes: usize,
     pub rack_aware_reads: bool,
     pub consumer_groups: ConsumerGroupConfig,
+    pub streams_groups: StreamsGroupConfig,
     /// These three are in bytes a second. `None` means no limit.
     pub leader_throttled_rate: Option<u64>,
     pub follower_throttled_rate: Option<u64>,
@@ -239,6 +240,7 @@ impl BrokerConfig {
             replica_fetch_response_max_bytes: layers.get("replica.fetch.response.max.bytes"),
             rack_aware_reads: layers.optional::<String>("replica.selector.class").is_some(),
             consumer_groups: ConsumerGroupConfig::new(&layers),
+            streams_groups: StreamsGroupConfig::new(&layers),
             leader_throttled_rate: rate("leader.replication.throttled.rate"),
             follower_throttled_rate: rate("follower.replication.throttled.rate"),
             log_dir_move_rate: rate("replica.alter.log.dirs.io.max.bytes.per.second"),

@@ -164,9 +164,12 @@ pub(super) fn check_defaults(layers: &Layers) -> Result<(), String> {
             quoted(&assignors)
         ));
     }
+    super::streams_groups::check_assignors(layers)?;
     let none = Settings::new();
-    let mut names = TABLE.group.keys().filter(|name| name.starts_with("consumer."));
-    let checked = names.try_for_each(|name| check_bounds(layers, name, &none));
-    let checked = checked.and_then(|()| check_heartbeats(layers, "consumer", &none));
+    let checked = ["consumer", "streams"].into_iter().try_for_each(|kind| {
+        let mut names = TABLE.group.keys().filter(|name| name.starts_with(kind));
+        names.try_for_each(|name| check_bounds(layers, name, &none))?;
+        check_heartbeats(layers, kind, &none)
+    });
     checked.map_err(|problem| format!("group.{problem}"))
 }

@@ -22,6 +22,7 @@ mod quorum;
 mod quotas;
 mod security;
 mod startup;
+mod streams_groups;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -52,6 +53,7 @@ pub use quotas::{
     ConnectionLimits, QuotaConfig, QuotaWindows, check_connection_limits, is_host_name,
 };
 pub use security::{ScopedSettings, SecurityProtocol};
+pub use streams_groups::{STICKY_ASSIGNOR, StreamsGroupConfig, StreamsSettings};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use transactions::TransactionConfig;
 pub use value::{Kind, items};

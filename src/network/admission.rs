@@ -48,6 +48,7 @@ impl Kind {
                 | ConsumerGroupHeartbeat
                 | ShareFetch
                 | ShareAcknowledge
+                | StreamsGroupHeartbeat
                 | OffsetCommit
                 | TxnOffsetCommit
                 | InitProducerId

@@ -186,6 +186,19 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::ShareAcknowledge, 1..=2, LIST, Rights(&[(Read, Group), (Read, Topic)])),
     Api::new(ApiKey::AddRaftVoter, 0..=1, PLAIN, OnCluster(Alter)),
     Api::new(ApiKey::RemoveRaftVoter, 0..=0, PLAIN, OnCluster(Alter)),
+    Api::new(
+        ApiKey::StreamsGroupHeartbeat,
+        0..=1,
+        LIST,
+        Rights(&[(Read, Group), (Describe, Topic), (Create, Topic), (Create, Cluster)]),
+    ),
+    Api::new(
+        ApiKey::StreamsGroupDescribe,
+        0..=1,
+        LIST,
+        Rights(&[(Describe, Group), (Describe, Topic)]),
+    ),
+    Api::new(ApiKey::StreamsGroupTopologyDescriptionUpdate, 0..=0, LIST, Rights(&[(Read, Group)])),
     Api::new(ApiKey::UnregisterController, 0..=0, PLAIN, OnCluster(Alter)),
 ];
 

@@ -125,6 +125,13 @@ pub const MAX_MATCHES_PER_GROUP: usize = 1_000_000;
 /// The assignment is then sound but less even, and the next run goes on from it.
 pub const MAX_BALANCING_STEPS: usize = 20_000_000;
 
+/// The longest id of a subtopology or a process in a streams group. Every task repeats both.
+pub const MAX_STREAMS_ID_BYTES: usize = 255;
+
+/// How often one run of the sticky assignor goes over the standby tasks to even out the members'
+/// loads. The next run goes on from there.
+pub const MAX_STANDBY_BALANCING_PASSES: usize = 8;
+
 // Connections and fetch sessions
 
 /// The least of `hotspool.memory.bytes` that a shard can work in.

@@ -90,6 +90,32 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "So is a member of a streams group, whose group also hears at once that a leaving \
+                 member's endpoint is gone.",
+        patterns: &[
+            "StreamsGroupHeartbeat * (it has not yet) .*_tasks: Kafka None, *",
+            "StreamsGroupHeartbeat * (it reports no tasks) .*_tasks: Kafka None, *",
+            "StreamsGroupHeartbeat * (its endpoint is gone) .*endpoint*",
+        ],
+    },
+    Intended {
+        reason: "A topology that reads a topic twice, or copartitions one that it does not read, gets \
+                 STREAMS_INVALID_TOPOLOGY. Kafka Streams builds neither.",
+        patterns: &["StreamsGroupHeartbeat * (unworkable: *) *"],
+    },
+    Intended {
+        reason: "StreamsGroupDescribe gives the partition counts of internal topics as soon as the \
+                 group is ready. Kafka may give 0 until the group changes again.",
+        patterns: &[
+            "StreamsGroupDescribe *.state_changelog_topics[0].partitions: Kafka 0, Hotspool 2",
+        ],
+    },
+    Intended {
+        reason: "ListGroups finds the state `NotReady` by that name too, which is the one that the \
+                 Java client sends. Kafka finds it only as `not_ready`.",
+        patterns: &["ListGroups * (NotReady) .groups[idle]: Kafka absent, *"],
+    },
+    Intended {
         reason: "UnregisterController succeeds for any node that is no voter, because a controller \
                  that has lost its seat is forgotten as soon as it stops.",
         patterns: &[
@@ -111,9 +137,11 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["* (the version of an offset) : Kafka 4, Hotspool 3"],
     },
     Intended {
-        reason: "DescribeGroups, ConsumerGroupDescribe and OffsetFetch answer a repeated group or \
-                 partition once, so that a small request cannot ask for a huge reply.",
+        reason: "DescribeGroups, ConsumerGroupDescribe, StreamsGroupDescribe and OffsetFetch answer \
+                 a repeated group or partition once, so that a small request cannot ask for a huge \
+                 reply.",
         patterns: &[
+            "StreamsGroupDescribe * (one group twice) .groups[app again]: *, Hotspool absent",
             "DescribeGroups * (one group twice) .groups[left again]: *, Hotspool absent",
             "ConsumerGroupDescribe * (one group twice) .groups[readers again]: *, Hotspool absent",
             "OffsetFetch * (repeats) *: Kafka *, Hotspool absent",

@@ -10,7 +10,7 @@ use kafka_protocol::messages::describe_transactions_response::TransactionState;
 /// Of every topic. The programs have the same number.
 pub const PARTITIONS: usize = 4;
 
-const SETTINGS: [(&str, u32); 13] = [
+const SETTINGS: [(&str, u32); 17] = [
     ("offsets.topic.num.partitions", 3),
     ("transaction.state.log.num.partitions", 3),
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", 500),
@@ -22,6 +22,10 @@ const SETTINGS: [(&str, u32); 13] = [
     ("group.consumer.min.heartbeat.interval.ms", 300),
     ("group.consumer.heartbeat.interval.ms", 300),
     ("group.consumer.assignment.interval.ms", 0),
+    ("group.streams.min.session.timeout.ms", 3000),
+    ("group.streams.min.heartbeat.interval.ms", 300),
+    ("group.streams.heartbeat.interval.ms", 300),
+    ("group.streams.initial.rebalance.delay.ms", 300),
     // So that coordinators and state stores load from logs that have been compacted.
     ("log.roll.ms", 5000),
     ("log.cleaner.backoff.ms", 1000),

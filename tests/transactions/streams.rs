@@ -1,15 +1,17 @@
-//! A Kafka Streams application gives exact results under `exactly_once_v2`.
+//! A Kafka Streams application gives exact results under `exactly_once_v2`, on either protocol.
 //!
 //! `Spending.java` repartitions payments by account, joins them to a table of owners, repartitions
 //! them by customer, and keeps a count and a total for each customer and window.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use harness::requests::creatable;
+use harness::streams::describe_streams_groups;
 use harness::{Cluster, Library, Orders, Payments, Receipt, programs};
 
-use crate::nodes::{self, Bound, PARTITIONS};
+use crate::nodes::{self, Bound, Duty, PARTITIONS};
 use crate::program::{Program, frugal};
 use crate::tools::send;
 
@@ -29,11 +31,7 @@ type Totals = BTreeMap<String, (usize, usize)>;
 
 #[test]
 fn results_are_exact_through_broker_kills_and_a_lost_state_directory() -> Result<()> {
-    run(&["session.timeout.ms=6000", "heartbeat.interval.ms=500"])
-}
-
-/// The settings are those of the application's group protocol.
-fn run(settings: &[&str]) -> Result<()> {
+    let settings = &["session.timeout.ms=6000", "heartbeat.interval.ms=500"];
     let mut cluster = nodes::started()?;
     let mut shop = Shop::open(&mut cluster, settings)?;
     shop.await_progress(&mut cluster)?;
@@ -60,6 +58,77 @@ fn run(settings: &[&str]) -> Result<()> {
         Ok(starts.filter(|starts| starts.iter().any(|&start| start > 0)).map(drop))
     })?;
     shop.close(&mut cluster)
+}
+
+#[test]
+fn results_are_exact_under_the_streams_protocol_while_instances_come_and_go() -> Result<()> {
+    let settings = &["group.protocol=streams"];
+    let mut cluster = nodes::started()?;
+    cluster.any_client()?.set_group("spending", &[("streams.num.standby.replicas", "1")])?;
+    let mut shop = Shop::open(&mut cluster, settings)?;
+    let mut second = start_application(&cluster, "second", settings)?;
+    let two = await_tasks(&mut cluster, 2)?;
+    shop.await_progress(&mut cluster)?;
+    cluster.wait_for("a standby task to copy totals, and queries to find both copies", |_| {
+        second.tell(&owner(0))?;
+        let has_copied = |it: &Program| it.said("copied").any(|store| store == "totals");
+        let has_copied = has_copied(shop.application.catch_up()?) | has_copied(second.catch_up()?);
+        let mut hosts = second.said("located");
+        let is_found = hosts.any(|it| ["application second", "second application"].contains(&it));
+        Ok((has_copied && is_found).then_some(()))
+    })?;
+
+    let third = start_application(&cluster, "third", settings)?;
+    let three = await_tasks(&mut cluster, 3)?;
+    assert!(two.iter().all(|(host, had)| three[host].is_subset(had)), "{two:?} {three:?}");
+    let coordinator = Duty::GroupCoordinator("spending").node(&mut cluster)?;
+    cluster.kill(&[coordinator])?;
+    shop.await_progress(&mut cluster).context("with another coordinator")?;
+    assert_eq!(await_tasks(&mut cluster, 3)?, three);
+    cluster.start(&[coordinator])?;
+    cluster.await_in_sync("spending")?;
+
+    // The session is shortened only now, so that no slow instance has lost its tasks before.
+    cluster.any_client()?.set_group("spending", &[("streams.session.timeout.ms", "3000")])?;
+    second.finish()?;
+    await_tasks(&mut cluster, 2)?;
+    std::mem::replace(&mut shop.application, third).kill()?;
+    await_tasks(&mut cluster, 1)?;
+    shop.await_progress(&mut cluster)?;
+    shop.close(&mut cluster)?;
+
+    let mut client = cluster.any_client()?;
+    client.create(creatable("misfit-totals-changelog", PARTITIONS as i32 + 1, &[]))?;
+    let mut misfit =
+        start_application(&cluster, "misfit", &[settings[0], "application.id=misfit"])?;
+    ensure!(!misfit.await_exit()?.success());
+    let failure = String::from_iter(misfit.said("failed"));
+    assert!(failure.contains("misfit-totals-changelog needs 4 partitions, and has 5"), "{failure}");
+    Ok(())
+}
+
+/// Waits until so many instances have even shares, and then gives the active tasks of each.
+fn await_tasks(
+    cluster: &mut Cluster,
+    instances: usize,
+) -> Result<BTreeMap<String, BTreeSet<String>>> {
+    const SUBTOPOLOGIES: usize = 3;
+    cluster.wait_for(&format!("a stable group of {instances}"), |cluster| {
+        let request = describe_streams_groups(&["spending"]);
+        let replies = cluster.running().into_iter().map(|id| cluster.client(id)?.call(1, &request));
+        let mut groups = replies.flatten().flat_map(|reply| reply.groups);
+        let stable =
+            groups.find(|it| *it.group_state == *"Stable" && it.members.len() == instances);
+        let shares = stable.into_iter().flat_map(|group| group.members).map(|member| {
+            let tasks = member.assignment.active_tasks.iter().flat_map(|run| {
+                run.partitions.iter().map(|partition| format!("{}_{partition}", run.subtopology_id))
+            });
+            (member.user_endpoint.unwrap_or_default().host.to_string(), BTreeSet::from_iter(tasks))
+        });
+        let shares = BTreeMap::from_iter(shares);
+        let is_even = shares.values().all(|it| it.len() * instances == SUBTOPOLOGIES * PARTITIONS);
+        Ok((is_even && shares.len() == instances).then_some(shares))
+    })
 }
 
 struct Shop {
@@ -101,13 +170,14 @@ impl Shop {
     }
 }
 
-/// With an empty state directory.
+/// With an empty state directory. Its name is also the host of its endpoint.
 fn start_application(cluster: &Cluster, name: &str, settings: &[&str]) -> Result<Program> {
     let mut command = frugal(programs::java("Spending")?);
     // RocksDB unpacks its library there, and a killed JVM leaves it behind.
     command.env("ROCKSDB_SHAREDLIB_DIR", cluster.directory());
     command.arg(cluster.bootstrap()).args(settings);
     command.args(["commit.interval.ms=300", "repartition.purge.interval.ms=1000"]);
+    command.arg(format!("application.server={name}:1"));
     command.arg(format!("state.dir={}", cluster.directory().join(name).display()));
     Program::start(name, &mut command)
 }

@@ -16,6 +16,9 @@ mod membership;
 mod offsets;
 mod readings;
 mod record;
+#[cfg(test)]
+mod stage;
+mod streams;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -39,6 +42,8 @@ pub use self::membership::Committer;
 use self::membership::Membership;
 use self::offsets::Offsets;
 use self::record::GroupRecord;
+use self::streams::Streams;
+pub use self::streams::{MISSING_INTERNAL_TOPICS, StreamsHeartbeat, StreamsReply};
 use self::sweep::Sweep;
 use super::{InternalTopic, Machine, Origin};
 use crate::metadata::Image;
@@ -56,6 +61,7 @@ pub struct Groups {
     consumer: Table<Consumer>,
     /// For the patterns of consumer groups, at most one for each group.
     scans: BTreeMap<Id, Scan>,
+    streams: Table<Streams>,
     offsets: Offsets,
     sweep: Sweep,
 }
@@ -74,7 +80,7 @@ trait Kind {
 
 impl Groups {
     fn kinds(&self) -> impl Iterator<Item = &dyn Kind> {
-        [&self.classic as &dyn Kind, &self.consumer].into_iter()
+        [&self.classic as &dyn Kind, &self.consumer, &self.streams].into_iter()
     }
 
     fn group(&self, id: &str) -> Option<&dyn Membership> {
@@ -107,6 +113,7 @@ impl Machine for Groups {
             GroupRecord::Offset(key, Some(offset)) => self.offsets.put(key, offset, origin),
             GroupRecord::Offset(key, None) => self.offsets.remove(&key),
             GroupRecord::Classic(id, stored) => self.classic.replay(id, stored),
+            GroupRecord::Streams(id, change) => self.streams.replay(id, change),
             GroupRecord::Consumer(id, change) => self.replay_consumer_group(id, change),
         }
     }
@@ -122,6 +129,7 @@ impl Machine for Groups {
         }
         self.resume_classic_groups(turn);
         self.resume_groups::<Consumer>(turn);
+        self.resume_streams_groups(turn);
         self.sweep.begin(turn);
     }
 
@@ -130,7 +138,7 @@ impl Machine for Groups {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.classic.bytes() + self.consumer.bytes() + self.offsets.bytes()
+        self.classic.bytes() + self.consumer.bytes() + self.streams.bytes() + self.offsets.bytes()
     }
 
     fn next_deadline(&self) -> Option<Duration> {
@@ -143,6 +151,8 @@ impl Machine for Groups {
             self.meet_classic_deadline(turn);
         } else if is_due(&self.consumer) {
             self.meet_deadline_of::<Consumer>(turn);
+        } else if is_due(&self.streams) {
+            self.meet_deadline_of::<Streams>(turn);
         } else {
             self.sweep_next_group(turn);
         }

@@ -8,6 +8,7 @@ use super::consumer::Consumer;
 use super::managed::Change;
 use super::managed::record::Format;
 use super::offsets::{CommittedOffset, OffsetKey};
+use super::streams::Streams;
 use crate::coordinator::Record;
 use crate::protocol::{Malformed, Reader, Writer};
 use crate::types::TopicId;
@@ -27,6 +28,7 @@ pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     Classic(Id, Option<StoredGroup>),
     Consumer(Id, Change<Consumer>),
+    Streams(Id, Change<Streams>),
 }
 
 impl Record for GroupRecord {
@@ -43,6 +45,7 @@ impl Record for GroupRecord {
                 key.string(Some(id));
             }
             Self::Consumer(id, change) => change.write_key(id, key),
+            Self::Streams(id, change) => change.write_key(id, key),
         }
     }
 
@@ -51,6 +54,7 @@ impl Record for GroupRecord {
             Self::Offset(_, Some(offset)) => write_offset(offset, value),
             Self::Classic(_, Some(group)) => group.write(value),
             Self::Consumer(_, change) => change.write_value(value),
+            Self::Streams(_, change) => change.write_value(value),
             Self::Offset(_, None) | Self::Classic(_, None) => {}
         }
     }
@@ -68,6 +72,9 @@ impl Record for GroupRecord {
             }
             kind if Consumer::TYPES.contains(&kind) => {
                 Some(Change::<Consumer>::read(kind, key, value)?)
+            }
+            kind if Streams::TYPES.contains(&kind) => {
+                Some(Change::<Streams>::read(kind, key, value)?)
             }
             _ => None,
         })

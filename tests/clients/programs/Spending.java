@@ -1,24 +1,33 @@
+import java.io.BufferedReader;
 import java.io.IOException;
+import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.List;
 import java.util.Properties;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.KeyQueryMetadata;
 import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Repartitioned;
 import org.apache.kafka.streams.kstream.TimeWindows;
+import org.apache.kafka.streams.processor.StandbyUpdateListener;
 import org.apache.kafka.streams.processor.StateRestoreListener;
+import org.apache.kafka.streams.processor.TaskId;
 
 /**
  * A Kafka Streams application that adds up what each customer spends in each window of time. It
- * runs until its input closes, and prints `restored STORE RECORDS` for each changelog that it reads.
+ * runs until its input closes, and prints `restored STORE RECORDS` for each changelog that it reads,
+ * `copied STORE` as a standby task takes in records, and `failed REASON`. For each line of input, a
+ * customer, it prints `located HOST [STANDBY_HOST]...`: where interactive queries find the totals.
  *
  * <pre>
  * Spending ADDRESS [SETTING=VALUE]...
@@ -27,7 +36,7 @@ import org.apache.kafka.streams.processor.StateRestoreListener;
  * A record of `payments` is `PAYER AMOUNT`, and the amount decides its account. `owners` has each
  * account's customer. For every payment, `spending` gets `CUSTOMER/WINDOW_START/COUNT/TOTAL`.
  */
-public final class Spending implements StateRestoreListener {
+public final class Spending implements StateRestoreListener, StandbyUpdateListener {
     private static final int ACCOUNTS = 12;
     private static final TimeWindows WINDOWS = TimeWindows.ofSizeAndGrace(Duration.ofSeconds(10), Duration.ofHours(1));
     private static final PrintStream REPORTS = System.out;
@@ -49,14 +58,30 @@ public final class Spending implements StateRestoreListener {
 
         try (var streams = new KafkaStreams(topology(), settings)) {
             streams.setGlobalStateRestoreListener(new Spending());
+            streams.setStandbyUpdateListener(new Spending());
+            streams.setUncaughtExceptionHandler(failure -> {
+                REPORTS.println("failed " + failure);
+                return StreamThreadExceptionResponse.SHUTDOWN_CLIENT;
+            });
             streams.setStateListener((state, previous) -> {
                 if (state == KafkaStreams.State.ERROR) {
                     Runtime.getRuntime().halt(1);
                 }
             });
             streams.start();
-            System.in.readAllBytes();
+            var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+            for (String customer = input.readLine(); customer != null; customer = input.readLine()) {
+                report(streams.queryMetadataForKey("totals", customer, Serdes.String().serializer()));
+            }
         }
+    }
+
+    private static void report(KeyQueryMetadata found) {
+        StringBuilder hosts = new StringBuilder(found == null ? "nowhere" : found.activeHost().host());
+        if (found != null) {
+            found.standbyHosts().forEach(standby -> hosts.append(" ").append(standby.host()));
+        }
+        REPORTS.println("located " + hosts);
     }
 
     private static Topology topology() {
@@ -92,4 +117,15 @@ public final class Spending implements StateRestoreListener {
     public void onRestoreEnd(TopicPartition partition, String store, long records) {
         REPORTS.println("restored " + store + " " + records);
     }
+
+    @Override
+    public void onUpdateStart(TopicPartition partition, String store, long start) {}
+
+    @Override
+    public void onBatchLoaded(TopicPartition partition, String store, TaskId task, long last, long records, long end) {
+        REPORTS.println("copied " + store);
+    }
+
+    @Override
+    public void onUpdateSuspended(TopicPartition partition, String store, long last, long end, SuspendReason reason) {}
 }

@@ -88,7 +88,7 @@ fn administration(session: &mut Session) {
 }
 
 /// Compares the last record of each key, byte for byte.
-fn compare_records(session: &mut Session, label: &str) {
+pub fn compare_records(session: &mut Session, label: &str) {
     let topic_id = session.topic_id("orders");
     let mut latest = BTreeMap::new();
     for partition in 0..INTERNAL_PARTITIONS {
@@ -100,13 +100,15 @@ fn compare_records(session: &mut Session, label: &str) {
                 continue;
             }
             let value = record.value.map(|value| {
-                // These end in a hash or a time, whose bytes are each broker's own.
-                let own_bytes = match key[1] {
-                    3 | 6 if value.len() > 8 => 8,
-                    16 => 17,
-                    _ => 0,
-                };
-                let known = value[..value.len() - own_bytes].escape_ascii().to_string();
+                // These hold a hash or a time, whose bytes are each broker's own.
+                let mut known = value.to_vec();
+                known.drain(match key[1] {
+                    3 | 6 | 20 if value.len() > 8 => value.len() - 8..value.len(),
+                    16 => value.len() - 17..value.len(),
+                    17 => 6..14,
+                    _ => 0..0,
+                });
+                let known = known.escape_ascii().to_string();
                 known.replace(&topic_id.as_bytes().escape_ascii().to_string(), "(orders)")
             });
             latest.insert(key.escape_ascii().to_string(), value);

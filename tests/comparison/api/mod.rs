@@ -55,6 +55,9 @@ mod rights;
 mod sasl;
 mod scram_credentials;
 mod static_members;
+mod streams_group_heartbeat;
+mod streams_groups;
+mod streams_topologies;
 mod sync_group;
 mod throttling;
 mod transaction_epochs;
@@ -123,6 +126,9 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &rights::SCENARIOS,
         &sasl::SCENARIOS,
         &static_members::SCENARIOS,
+        &streams_group_heartbeat::SCENARIOS,
+        &streams_groups::SCENARIOS,
+        &streams_topologies::SCENARIOS,
         &sync_group::SCENARIOS,
         &throttling::SCENARIOS,
         &transaction_epochs::SCENARIOS,

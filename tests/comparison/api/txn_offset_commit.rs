@@ -25,7 +25,7 @@ const FIRST_VERSION_WITH_MEMBERS: i16 = 3;
 const FIRST_VERSION_THAT_ADDS: i16 = 5;
 const OLDER_END_VERSION: i16 = 3;
 
-fn request(
+pub fn request(
     session: &Session,
     producer: &Transactor,
     member: &ClassicMember,

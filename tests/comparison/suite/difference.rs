@@ -53,6 +53,11 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::OffsetDelete, &["topics", "partitions"]),
     (ApiKey::OffsetFetch, &["topics", "partitions"]),
     (ApiKey::Produce, &["responses", "partition_responses"]),
+    (ApiKey::StreamsGroupDescribe, &["groups", "members", "client_tags", "topic_configs"]),
+    (
+        ApiKey::StreamsGroupHeartbeat,
+        &["partitions_by_user_endpoint", "active_partitions", "standby_partitions"],
+    ),
     (ApiKey::TxnOffsetCommit, &["topics", "partitions"]),
     (ApiKey::WriteTxnMarkers, &["markers", "topics", "partitions"]),
 ];
@@ -153,6 +158,9 @@ fn identity(item: &Value) -> String {
         Value::Leaf(text) => return text.clone(),
         // An ACL is all that it says.
         _ if item.field("permission_type").is_some() => return item.to_string(),
+        _ if item.field("active_partitions").is_some() => {
+            Vec::from_iter(item.field("user_endpoint").map(Value::to_string))
+        }
         Value::List(items) => BTreeSet::from_iter(items.iter().map(identity)).into_iter().collect(),
         _ => IDENTIFYING_FIELDS.iter().filter_map(|name| item.field(name)).map(identity).collect(),
     };

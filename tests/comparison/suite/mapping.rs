@@ -167,7 +167,7 @@ impl Mapping {
         let within = |low, high| number.is_some_and(|number| (low..=high).contains(&number));
         let meaning = match name {
             // The wording is our own; whether there is any is Kafka's.
-            "error_message" | "batch_index_error_message" | "documentation"
+            "error_message" | "batch_index_error_message" | "documentation" | "status_detail"
                 if !matches!(text, "None" | "\"\"") =>
             {
                 "some text"

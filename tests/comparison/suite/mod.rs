@@ -11,6 +11,7 @@ mod scenario;
 mod secured;
 mod session;
 mod shortcuts;
+mod streams;
 mod transactions;
 
 pub use consumers::{Consumer, describe_consumer_groups};

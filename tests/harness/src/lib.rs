@@ -23,6 +23,7 @@ pub mod requests;
 mod round_trip;
 pub mod sasl;
 pub mod shares;
+pub mod streams;
 pub mod tls;
 mod tools;
 pub mod transactions;

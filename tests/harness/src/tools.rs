@@ -20,6 +20,7 @@ const CLASSES: &[(&str, &str)] = &[
     ("kafka-get-offsets", "GetOffsetShell"),
     ("kafka-groups", "GroupsCommand"),
     ("kafka-share-groups", "consumer.group.ShareGroupCommand"),
+    ("kafka-streams-groups", "streams.StreamsGroupCommand"),
     ("kafka-topics", "TopicCommand"),
     ("kafka-producer-perf-test", "ProducerPerformance"),
 ];

@@ -14,6 +14,6 @@ mod uniform;
 
 pub use self::partitions::{Assignment, Partitions};
 pub use self::pattern::{Matches, Scan, matching_digest};
-pub use self::subscriptions::{Subscription, Subscriptions};
+pub use self::subscriptions::{Subscription, Subscriptions, metadata_hash};
 pub use self::tally::Tally;
 pub use self::target::{Candidate, Target};

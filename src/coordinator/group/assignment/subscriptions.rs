@@ -105,8 +105,11 @@ impl Subscriptions {
 
     /// Changes when a wanted topic is created, grown or deleted.
     pub fn metadata_hash(&self, image: &Image) -> i64 {
-        let topics = self.existing(image);
-        let terms = topics.map(|it| (it.id.digest() | 1).wrapping_mul(it.partitions.len() as i64));
-        terms.fold(0, i64::wrapping_add)
+        metadata_hash(self.existing(image))
     }
+}
+
+pub fn metadata_hash<'a>(topics: impl Iterator<Item = &'a Arc<Topic>>) -> i64 {
+    let terms = topics.map(|it| (it.id.digest() | 1).wrapping_mul(it.partitions.len() as i64));
+    terms.fold(0, i64::wrapping_add)
 }

@@ -43,6 +43,15 @@ impl<'a, 'turn, P: Protocol> Step<'a, 'turn, P> {
         P::table_mut(self.groups).groups.get_mut(&self.id)
     }
 
+    /// The same, for what counts toward the group's weight.
+    pub fn amend(&mut self, change: impl FnOnce(&mut P)) {
+        let table = P::table_mut(self.groups);
+        let Some(group) = table.groups.get_mut(&self.id) else { return };
+        table.weight_bytes -= group.own.extra_bytes();
+        change(&mut group.own);
+        table.weight_bytes += group.own.extra_bytes();
+    }
+
     pub fn timing(&self) -> GroupTiming {
         P::timing(self.turn.config, self.turn.image.group_settings(&self.id))
     }

@@ -3,6 +3,7 @@
 use harness::acls::*;
 use harness::classic::{ClassicMember, describe_groups};
 use harness::requests::{text, topic_name};
+use harness::streams::{Part, StreamsMember, describe_streams_groups};
 use kafka_protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
@@ -16,6 +17,7 @@ use crate::suite::{Consumer, Session, describe_consumer_groups};
 
 const READERS: Resource = group("readers");
 const MODERN: Resource = group("modern");
+const STREAMING: Resource = group("streaming");
 
 pub const CASES: &[Case] = &[
     case(FindCoordinator, &[(DESCRIBE, READERS)], |it, label| find(it, label, 0, "readers")),
@@ -66,7 +68,49 @@ pub const CASES: &[Case] = &[
         let request = describe_consumer_groups(&["modern"]);
         session.ask_at_each(label, &request.with_include_authorized_operations(true));
     }),
+    case(StreamsGroupHeartbeat, &[(READ, STREAMING), (DESCRIBE, ORDERS)], |session, label| {
+        session.start_streaming(
+            label,
+            StreamsMember::of("streaming", "m", &[Part::reading(&["orders"])]),
+        );
+    }),
+    case(
+        StreamsGroupHeartbeat,
+        &[
+            (READ, group("kept")),
+            (DESCRIBE, ORDERS),
+            (DESCRIBE, topic("kept")),
+            (CREATE, topic("kept")),
+        ],
+        |session, label| with_a_store(session, label, "kept"),
+    ),
+    case(
+        StreamsGroupHeartbeat,
+        &[(READ, group("held")), (DESCRIBE, ORDERS), (DESCRIBE, topic("held")), (CREATE, CLUSTER)],
+        |session, label| with_a_store(session, label, "held"),
+    ),
+    case(StreamsGroupDescribe, &[(DESCRIBE, STREAMING), (DESCRIBE, ORDERS)], |session, label| {
+        let request = describe_streams_groups(&["streaming"]);
+        session.ask_at_each(label, &request.with_include_authorized_operations(true));
+    }),
+    case(StreamsGroupTopologyDescriptionUpdate, &[(READ, STREAMING)], |session, label| {
+        let request = StreamsGroupTopologyDescriptionUpdateRequest::default();
+        session.ask(label, &request.with_group_id(text("streaming").into()));
+    }),
 ];
+
+/// The group and its changelog have this name. Only the text of a status tells of a denied creation.
+fn with_a_store(session: &mut Session, label: &str, name: &str) {
+    let member = StreamsMember::of(name, "m", &[Part::reading(&["orders"]).with_store(name)]);
+    let reply = session.ask(label, &member.next);
+    let mut details = reply.status.iter().flatten().map(|status| &status.status_detail);
+    if reply.error_code == 0
+        && !details.any(|it| it.contains("Unauthorized") || it.contains("ACLs"))
+    {
+        session.await_topics(&[name]);
+        session.observe("the changelog is created", name);
+    }
+}
 
 pub fn find(session: &mut Session, label: &str, key_type: i8, key: &str) {
     let request = FindCoordinatorRequest::default().with_key_type(key_type);

@@ -128,10 +128,6 @@ impl Churn {
     }
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("HOTSPOOL_SEEDS").map_or(40, |count| count.parse().unwrap())
-}
-
 #[test]
 fn no_partition_has_two_owners_and_in_the_end_each_has_one() {
     seeds().for_each(|seed| Churn::new(seed, false).run());

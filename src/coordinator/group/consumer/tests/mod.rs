@@ -5,68 +5,22 @@ mod clients;
 mod migrations;
 mod stories;
 
-use std::time::Duration;
-
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
-use uuid::Uuid;
 
 use super::heartbeat::ConsumerHeartbeat;
-use crate::coordinator::Rehearsal;
 use crate::coordinator::group::assignment::Partitions;
 use crate::coordinator::group::managed::Group;
-use crate::coordinator::group::{Client, Groups, on_wire};
-use crate::metadata::{Image, Partition, Record};
-use crate::types::{NodeId, TopicId};
+use crate::coordinator::group::stage::{Stage, seeds};
+use crate::coordinator::group::{Client, on_wire};
+use crate::metadata::Record;
+use crate::types::TopicId;
 
 const GROUP: &str = "g";
 const REBALANCE_TIMEOUT_MS: i32 = 30_000;
 
-struct Stage {
-    rehearsal: Rehearsal<Groups>,
-    image: Image,
-    ids: fastrand::Rng,
-}
-
 impl Stage {
-    /// Unless the settings say otherwise, targets are made at once.
-    fn new(settings: &[(&str, &str)], topics: &[(&str, usize)]) -> Self {
-        let settings = [&[("group.consumer.assignment.interval.ms", "0")], settings].concat();
-        let rehearsal = Rehearsal::new(&settings, Image::default());
-        let mut stage =
-            Self { rehearsal, image: Image::default(), ids: fastrand::Rng::with_seed(1) };
-        topics.iter().for_each(|&(name, partitions)| stage.grow(name, partitions));
-        stage
-    }
-
-    fn publish(&mut self, record: Record) {
-        self.image.replay(record).unwrap();
-        self.rehearsal.follow_metadata(self.image.clone());
-    }
-
-    /// Creates the topic if need be.
-    fn grow(&mut self, name: &str, added: usize) {
-        if self.image.topic(name).is_none() {
-            let id = TopicId(Uuid::from_u128(self.ids.u128(..)));
-            self.publish(Record::Topic { id, name: name.into() });
-        }
-        let topic = self.image.topic(name).unwrap();
-        let (topic, first_index) = (topic.id, topic.partitions.len() as u32);
-        let partitions = vec![Partition::new(vec![NodeId(1)]); added];
-        self.publish(Record::Partitions { topic, first_index, partitions });
-    }
-
-    fn delete(&mut self, name: &str) {
-        if let Some(id) = self.image.topic(name).map(|topic| topic.id) {
-            self.publish(Record::RemoveTopic { id });
-        }
-    }
-
-    fn wait_ms(&mut self, milliseconds: u64) {
-        self.rehearsal.advance(Duration::from_millis(milliseconds));
-    }
-
     fn send(
         &mut self,
         request: ConsumerGroupHeartbeatRequest,
