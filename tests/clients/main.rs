@@ -12,4 +12,5 @@ mod program;
 mod retention;
 mod text;
 mod transactional_ids;
+mod transcript;
 mod whole_file;

@@ -2,15 +2,15 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use harness::groups::GroupLibrary::ConfluentKafka;
 use harness::{Kafka, ScratchDirectory, Tools};
 
 use super::libraries::{BROKERS_UNIFORM, RANGE};
 use super::scene::{Application, BRISK, Scene, brisk_broker};
+use crate::transcript::Transcript;
 
-/// Each line is a command, and after ` => ` words that it must print, so that the two brokers cannot
-/// agree on a tool that never ran. Every partition of `billing-0` has six records.
+/// Every partition of `billing-0` has six records.
 const WHILE_MEMBERS_RUN: &str = "
 kafka-groups --list => billing Classic consumer
 kafka-groups --list --group-type consumer => shipping Consumer consumer
@@ -64,36 +64,18 @@ const DELETIONS: &str = r#"{"version": 1, "partitions": [
     {"topic": "billing-0", "partition": 1, "offset": 7}
 ]}"#;
 
-/// Each command, and the lines that it printed.
-fn transcript(tools: &mut Tools, address: SocketAddr) -> Result<Vec<(&'static str, String)>> {
+fn transcript(tools: &mut Tools, address: SocketAddr) -> Result<Transcript> {
     let directory = ScratchDirectory::new()?;
     let file = directory.path().join("deletions.json");
     std::fs::write(&file, DELETIONS)?;
     let mut scene = Scene::new(address)?;
     let member_ids = set_up(&mut scene)?;
 
-    let (mut transcript, mut surprises) = (Vec::new(), String::new());
-    for script in [WHILE_MEMBERS_RUN, AFTERWARDS] {
-        for line in script.trim().lines() {
-            let (command, wanted) = line.split_once(" => ").expect("every command prints");
-            let printed = tools.run(address, &command.replace("FILE", &file.to_string_lossy()))?;
-            let printed = (member_ids.iter()).fold(printed, |text, id| text.replace(id, "MEMBER"));
-            // Columns are as wide as the ids in them.
-            let squeeze = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
-            let printed = printed.replace(&address.to_string(), "ADDRESS");
-            let mut lines = Vec::from_iter(printed.lines().map(squeeze));
-            if !squeeze(&printed).contains(wanted) {
-                surprises += &format!("\n$ {line}\n{printed}\n");
-            }
-            // Kafka takes these from hash tables.
-            if command.contains("--list") || command.contains("--describe") {
-                lines.sort();
-            }
-            transcript.push((command, lines.join("\n")));
-        }
-        scene.leave_all("billing")?;
-    }
-    ensure!(surprises.is_empty(), "{surprises}");
+    let mut transcript = Transcript::default();
+    transcript.add(tools, address, &member_ids, WHILE_MEMBERS_RUN)?;
+    scene.leave_all("billing")?;
+    let afterwards = AFTERWARDS.replace("FILE", &file.to_string_lossy());
+    transcript.add(tools, address, &member_ids, &afterwards)?;
     Ok(transcript)
 }
 
@@ -143,11 +125,6 @@ fn five_tools_print_what_they_print_against_kafka() -> Result<()> {
     drop(kafka);
 
     let broker = brisk_broker(&settings)?;
-    let found = transcript(&mut tools, broker.process.address())?;
-    let differing = wanted.iter().zip(&found).filter(|(wanted, found)| wanted != found);
-    let differences = String::from_iter(differing.map(|((command, wanted), (_, found))| {
-        format!("\n$ {command}\nKafka:\n{wanted}\nHotspool:\n{found}\n")
-    }));
-    assert!(differences.is_empty(), "{differences}");
+    transcript(&mut tools, broker.process.address())?.assert_same_as(&wanted);
     Ok(())
 }
