@@ -15,7 +15,7 @@ use crate::protocol::{APIS, Api, BadRequest, Request};
 use crate::types::NodeId;
 
 /// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
-const FEATURES: [(&str, RangeInclusive<i16>); 6] = [
+const FEATURES: [(&str, RangeInclusive<i16>); 7] = [
     // Tools tell a broker's release by this one.
     ("metadata.version", 7..=33),
     // Level 1 means that voters can be added and removed.
@@ -24,6 +24,8 @@ const FEATURES: [(&str, RangeInclusive<i16>); 6] = [
     ("group.version", 0..=1),
     ("streams.version", 0..=1),
     ("eligible.leader.replicas.version", 0..=1),
+    // Level 1 is share groups, and level 2 their dead-letter queues.
+    ("share.version", 0..=2),
     // At level 2 clients may use KIP-890's protocol.
     ("transaction.version", 0..=2),
 ];

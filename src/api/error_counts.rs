@@ -46,6 +46,7 @@ error_codes! {
     AlterConfigsResponse: responses.error_code;
     AlterPartitionReassignmentsResponse: error_code, responses.partitions.error_code;
     AlterReplicaLogDirsResponse: results.partitions.error_code;
+    AlterShareGroupOffsetsResponse: error_code, responses.partitions.error_code;
     AlterUserScramCredentialsResponse: results.error_code;
     ApiVersionsResponse: error_code;
     ConsumerGroupDescribeResponse: groups.error_code;
@@ -57,6 +58,7 @@ error_codes! {
     DeleteAclsResponse: filter_results.error_code, filter_results.matching_acls.error_code;
     DeleteGroupsResponse: results.error_code;
     DeleteRecordsResponse: topics.partitions.error_code;
+    DeleteShareGroupOffsetsResponse: error_code, responses.error_code;
     DeleteShareGroupStateResponse: results.partitions.error_code;
     DeleteTopicsResponse: responses.error_code;
     DescribeAclsResponse: error_code;
@@ -68,6 +70,7 @@ error_codes! {
     DescribeLogDirsResponse: error_code, results.error_code;
     DescribeProducersResponse: topics.partitions.error_code;
     DescribeQuorumResponse: error_code, topics.partitions.error_code;
+    DescribeShareGroupOffsetsResponse: groups.error_code, groups.topics.partitions.error_code;
     DescribeTopicPartitionsResponse: topics.error_code, topics.partitions.error_code;
     DescribeTransactionsResponse: transaction_states.error_code;
     DescribeUserScramCredentialsResponse: error_code, results.error_code;
@@ -102,6 +105,8 @@ error_codes! {
     SaslAuthenticateResponse: error_code;
     SaslHandshakeResponse: error_code;
     ShareAcknowledgeResponse: error_code, responses.partitions.error_code;
+    ShareGroupDescribeResponse: groups.error_code;
+    ShareGroupHeartbeatResponse: error_code;
     StreamsGroupDescribeResponse: groups.error_code;
     StreamsGroupHeartbeatResponse: error_code;
     StreamsGroupTopologyDescriptionUpdateResponse: error_code;

@@ -11,7 +11,7 @@ use crate::coordinator::{Turn, run_each};
 use crate::protocol::AclOperation::{Describe, Read};
 use crate::protocol::ApiError;
 use crate::protocol::ResourceType::Group;
-use crate::types::limits::MAX_GROUP_TEXT_BYTES;
+use crate::types::limits::{MAX_GROUP_TEXT_BYTES, MAX_SHARE_GROUP_ID_BYTES};
 
 pub fn check(id: &str) -> Result<(), ResponseError> {
     if id.is_empty() { Err(ResponseError::InvalidGroupId) } else { check_length(id) }
@@ -20,6 +20,14 @@ pub fn check(id: &str) -> Result<(), ResponseError> {
 /// Old clients commit under the empty id, so that group can be read and deleted too.
 pub fn check_length(id: &str) -> Result<(), ResponseError> {
     if id.len() > MAX_GROUP_TEXT_BYTES { Err(ResponseError::InvalidGroupId) } else { Ok(()) }
+}
+
+pub fn check_share(id: &str) -> Result<(), ApiError> {
+    if (1..=MAX_SHARE_GROUP_ID_BYTES).contains(&id.len()) {
+        return Ok(());
+    }
+    let message = format!("The id of a share group has 1 to {MAX_SHARE_GROUP_ID_BYTES} bytes.");
+    Err(ApiError::new(ResponseError::InvalidGroupId, message))
 }
 
 /// For the requests of a group's members.

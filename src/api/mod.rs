@@ -8,6 +8,7 @@ mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_share_group_offsets;
 mod alter_user_scram_credentials;
 mod api_versions;
 mod certificates;
@@ -22,6 +23,7 @@ mod create_topics;
 mod delegation_tokens;
 mod delete_groups;
 mod delete_records;
+mod delete_share_group_offsets;
 mod delete_topics;
 mod describe_client_quotas;
 mod describe_cluster;
@@ -30,6 +32,7 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
+mod describe_share_group_offsets;
 mod describe_topic_partitions;
 mod describe_transactions;
 mod describe_user_scram_credentials;
@@ -64,6 +67,8 @@ mod raft_voters;
 mod sasl;
 mod share_acknowledge;
 mod share_fetch;
+mod share_group_describe;
+mod share_group_heartbeat;
 mod share_group_state;
 mod share_requests;
 mod streams_group_describe;
@@ -233,6 +238,17 @@ impl Context {
                 self.run(request, offset_for_leader_epoch::handle).await
             }
             ApiKey::WriteTxnMarkers => self.run(request, write_txn_markers::handle).await,
+            ApiKey::ShareGroupHeartbeat => self.run(request, share_group_heartbeat::handle).await,
+            ApiKey::ShareGroupDescribe => self.run(request, share_group_describe::handle).await,
+            ApiKey::DescribeShareGroupOffsets => {
+                self.run(request, describe_share_group_offsets::handle).await
+            }
+            ApiKey::AlterShareGroupOffsets => {
+                self.run(request, alter_share_group_offsets::handle).await
+            }
+            ApiKey::DeleteShareGroupOffsets => {
+                self.run(request, delete_share_group_offsets::handle).await
+            }
             ApiKey::InitializeShareGroupState => {
                 self.run(request, share_group_state::handle::<share::Initialize>).await
             }

@@ -52,6 +52,11 @@ throttled! {
     UnregisterBrokerResponse UnregisterControllerResponse
 }
 
+throttled! {
+    AlterShareGroupOffsetsResponse DeleteShareGroupOffsetsResponse DescribeShareGroupOffsetsResponse
+    ShareGroupDescribeResponse ShareGroupHeartbeatResponse
+}
+
 impl Throttled for DescribeQuorumResponse {}
 impl Throttled for SaslAuthenticateResponse {}
 impl Throttled for SaslHandshakeResponse {}

@@ -12,7 +12,8 @@ use super::quotas::QuotaConfig;
 use super::value::items;
 use super::{
     AuthorizerConfig, ConfigError, ConsumerGroupConfig, GroupsConfig, InternalTopicConfig,
-    QuorumConfig, Settings, StreamsGroupConfig, TransactionConfig, quoted, security, startup,
+    QuorumConfig, Settings, ShareGroupConfig, StreamsGroupConfig, TransactionConfig, quoted,
+    security, startup,
 };
 use crate::types::NodeId;
 
@@ -68,6 +69,7 @@ pub struct BrokerConfig {
     pub groups: GroupsConfig,
     pub offsets_topic: InternalTopicConfig,
     pub transaction_topic: InternalTopicConfig,
+    pub share_groups: ShareGroupConfig,
     pub share_state_topic: InternalTopicConfig,
     pub share_state_write_timeout: Duration,
     pub transactions: TransactionConfig,
@@ -216,6 +218,7 @@ impl BrokerConfig {
             groups: GroupsConfig::new(&layers),
             offsets_topic: InternalTopicConfig::read(&layers, "offsets.topic"),
             transaction_topic: InternalTopicConfig::read(&layers, "transaction.state.log"),
+            share_groups: ShareGroupConfig::new(&layers),
             share_state_topic: InternalTopicConfig::read(&layers, "share.coordinator.state.topic"),
             share_state_write_timeout: Duration::from_millis(
                 layers.get("share.coordinator.write.timeout.ms"),

@@ -166,7 +166,7 @@ pub(super) fn check_defaults(layers: &Layers) -> Result<(), String> {
     }
     super::streams_groups::check_assignors(layers)?;
     let none = Settings::new();
-    let checked = ["consumer", "streams"].into_iter().try_for_each(|kind| {
+    let checked = ["consumer", "share", "streams"].into_iter().try_for_each(|kind| {
         let mut names = TABLE.group.keys().filter(|name| name.starts_with(kind));
         names.try_for_each(|name| check_bounds(layers, name, &none))?;
         check_heartbeats(layers, kind, &none)

@@ -21,6 +21,7 @@ mod properties;
 mod quorum;
 mod quotas;
 mod security;
+mod share_groups;
 mod startup;
 mod streams_groups;
 mod table;
@@ -53,6 +54,7 @@ pub use quotas::{
     ConnectionLimits, QuotaConfig, QuotaWindows, check_connection_limits, is_host_name,
 };
 pub use security::{ScopedSettings, SecurityProtocol};
+pub use share_groups::ShareGroupConfig;
 pub use streams_groups::{STICKY_ASSIGNOR, StreamsGroupConfig, StreamsSettings};
 pub use topic::{CompressionType, ThrottledReplicas, TimestampType, TopicConfig, min_in_sync};
 pub use transactions::TransactionConfig;

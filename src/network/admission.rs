@@ -55,6 +55,7 @@ impl Kind {
                 | AddPartitionsToTxn
                 | AddOffsetsToTxn
                 | EndTxn
+                | ShareGroupHeartbeat
                 | InitializeShareGroupState
                 | WriteShareGroupState
                 | DeleteShareGroupState

@@ -2,6 +2,7 @@
 //! small pieces, between which the shard goes on with its work.
 
 mod inquiry;
+mod shares;
 mod standings;
 
 use std::any::Any;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 pub use self::inquiry::{answer, ask_for_readings, is_inquiry};
+pub use self::shares::share_standings;
 use crate::coordinator;
 use crate::coordinator::group::Groups;
 use crate::coordinator::transaction::Transactions;

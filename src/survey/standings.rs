@@ -26,16 +26,21 @@ const SORTED_AT_ONCE: usize = 4096;
 pub type Position = (PartitionId, Offset);
 
 pub async fn fill_in(shard: &Rc<Shard>, groups: &mut [GroupReading]) {
-    let (image, node) = (shard.image(), shard.config().node_id);
     let mut offsets: Vec<_> = groups.iter_mut().flat_map(|group| &mut group.offsets).collect();
     let positions: Vec<_> = offsets.iter().map(|it| (it.partition, it.committed)).collect();
+    let standings = of_positions(shard, &positions).await;
+    offsets.iter_mut().zip(standings).for_each(|(offset, found)| offset.standing = found);
+}
+
+/// In the order of the positions. `None` where no leader answers.
+pub async fn of_positions(shard: &Rc<Shard>, positions: &[Position]) -> Vec<Option<Standing>> {
+    let (image, node) = (shard.image(), shard.config().node_id);
     let leader_of = |id| Some(image.partition(id)?.leader);
-    let standings =
-        ask_each(&positions, leader_of, async |leader, positions| match leader == node {
-            true => Some(of_led_partitions(shard, &positions).await),
-            false => inquiry::ask_for_standings(shard, leader, &positions).await,
-        });
-    offsets.iter_mut().zip(standings.await).for_each(|(offset, found)| offset.standing = found);
+    ask_each(positions, leader_of, async |leader, positions| match leader == node {
+        true => Some(of_led_partitions(shard, &positions).await),
+        false => inquiry::ask_for_standings(shard, leader, &positions).await,
+    })
+    .await
 }
 
 /// In the order of the positions. `None` where this broker does not lead.

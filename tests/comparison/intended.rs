@@ -116,6 +116,28 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["ListGroups * (NotReady) .groups[idle]: Kafka absent, *"],
     },
     Intended {
+        reason: "A member of a share group is told to send its next heartbeat within 250 ms while \
+                 its assignment is in the making, and is sent the assignment again if it has \
+                 missed a reply.",
+        patterns: &[
+            "ShareGroupHeartbeat * (before there are states) .heartbeat_interval_ms: Kafka 5000, Hotspool 250",
+            "ShareGroupHeartbeat * (after a lost reply) .assignment: Kafka None, *",
+        ],
+    },
+    Intended {
+        reason: "`__share_group_state` is compacted like the other internal topics. Kafka's \
+                 coordinator deletes the start of its log instead.",
+        patterns: &[
+            "DescribeConfigs * (its settings) .results[2 __share_group_state].configs[cleanup.policy].*",
+            "DescribeConfigs * (its settings) .results[2 __share_group_state].configs[retention.ms].*",
+        ],
+    },
+    Intended {
+        reason: "AlterShareGroupOffsets does not give the id of a topic that the client may not \
+                 read, which would tell that it exists.",
+        patterns: &["AlterShareGroupOffsets * (case *, without right 1) .responses[*]: *"],
+    },
+    Intended {
         reason: "UnregisterController succeeds for any node that is no voter, because a controller \
                  that has lost its seat is forgotten as soon as it stops.",
         patterns: &[

@@ -7,7 +7,7 @@ use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 
 use super::offsets::OffsetKey;
-use super::{Groups, Id, Turn, on_wire};
+use super::{Groups, Id, Pending, Turn, on_wire};
 use crate::protocol::ApiError;
 
 impl Groups {
@@ -38,9 +38,17 @@ impl Groups {
         })
     }
 
-    pub fn delete_group(&mut self, turn: &mut Turn, id: &str) -> Result<(), ResponseError> {
+    /// A share group's states go first. The call has to be repeated when they are gone.
+    pub fn delete_group(
+        &mut self,
+        turn: &mut Turn,
+        id: &str,
+    ) -> Result<Option<Pending>, ResponseError> {
         if !self.group(id).ok_or(ResponseError::GroupIdNotFound)?.is_empty() {
             return Err(ResponseError::NonEmptyGroup);
+        }
+        if let Some(pending) = self.delete_share_states(id, turn)? {
+            return Ok(Some(pending));
         }
         let id = Id::from(id);
         let keys = self.offsets.slots(&id).map(|(topic, partition, _)| OffsetKey {
@@ -50,7 +58,7 @@ impl Groups {
         });
         let keys = Vec::from_iter(keys);
         self.remove_offsets(turn, keys)?;
-        self.delete_membership(turn, &id)
+        self.delete_membership(turn, &id).map(|()| None)
     }
 
     /// The group's offsets stay.

@@ -126,7 +126,7 @@ impl Groups {
         id: &str,
         topics: &[(StrBytes, Vec<i32>)],
     ) -> Result<Vec<bool>, ResponseError> {
-        let group = self.group(id).ok_or(GroupIdNotFound)?;
+        let group = self.group(id).filter(|_| !self.is_share_group(id)).ok_or(GroupIdNotFound)?;
         let subscribes_to = group.subscription().ok_or(NonEmptyGroup)?;
         let subscribed = Vec::from_iter(topics.iter().map(|(topic, _)| subscribes_to(topic)));
         drop(subscribes_to);

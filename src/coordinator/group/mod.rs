@@ -16,6 +16,7 @@ mod membership;
 mod offsets;
 mod readings;
 mod record;
+mod share;
 #[cfg(test)]
 mod stage;
 mod streams;
@@ -25,6 +26,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,10 +44,12 @@ pub use self::membership::Committer;
 use self::membership::Membership;
 use self::offsets::Offsets;
 use self::record::GroupRecord;
+use self::share::{Chores, Share};
+pub use self::share::{Pending, ShareHeartbeat};
 use self::streams::Streams;
 pub use self::streams::{MISSING_INTERNAL_TOPICS, StreamsHeartbeat, StreamsReply};
 use self::sweep::Sweep;
-use super::{InternalTopic, Machine, Origin};
+use super::{InternalTopic, Machine, Origin, Seat};
 use crate::metadata::Image;
 use crate::types::ProducerId;
 use crate::types::limits::MAX_GROUPS_PER_COORDINATOR;
@@ -61,6 +65,8 @@ pub struct Groups {
     consumer: Table<Consumer>,
     /// For the patterns of consumer groups, at most one for each group.
     scans: BTreeMap<Id, Scan>,
+    share: Table<Share>,
+    share_chores: Chores,
     streams: Table<Streams>,
     offsets: Offsets,
     sweep: Sweep,
@@ -80,7 +86,7 @@ trait Kind {
 
 impl Groups {
     fn kinds(&self) -> impl Iterator<Item = &dyn Kind> {
-        [&self.classic as &dyn Kind, &self.consumer, &self.streams].into_iter()
+        [&self.classic as &dyn Kind, &self.consumer, &self.share, &self.streams].into_iter()
     }
 
     fn group(&self, id: &str) -> Option<&dyn Membership> {
@@ -115,6 +121,7 @@ impl Machine for Groups {
             GroupRecord::Classic(id, stored) => self.classic.replay(id, stored),
             GroupRecord::Streams(id, change) => self.streams.replay(id, change),
             GroupRecord::Consumer(id, change) => self.replay_consumer_group(id, change),
+            GroupRecord::Share(id, change) => self.share.replay(id, change),
         }
     }
 
@@ -129,6 +136,7 @@ impl Machine for Groups {
         }
         self.resume_classic_groups(turn);
         self.resume_groups::<Consumer>(turn);
+        self.resume_groups::<Share>(turn);
         self.resume_streams_groups(turn);
         self.sweep.begin(turn);
     }
@@ -138,7 +146,8 @@ impl Machine for Groups {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.classic.bytes() + self.consumer.bytes() + self.streams.bytes() + self.offsets.bytes()
+        let managed = self.consumer.bytes() + self.share.bytes() + self.streams.bytes();
+        self.classic.bytes() + managed + self.offsets.bytes()
     }
 
     fn next_deadline(&self) -> Option<Duration> {
@@ -151,10 +160,16 @@ impl Machine for Groups {
             self.meet_classic_deadline(turn);
         } else if is_due(&self.consumer) {
             self.meet_deadline_of::<Consumer>(turn);
+        } else if is_due(&self.share) {
+            self.meet_deadline_of::<Share>(turn);
         } else if is_due(&self.streams) {
             self.meet_deadline_of::<Streams>(turn);
         } else {
             self.sweep_next_group(turn);
         }
+    }
+
+    fn follow_up(&mut self, seat: &Rc<Seat<Self>>) {
+        self.share_chores.follow_up(seat);
     }
 }

@@ -8,6 +8,7 @@ use super::consumer::Consumer;
 use super::managed::Change;
 use super::managed::record::Format;
 use super::offsets::{CommittedOffset, OffsetKey};
+use super::share::Share;
 use super::streams::Streams;
 use crate::coordinator::Record;
 use crate::protocol::{Malformed, Reader, Writer};
@@ -28,6 +29,7 @@ pub enum GroupRecord {
     Offset(OffsetKey, Option<CommittedOffset>),
     Classic(Id, Option<StoredGroup>),
     Consumer(Id, Change<Consumer>),
+    Share(Id, Change<Share>),
     Streams(Id, Change<Streams>),
 }
 
@@ -45,6 +47,7 @@ impl Record for GroupRecord {
                 key.string(Some(id));
             }
             Self::Consumer(id, change) => change.write_key(id, key),
+            Self::Share(id, change) => change.write_key(id, key),
             Self::Streams(id, change) => change.write_key(id, key),
         }
     }
@@ -54,6 +57,7 @@ impl Record for GroupRecord {
             Self::Offset(_, Some(offset)) => write_offset(offset, value),
             Self::Classic(_, Some(group)) => group.write(value),
             Self::Consumer(_, change) => change.write_value(value),
+            Self::Share(_, change) => change.write_value(value),
             Self::Streams(_, change) => change.write_value(value),
             Self::Offset(_, None) | Self::Classic(_, None) => {}
         }
@@ -73,6 +77,7 @@ impl Record for GroupRecord {
             kind if Consumer::TYPES.contains(&kind) => {
                 Some(Change::<Consumer>::read(kind, key, value)?)
             }
+            kind if Share::TYPES.contains(&kind) => Some(Change::<Share>::read(kind, key, value)?),
             kind if Streams::TYPES.contains(&kind) => {
                 Some(Change::<Streams>::read(kind, key, value)?)
             }

@@ -71,7 +71,8 @@ impl Groups {
     ) -> Result<(), ResponseError> {
         let keys = self.outdated_offsets(turn, id, expires);
         self.remove_offsets(turn, keys)?;
-        let is_unused = self.offsets.of_group(id).is_none();
+        self.sweep_share_group(id, turn)?;
+        let is_unused = self.offsets.of_group(id).is_none() && !self.has_share_state(id);
         if expires && is_unused && self.group(id).is_some_and(|group| group.is_empty()) {
             self.delete_membership(turn, id)?;
         }

@@ -67,7 +67,7 @@ impl Operation for Initialize {
         turn.image.partition(key.partition).ok_or(UnknownTopicOrPartition)?;
         let (snapshot_epoch, leader_epoch) = match states.entries.get(&key) {
             None if !turn.room.takes_new_key() => return Err(PolicyViolation),
-            None => (0, LeaderEpoch::NONE),
+            None => (0, LeaderEpoch(0)),
             Some(_) if self.reset.is_none() => return Ok(()),
             Some(entry) => match state_epoch.cmp(&entry.snapshot.state_epoch) {
                 Ordering::Less => return Err(FencedStateEpoch),
@@ -82,7 +82,7 @@ impl Operation for Initialize {
             snapshot_epoch,
             leader_epoch,
             start_offset,
-            delivery_complete_count: 0,
+            delivery_complete_count: if start_offset == Offset::NONE { -1 } else { 0 },
             batches: Vec::new(),
         };
         let (created_ms, written_ms) = (turn.wall_clock_ms, turn.wall_clock_ms);

@@ -54,6 +54,8 @@ mod read_committed;
 mod rights;
 mod sasl;
 mod scram_credentials;
+mod share_group_offsets;
+mod share_groups;
 mod static_members;
 mod streams_group_heartbeat;
 mod streams_groups;
@@ -125,6 +127,8 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &scram_credentials::SCENARIOS,
         &rights::SCENARIOS,
         &sasl::SCENARIOS,
+        &share_group_offsets::SCENARIOS,
+        &share_groups::SCENARIOS,
         &static_members::SCENARIOS,
         &streams_group_heartbeat::SCENARIOS,
         &streams_groups::SCENARIOS,

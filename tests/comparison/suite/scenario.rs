@@ -27,6 +27,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.max.size", "4"),
     ("group.min.session.timeout.ms", "100"),
+    ("group.share.assignment.interval.ms", "0"),
+    ("group.share.max.size", "4"),
     ("group.streams.assignment.interval.ms", "0"),
     ("group.streams.initial.rebalance.delay.ms", "0"),
     ("group.streams.max.size", "4"),

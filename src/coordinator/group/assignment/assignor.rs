@@ -36,7 +36,7 @@ pub struct Pool {
     pub topics: Vec<(TopicId, i32)>,
 }
 
-fn pools(classes: &[Class]) -> Vec<Pool> {
+pub(super) fn pools(classes: &[Class]) -> Vec<Pool> {
     let mut wanted_by = BTreeMap::<_, Vec<_>>::new();
     for (class, topics) in classes.iter().enumerate() {
         for (&topic, &partition_count) in topics {

@@ -5,6 +5,7 @@ mod assignor;
 mod partitions;
 mod pattern;
 mod range;
+mod simple;
 mod subscriptions;
 mod tally;
 mod target;
@@ -14,6 +15,7 @@ mod uniform;
 
 pub use self::partitions::{Assignment, Partitions};
 pub use self::pattern::{Matches, Scan, matching_digest};
+pub use self::simple::share_out;
 pub use self::subscriptions::{Subscription, Subscriptions, metadata_hash};
 pub use self::tally::Tally;
 pub use self::target::{Candidate, Target};

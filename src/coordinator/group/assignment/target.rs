@@ -53,6 +53,18 @@ impl Target<PartitionId> {
         subscriptions: &Subscriptions,
         image: &Image,
     ) -> Vec<(Id, Partitions)> {
+        self.revise_with(members, subscriptions, image, |classes, subscribers| {
+            assignor::assign(assignor, classes, subscribers)
+        })
+    }
+
+    pub fn revise_with<'a>(
+        &self,
+        members: impl Iterator<Item = Candidate<'a>>,
+        subscriptions: &Subscriptions,
+        image: &Image,
+        assign: impl FnOnce(&[Class], &[Subscriber]) -> Vec<Partitions>,
+    ) -> Vec<(Id, Partitions)> {
         let (mut places, mut classes) = (BTreeMap::new(), Vec::new());
         let subscriber = |Candidate { id, instance_id, subscription }| {
             let class = *places.entry(subscription).or_insert_with(|| {
@@ -64,6 +76,6 @@ impl Target<PartitionId> {
             (id, Subscriber { class, instance_id, partitions: self.of(id) })
         };
         let (ids, subscribers): (Vec<&Id>, Vec<_>) = members.map(subscriber).unzip();
-        self.changes(ids.into_iter().zip(assignor::assign(assignor, &classes, &subscribers)))
+        self.changes(ids.into_iter().zip(assign(&classes, &subscribers)))
     }
 }

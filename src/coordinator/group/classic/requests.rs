@@ -34,7 +34,7 @@ impl Groups {
         });
     }
 
-    /// An empty group of another kind makes way, and leaves its offsets.
+    /// An empty group of another kind makes way, and leaves its offsets. A share group never does.
     fn create_classic_group(
         &mut self,
         turn: &mut Turn,
@@ -42,7 +42,9 @@ impl Groups {
     ) -> Result<(), ResponseError> {
         let id = Id::from(request.group_id.as_str());
         match self.group(&id) {
-            Some(other) if !other.is_empty() => return Err(InconsistentGroupProtocol),
+            Some(other) if !other.is_empty() || self.is_share_group(&id) => {
+                return Err(InconsistentGroupProtocol);
+            }
             _ if !request.member_id.is_empty() => return Err(UnknownMemberId),
             Some(other) => other.write_tombstones(&id, turn),
             None if self.has_room_for_group(turn) => {}

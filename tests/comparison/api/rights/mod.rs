@@ -2,6 +2,7 @@
 
 mod cluster;
 mod groups;
+mod share_groups;
 mod topics;
 mod transactions;
 mod users;
@@ -16,7 +17,7 @@ use kafka_protocol::messages::ApiKey;
 
 use crate::suite::{Right, Session};
 
-crate::scenarios!(secured: on_topics, on_groups, on_transactions, on_the_cluster, on_users);
+crate::scenarios!(secured: on_topics, on_groups, on_share_groups, on_transactions, on_the_cluster, on_users);
 
 /// The rights that cases grant are on this topic.
 const ORDERS: Resource = topic("orders");
@@ -41,7 +42,14 @@ const fn case(api: ApiKey, enough: &'static [Right], send: fn(&mut Session, &str
 /// A right that the table states and no case needs is one that nothing enforces.
 #[test]
 fn the_cases_of_each_api_need_exactly_the_rights_that_its_row_states() {
-    let cases = [topics::CASES, groups::CASES, transactions::CASES, cluster::CASES, users::CASES];
+    let cases = [
+        topics::CASES,
+        groups::CASES,
+        share_groups::CASES,
+        transactions::CASES,
+        cluster::CASES,
+        users::CASES,
+    ];
     for api in APIS {
         let own = Vec::from_iter(cases.into_iter().flatten().filter(|case| case.api == api.key));
         assert!(!own.is_empty(), "{:?} has no case in tests/comparison/api/rights", api.key);
@@ -114,6 +122,12 @@ fn on_groups(session: &mut Session) {
         session.ask_at(9, "preparing", &ClassicMember::of(id).commit(name, [(0, 1)]));
     }
     try_each(session, groups::CASES);
+}
+
+fn on_share_groups(session: &mut Session) {
+    create_topics(session);
+    share_groups::prepare(session);
+    try_each(session, share_groups::CASES);
 }
 
 fn on_transactions(session: &mut Session) {
