@@ -1,7 +1,7 @@
 //! What access control costs: Hotspool with 10,000 ACLs, against Hotspool without an authorizer.
 //!
-//! The difference is smaller than the machine's drift, so the two take turns in short runs, and the
-//! figure is the median of the rounds' ratios.
+//! The difference is smaller than the machine's drift, so both run and take turns under load, and
+//! the figure is the median of the rounds' ratios.
 
 use std::time::{Duration, Instant};
 
@@ -23,35 +23,35 @@ const ACLS: usize = 10_000;
 const TOPICS: usize = 100;
 const PRODUCE_VERSION: i16 = 13;
 const FETCH_VERSION: i16 = 18;
-const LEAD_IN: Duration = Duration::from_millis(200);
+const LEAD_IN: Duration = Duration::from_millis(50);
+/// Long enough to touch all of a small budget, which costs more than any check.
+const WARM_UP: Duration = Duration::from_secs(2);
+const SMALL_MEMORY: (&str, &str) = ("hotspool.memory.bytes", "536870912");
 
 /// The second lets the benchmark write ACLs without being a super user. Its topics all have some.
-const SETTINGS: &[(&str, &str)] = &[AUTHORIZER, ("allow.everyone.if.no.acl.found", "true")];
+const GUARDED: &[(&str, &str)] =
+    &[AUTHORIZER, ("allow.everyone.if.no.acl.found", "true"), SMALL_MEMORY];
 
 const LOADS: [&str; 3] =
-    ["Produce to 1 topic", "Produce to 100 topics", "Fetch from 100 topics without a session"];
+    ["Fetch from 100 topics without a session", "Produce to 100 topics", "Produce to 1 topic"];
 
 pub fn measure(setup: Setup) -> Result<Vec<Fact>> {
     if setup.product != Product::Hotspool {
         return Ok(Vec::new());
     }
-    let mut shares: [Vec<f64>; LOADS.len()] = Default::default();
-    for round in 0..=2 * setup.options.runs {
-        let plain = || setup.start()?.attend(|broker| rates(broker, false));
-        let guarded =
-            || Setup { settings: SETTINGS, ..setup }.start()?.attend(|it| rates(it, true));
-        let (without, with) = match round % 2 {
-            0 => (plain()?, guarded()?),
-            _ => guarded().and_then(|with| Ok((plain()?, with)))?,
-        };
-        eprintln!("Requests per CPU-second: {without:.0?} without ACLs, {with:.0?} with");
-        for (load, shares) in shares.iter_mut().enumerate() {
-            shares.push(100.0 * with[load] / without[load]);
-        }
-    }
+    let plain = Setup { settings: &[SMALL_MEMORY], ..setup }.start()?;
+    let guarded = Setup { settings: GUARDED, ..setup }.start()?;
+    guarded.client()?.add_acls(acls())?;
+    let (brokers, ids) = ([&plain, &guarded], [create_topics(&plain)?, create_topics(&guarded)?]);
+    let shares = [
+        // First, while the cache still holds each topic's one record.
+        share(brokers, 10, FETCH_VERSION, ids.each_ref().map(|ids| fetch(ids)))?.0,
+        produce_share(brokers, &ids, 50, TOPICS)?,
+        produce_share(brokers, &ids, 200, 1)?,
+    ];
     let label =
         |load| format!("{load}, with {ACLS} ACLs (% of the requests per CPU-second with none)");
-    Ok(LOADS.into_iter().map(label).zip(shares.map(median)).collect())
+    Ok(LOADS.into_iter().map(label).zip(shares).collect())
 }
 
 fn name(number: usize) -> String {
@@ -75,32 +75,60 @@ fn acls() -> impl Iterator<Item = AclCreation> {
     })
 }
 
-/// Requests per CPU-second, for each of the loads.
-fn rates(broker: &mut Broker, with_acls: bool) -> Result<[f64; LOADS.len()]> {
+/// Each gets one record.
+fn create_topics(broker: &Broker) -> Result<Vec<Uuid>> {
     let mut client = broker.client()?;
     let creating =
         requests::create_topics((0..TOPICS).map(|number| creatable(&name(number), 1, &[])));
-    let created = client.call(7, &creating)?.topics;
-    let ids = Vec::from_iter(created.iter().map(|topic| topic.topic_id));
-    if with_acls {
-        client.add_acls(acls())?;
+    let ids = Vec::from_iter(client.call(7, &creating)?.topics.iter().map(|it| it.topic_id));
+    client.call(PRODUCE_VERSION, &produce(&ids))?;
+    ensure!(stored_records(broker, &ids)? == TOPICS, "the first records were refused");
+    Ok(ids)
+}
+
+fn stored_records(broker: &Broker, ids: &[Uuid]) -> Result<usize> {
+    let ends = broker.client()?.call(FETCH_VERSION, &fetch(ids))?.responses;
+    Ok(ends.iter().map(|topic| topic.partitions[0].high_watermark).sum::<i64>() as usize)
+}
+
+fn produce_share(
+    brokers: [&Broker; 2],
+    ids: &[Vec<Uuid>; 2],
+    connections: usize,
+    topics: usize,
+) -> Result<f64> {
+    let stored = |side: usize| stored_records(brokers[side], &ids[side]);
+    let before = [stored(0)?, stored(1)?];
+    let requests = ids.each_ref().map(|ids| produce(&ids[..topics]));
+    let (share, sent) = share(brokers, connections, PRODUCE_VERSION, requests)?;
+    for side in 0..2 {
+        ensure!(stored(side)? == before[side] + sent[side] * topics, "records were refused");
     }
-    let first = client.call(PRODUCE_VERSION, &produce(&ids))?.responses;
-    ensure!(first.iter().all(|it| it.partition_responses[0].error_code == 0), "{first:?}");
-    meter::wait_until_idle(&broker.pids())?;
+    Ok(share)
+}
 
-    let fetching = fetch(&ids);
-    let fetched = client.call(FETCH_VERSION, &fetching)?.responses;
-    ensure!(fetched.iter().all(|it| it.partitions[0].high_watermark == 1), "{fetched:?}");
-    let (fetches, _) = drive(broker, 10, FETCH_VERSION, &fetching)?;
-    let (to_one, sent_to_one) = drive(broker, 200, PRODUCE_VERSION, &produce(&ids[..1]))?;
-    let (to_all, sent_to_all) = drive(broker, 50, PRODUCE_VERSION, &produce(&ids))?;
-
-    let ends = client.call(FETCH_VERSION, &fetching)?.responses;
-    let records: i64 = ends.iter().map(|topic| topic.partitions[0].high_watermark).sum();
-    let sent = sent_to_one + (1 + sent_to_all) * TOPICS;
-    ensure!(records as usize == sent, "{sent} records were sent, and {records} stored");
-    Ok([to_one, to_all, fetches])
+/// The second broker's rate in percent of the first's, and how many requests each was sent.
+fn share(
+    brokers: [&Broker; 2],
+    connections: usize,
+    version: i16,
+    requests: [impl Request; 2],
+) -> Result<(f64, [usize; 2])> {
+    let options = brokers[0].setup.options;
+    let mut sent = [0; 2];
+    let mut round = |first: usize, duration| {
+        let mut rates = [0.0; 2];
+        for side in [first, 1 - first] {
+            let (broker, request) = (brokers[side], &requests[side]);
+            let (rate, count) = drive(broker, connections, version, request, duration)?;
+            (rates[side], sent[side]) = (rate, sent[side] + count);
+        }
+        eprintln!("Requests per CPU-second: {:.0} without ACLs, {:.0} with", rates[0], rates[1]);
+        anyhow::Ok(100.0 * rates[1] / rates[0])
+    };
+    round(0, WARM_UP)?;
+    let shares = (0..=6 * options.runs).map(|number| round(number % 2, options.seconds / 6));
+    Ok((median(shares.collect::<Result<Vec<_>>>()?), sent))
 }
 
 /// One small record for each topic, so that the checks weigh as much as they can.
@@ -122,6 +150,7 @@ fn drive(
     connections: usize,
     version: i16,
     request: &impl Request,
+    duration: Duration,
 ) -> Result<(f64, usize)> {
     let frame = frame(&encode_request(version, 0, request)?);
     let mut clients: Vec<Client> =
@@ -144,7 +173,6 @@ fn drive(
         }
     };
     let unmeasured = run(LEAD_IN)?;
-    let (measured, cost) =
-        meter::measure(&broker.pids(), || run(broker.setup.options.seconds / 5))?;
+    let (measured, cost) = meter::measure(&broker.pids(), || run(duration))?;
     Ok((measured as f64 / cost.broker_seconds, unmeasured + measured))
 }
