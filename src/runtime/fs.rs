@@ -4,7 +4,7 @@
 //! was made, changed or removed does so only after [`sync_dir`] on the directory that holds it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -86,18 +86,36 @@ pub async fn read_file(path: &Path) -> io::Result<Bytes> {
     file.read_at(0, file.size()? as usize).await
 }
 
-/// Gives a file new contents, durably. A crash leaves the old contents or the new, and perhaps a
-/// file whose name has `.tmp` added. After a lack of room or of descriptors the old ones stand.
+/// Gives a file new contents, as a [`Draft`] does.
 pub async fn replace_file(path: &Path, contents: Bytes) -> io::Result<()> {
-    let temporary = path.with_added_extension("tmp");
-    let file = File::open(&temporary, Mode::Write).await?;
-    if file.size()? > 0 {
-        file.set_size(0).await?;
+    let draft = Draft::begin(path, Mode::Write).await?;
+    draft.file.write_at(0, vec![contents], Flush::No).await?;
+    draft.publish().await
+}
+
+/// A file's next contents. A crash leaves the old contents or the new, and perhaps a file whose name
+/// has `.tmp` added. After a lack of room or of descriptors the old ones stand.
+pub struct Draft<'a> {
+    pub file: File,
+    path: &'a Path,
+    temporary: PathBuf,
+}
+
+impl<'a> Draft<'a> {
+    pub async fn begin(path: &'a Path, mode: Mode) -> io::Result<Self> {
+        let temporary = path.with_added_extension("tmp");
+        let file = File::open(&temporary, mode).await?;
+        if file.size()? > 0 {
+            file.set_size(0).await?;
+        }
+        Ok(Self { file, path, temporary })
     }
-    file.write_at(0, vec![contents], Flush::No).await?;
-    file.flush().await?;
-    let names = File::open(parent(path), Mode::Read).await?;
-    rename(&temporary, path).await?;
-    // Either contents may survive now, so no error counts as one that passes.
-    names.flush().await.map_err(io::Error::other)
+
+    pub async fn publish(self) -> io::Result<()> {
+        self.file.flush().await?;
+        let names = File::open(parent(self.path), Mode::Read).await?;
+        rename(&self.temporary, self.path).await?;
+        // Either contents may survive now, so no error counts as one that passes.
+        names.flush().await.map_err(io::Error::other)
+    }
 }

@@ -1,8 +1,9 @@
-//! What surrounds the contents of a small file: a magic and a version before, and a CRC after.
+//! What surrounds the contents of a file: a magic and a version before, and a CRC after.
 
 use std::io;
 
 use bytes::Bytes;
+use crc_fast::{CrcAlgorithm, Digest};
 
 pub struct Envelope {
     pub magic: &'static [u8],
@@ -16,14 +17,13 @@ impl Envelope {
     }
 
     pub fn seal(mut bytes: Vec<u8>) -> Bytes {
-        bytes.extend(crc_fast::crc32_iscsi(&bytes).to_le_bytes());
+        bytes.extend(Seal::of(&bytes));
+
         bytes.into()
     }
 
     pub fn open<'a>(&self, bytes: &'a [u8]) -> io::Result<&'a [u8]> {
-        let checked = bytes
-            .split_last_chunk()
-            .filter(|(body, crc)| crc_fast::crc32_iscsi(body).to_le_bytes() == **crc);
+        let checked = bytes.split_last_chunk().filter(|(body, crc)| Seal::of(body) == **crc);
         let body = checked.and_then(|(body, _)| body.strip_prefix(self.magic)?.split_first_chunk());
         let (version, contents) =
             body.ok_or_else(|| io::Error::other("the file fails its checksum"))?;
@@ -34,5 +34,30 @@ impl Envelope {
                 self.version
             ))),
         }
+    }
+}
+
+/// The CRC, for contents that come in pieces.
+pub struct Seal(Digest);
+
+impl Default for Seal {
+    fn default() -> Self {
+        Self(Digest::new(CrcAlgorithm::Crc32Iscsi))
+    }
+}
+
+impl Seal {
+    fn of(bytes: &[u8]) -> [u8; 4] {
+        let mut seal = Self::default();
+        seal.add(bytes);
+        seal.to_bytes()
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub fn to_bytes(&self) -> [u8; 4] {
+        (self.0.finalize() as u32).to_le_bytes()
     }
 }

@@ -17,6 +17,7 @@
 pub mod audit;
 mod cache;
 mod checkpoint;
+mod checkpointing;
 pub mod compaction;
 mod damaged_copy;
 mod direct;

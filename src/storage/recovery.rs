@@ -132,7 +132,7 @@ pub(super) async fn format(directory: &Path) -> Result<(), StorageError> {
     let folder = directory.join(JOURNAL_FOLDER);
     fs::ensure_dir(&folder).await.at(&folder)?;
     let path = Name::Checkpoint(Stream { run: 0, shard: 0, shards: 1 }).path(directory);
-    checkpoint::CheckpointWriter::new(Mark::START).write(&path).await
+    checkpoint::write_first(&path).await.at(&path)
 }
 
 impl StoredStream {

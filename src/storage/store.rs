@@ -11,24 +11,20 @@ use async_lock::Semaphore;
 use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
-use super::checkpoint::CheckpointWriter;
 use super::direct::DirectWrites;
 use super::headroom::Headroom;
-use super::journal::{Files, Journal, Name, Stream};
+use super::journal::{Files, Journal, Stream};
 use super::recovery::{EarlierRuns, Survey};
 use super::{Cache, Log, StorageError, Tuning};
 use crate::metrics::DiskReading;
 use crate::runtime::fs::Flush;
 use crate::runtime::{self, Signal};
-use crate::types::limits::PRODUCER_IDLE_MS_WHEN_CROWDED;
-use crate::types::{Offset, PartitionId, ShardId, TopicId};
+use crate::types::{PartitionId, ShardId, TopicId};
 
 /// How many logs are written at once. Each has one file open, and none is open otherwise.
-const WRITERS: usize = 32;
-/// A checkpoint leaves the other turns to batches that a producer waits for.
-const CHECKPOINT_WRITERS: usize = WRITERS / 2;
+pub(super) const WRITERS: usize = 32;
 
-const TICK: Duration = Duration::from_secs(1);
+pub(super) const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Health {
@@ -53,17 +49,17 @@ pub(super) struct Shared {
     pub health: Cell<Health>,
     pub headroom: Headroom,
     pub writers: Semaphore,
-    stream: Stream,
-    earlier_runs: Arc<EarlierRuns>,
+    pub stream: Stream,
+    pub earlier_runs: Arc<EarlierRuns>,
     /// Held during a checkpoint. It guards the number of the last one that succeeded.
-    checkpointing: Mutex<u64>,
-    checkpoints_begun: Cell<u64>,
+    pub checkpointing: Mutex<u64>,
+    pub checkpoints_begun: Cell<u64>,
     pub checkpoint_wanted: Signal,
     /// Appended since the last checkpoint began.
     pub new_bytes: Cell<usize>,
     /// Counts shortages, so that one which arises during a checkpoint is not taken to be over.
-    shortages: Cell<u64>,
-    journal_lacks_file: Cell<bool>,
+    pub shortages: Cell<u64>,
+    pub journal_lacks_file: Cell<bool>,
     failed: Signal,
 }
 
@@ -218,7 +214,7 @@ impl Drop for Store {
 }
 
 impl Shared {
-    fn all_logs(&self) -> Vec<Rc<Log>> {
+    pub fn all_logs(&self) -> Vec<Rc<Log>> {
         self.logs.borrow().values().cloned().collect()
     }
 
@@ -238,11 +234,11 @@ impl Shared {
             && in_log > self.cache.tuning.producers / self.logs.borrow().len().max(2)
     }
 
-    fn has_too_many_producers(&self) -> bool {
+    pub fn has_too_many_producers(&self) -> bool {
         self.cache.producers.get() >= self.cache.tuning.producers
     }
 
-    fn forget_producers_idle_since(&self, time_ms: i64) {
+    pub fn forget_producers_idle_since(&self, time_ms: i64) {
         self.logs.borrow().values().for_each(|log| log.forget_producers_idle_since(time_ms));
     }
 
@@ -277,7 +273,7 @@ impl Shared {
         self.failed.raise();
     }
 
-    fn set_health(&self, health: Health) {
+    pub fn set_health(&self, health: Health) {
         self.health.set(health);
         self.logs.borrow().values().for_each(|log| log.announce_change());
     }
@@ -297,99 +293,5 @@ impl Shared {
                 files.changed.wait().await;
             }
         }
-    }
-
-    async fn take_checkpoints(self: Rc<Self>) {
-        while self.health.get() != Health::Failed {
-            let shortages = self.shortages.get();
-            let recovered = self.checkpoint().await && self.shortages.get() == shortages;
-            if recovered && self.health.get() == Health::Short && !self.journal_lacks_file.get() {
-                tracing::info!("{:?} has room again", self.directory);
-                self.set_health(Health::Good);
-            }
-            self.checkpoint_due().await;
-        }
-    }
-
-    async fn checkpoint_due(&self) {
-        let overdue_at = runtime::now() + self.cache.tuning.checkpoint_interval;
-        // What asked for a checkpoint during the last one has been served, or will ask again.
-        self.checkpoint_wanted.lower();
-        loop {
-            let short = self.health.get() == Health::Short;
-            if short {
-                return runtime::sleep(TICK).await;
-            }
-            if self.journal.files.are_mostly_used(self.journal.end().file)
-                || runtime::timeout(TICK, self.checkpoint_wanted.wait()).await.is_some()
-            {
-                return;
-            }
-            self.cache.evict_expired();
-            if self.has_too_many_producers() {
-                self.forget_producers_idle_since(
-                    runtime::wall_clock_ms() - PRODUCER_IDLE_MS_WHEN_CROWDED,
-                );
-            }
-            if self.new_bytes.get() > 0 && runtime::now() >= overdue_at {
-                return;
-            }
-        }
-    }
-
-    /// Resolves when no restart can bring back what the logs held before the call. False if the
-    /// store has failed instead.
-    pub async fn settle(&self) -> bool {
-        const LOOK_AGAIN: Duration = Duration::from_millis(10);
-        let mut saved = false;
-        while self.health.get() != Health::Failed {
-            saved = saved || self.checkpoint().await;
-            if saved && self.earlier_runs.are_superseded() {
-                return true;
-            }
-            runtime::sleep(if saved { LOOK_AGAIN } else { TICK }).await;
-        }
-        false
-    }
-
-    /// Writes out every log and saves its state, which frees the journal up to where it ends now.
-    pub async fn checkpoint(&self) -> bool {
-        let begun_before = self.checkpoints_begun.get();
-        let mut last_done = self.checkpointing.lock().await;
-        // One that began after this call has done its work too.
-        if *last_done > begun_before {
-            return true;
-        }
-        self.checkpoints_begun.update(|count| count + 1);
-        let mark = self.journal.end();
-        self.new_bytes.set(0);
-        let mut writer = Some(CheckpointWriter::new(mark));
-        // An empty log is left out, so that it is tied to no directory.
-        let logs = self.all_logs().into_iter().chain(self.departed.borrow().clone());
-        let logs = logs.filter(|log| log.end_offset() > Offset(0));
-        let saving = stream::iter(logs).map(async |log| {
-            runtime::yield_now().await;
-            log.checkpoint().await
-        });
-        let mut saving = saving.buffer_unordered(CHECKPOINT_WRITERS);
-        while let Some(saved) = saving.next().await {
-            match (saved, &mut writer) {
-                (Some(saved), Some(writer)) => writer.add(&saved),
-                _ => writer = None,
-            }
-        }
-        let Some(writer) = writer.filter(|_| self.health.get() != Health::Failed) else {
-            return false;
-        };
-        if let Err(error) = writer.write(&Name::Checkpoint(self.stream).path(&self.directory)).await
-        {
-            self.fail(&error);
-            return false;
-        }
-        self.journal.files.release_before(mark.file);
-        if std::mem::replace(&mut *last_done, self.checkpoints_begun.get()) == 0 {
-            self.earlier_runs.release().await;
-        }
-        true
     }
 }

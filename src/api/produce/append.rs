@@ -75,12 +75,17 @@ pub fn append(
 
 /// Warms what the next group of batches touches, and the logs of the group after it.
 fn warm(replicas: &[Result<Rc<Replica>, ResponseError>], writes: &[Write]) {
-    for (replica, write) in replicas.iter().zip(writes).take(WARMED_AT_ONCE) {
-        replica.iter().for_each(|replica| replica.log.warm_producer(&write.batch.header));
+    let group = replicas.iter().zip(writes).take(WARMED_AT_ONCE);
+    let group = group.filter_map(|(it, write)| Some((&it.as_ref().ok()?.log, &write.batch.header)));
+    // A loop of their own is short enough for the processor to run all the look-ups at once.
+    let mut places = [None; WARMED_AT_ONCE];
+    for ((log, header), place) in group.clone().zip(&mut places) {
+        *place = log.place_of_producer(header);
     }
-    for (replica, write) in replicas.iter().zip(writes).take(WARMED_AT_ONCE) {
-        replica.iter().for_each(|replica| replica.log.warm_tail(&write.batch.header));
+    for ((log, header), place) in group.zip(places) {
+        log.warm_contents(header, place);
     }
+
     let later = replicas.iter().skip(WARMED_AT_ONCE).take(WARMED_AT_ONCE);
     later.flatten().for_each(|replica| replica.log.warm());
 }
@@ -95,12 +100,14 @@ pub struct Appending {
 
 impl Appending {
     pub async fn committed(mut self) -> Responses {
-        // The last batch tends to be the last on disk, so this is usually one wait.
+        let mut is_first = true;
         while let Some((place, commit)) = self.commits.pop() {
-            if !commit.is_done(self.acks)
-                && let Err(error) = commit.wait(self.acks, self.deadline).await
-            {
+            if let Err(error) = commit.wait(self.acks, self.deadline).await {
                 self.responses[place].1 = PartitionResponse::rejected(error);
+            }
+            // The last batch tends to be the last on disk, so this usually leaves none.
+            if std::mem::take(&mut is_first) {
+                self.commits.retain(|(_, commit)| !commit.is_done(self.acks));
             }
         }
         self.responses

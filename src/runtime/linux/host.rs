@@ -1,5 +1,6 @@
 //! Facts about the machine and the process.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -64,7 +65,18 @@ pub fn wall_clock_ms() -> i64 {
 
 /// From the kernel, so that clients cannot guess salts and ids.
 pub fn random_u64() -> u64 {
-    getrandom::u64().expect("getrandom does not fail once the kernel has booted")
+    thread_local! {
+        /// One system call serves for many.
+        static DRAWN: RefCell<Vec<[u8; 8]>> = const { RefCell::new(Vec::new()) };
+    }
+    DRAWN.with_borrow_mut(|drawn| {
+        if drawn.is_empty() {
+            drawn.resize(64, [0; 8]);
+            getrandom::fill(drawn.as_flattened_mut())
+                .expect("getrandom does not fail once the kernel has booted");
+        }
+        u64::from_ne_bytes(drawn.pop().expect("it has just been filled"))
+    })
 }
 
 /// Each connection needs a descriptor, and the usual soft limit is only 1,024.

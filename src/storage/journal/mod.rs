@@ -11,7 +11,7 @@ mod reader;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -31,6 +31,8 @@ use crate::types::Offset;
 
 /// A few small entries ahead, so that their memory has arrived when they do.
 const PREFETCH_DISTANCE_BYTES: usize = 4096;
+
+const LONGEST_GATHERING: Duration = Duration::from_millis(1);
 
 /// A place in a journal. Part of the checkpoint's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -79,7 +81,8 @@ impl Journal {
         self.end.get()
     }
 
-    #[inline]
+    /// Passed in memory, `head` could not be read until the copies before it had landed.
+    #[inline(always)]
     pub fn append(
         &self,
         head: &EntryHead,
@@ -108,16 +111,37 @@ impl Journal {
         self.waiting.take();
     }
 
+    /// Lets the next frame grow for as long as the shard finds more requests to add, since a write
+    /// costs as much as a dozen of them. It never lets the shard go idle.
+    async fn gather(&self) {
+        let growing = || {
+            let waiting = self.waiting.borrow();
+            waiting.front().filter(|_| waiting.len() == 1).map(|frame| frame.commits.len())
+        };
+        let end = runtime::round_start() + LONGEST_GATHERING;
+        let mut entries = 0;
+        while let Some(more) = growing().filter(|&more| more > entries)
+            && runtime::round_start() < end
+        {
+            entries = more;
+            // The first lets the shard look for requests, and the second lets them run.
+            runtime::yield_now().await;
+            runtime::yield_now().await;
+        }
+    }
+
     /// Writes frames until a write fails. It is never tried again: the kernel may have marked the
     /// lost data as clean.
     pub async fn write(&self) -> Result<std::convert::Infallible, StorageError> {
         let mut file = self.files.next().await;
         loop {
-            let next = self.waiting.borrow_mut().pop_front();
-            let Some(Frame { mut bytes, commits }) = next else {
+            if self.waiting.borrow().is_empty() {
                 self.appended.wait().await;
-                continue;
-            };
+            }
+            self.gather().await;
+            let next = self.waiting.borrow_mut().pop_front();
+            let Some(Frame { mut bytes, commits }) = next else { continue };
+
             let entries = &bytes[FRAME_HEADER_BYTES..];
             let mut end = self.end();
             let header = FrameHeader {

@@ -49,14 +49,17 @@ impl Log {
 
     /// Follows [`Self::warm`].
     #[inline]
-    pub fn warm_producer(&self, header: &BatchHeader) {
-        self.state.borrow().producers.warm(header);
+    pub fn place_of_producer(&self, header: &BatchHeader) -> Option<u32> {
+        self.state.borrow().producers.place(header.producer_id)
     }
 
-    /// Follows [`Self::warm`].
+    /// What an append touches outside the log itself.
     #[inline]
-    pub fn warm_tail(&self, header: &BatchHeader) {
-        self.state.borrow().active.tail.warm(header.size());
+    pub fn warm_contents(&self, header: &BatchHeader, producer_place: Option<u32>) {
+        let state = self.state.borrow();
+        producer_place.into_iter().for_each(|place| state.producers.warm(place));
+        state.epochs.warm();
+        state.active.tail.warm(header.size());
     }
 
     /// Whether a producer's batch may be appended, or is a retry.

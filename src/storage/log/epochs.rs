@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use crate::runtime::prefetch;
 use crate::types::{LeaderEpoch, Offset};
 
 /// Rising in both. Part of the checkpoint's format.
@@ -13,6 +14,11 @@ pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
 impl Epochs {
     pub fn latest(&self) -> Option<LeaderEpoch> {
         self.0.last().map(|&(epoch, _)| epoch)
+    }
+
+    #[inline]
+    pub fn warm(&self) {
+        self.0.last().into_iter().for_each(prefetch);
     }
 
     pub fn begin(&mut self, epoch: LeaderEpoch, start: Offset) {

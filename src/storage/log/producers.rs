@@ -99,12 +99,17 @@ impl Producers {
 
     #[inline]
     fn get(&self, id: ProducerId) -> Option<&Producer> {
-        self.places.get(&id).map(|&place| &self.all[place as usize].1)
+        self.place(id).map(|place| &self.all[place as usize].1)
     }
 
     #[inline]
-    pub fn warm(&self, header: &BatchHeader) {
-        self.get(header.producer_id).into_iter().for_each(prefetch);
+    pub fn place(&self, id: ProducerId) -> Option<u32> {
+        self.places.get(&id).copied()
+    }
+
+    #[inline]
+    pub fn warm(&self, place: u32) {
+        self.all.get(place as usize).into_iter().for_each(prefetch);
     }
 
     #[inline]

@@ -45,11 +45,19 @@ impl Log {
             || state.active.summary.size - state.active.written >= self.store.cache.tuning.run_bytes
     }
 
+    pub(in crate::storage) fn is_dirty(&self) -> bool {
+        self.dirty.get()
+    }
+
     /// What a checkpoint is to hold of this log, once that is true of its files. `None` if they
     /// could not be written.
     pub(in crate::storage) async fn checkpoint(self: &Rc<Self>) -> Option<SavedLog> {
         // Nothing else need ask a follower for it, and asking forgets what has been decided.
         self.last_stable_offset();
+        let busy_bytes = self.store.cache.tuning.run_bytes / 4;
+        if self.state.borrow_mut().active.begin_checkpoint(busy_bytes) {
+            self.dirty.set(true);
+        }
         let save =
             |written_out| self.state.borrow().save(self.id, self.high_watermark(), written_out);
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
