@@ -127,7 +127,8 @@ fn share(
         anyhow::Ok(100.0 * rates[1] / rates[0])
     };
     round(0, WARM_UP)?;
-    let shares = (0..=6 * options.runs).map(|number| round(number % 2, options.seconds / 6));
+    let shares =
+        (0..=6 * options.runs as usize).map(|number| round(number % 2, options.seconds / 6));
     Ok((median(shares.collect::<Result<Vec<_>>>()?), sent))
 }
 
