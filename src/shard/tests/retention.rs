@@ -202,6 +202,8 @@ fn retention_and_deletions_free_a_full_disk() {
         site.restart_all_with(&[("log.retention.bytes", "1")]);
         site.await_in_sync().await;
         site.append(0, 1).await;
+        // The last run's journals must be gone, or their room would end the shortage.
+        sleep_ms(2000).await;
         disk.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes())));
         assert_eq!(site.start_on(0, "orders", 1).await, 0, "the next check is minutes away");
         site.delete_before(3).await;
