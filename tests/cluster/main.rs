@@ -10,6 +10,7 @@ mod ledger;
 mod load;
 mod membership;
 mod moves;
+mod outside;
 mod racks;
 mod retention;
 mod tools;

@@ -29,6 +29,12 @@ impl Network {
         Ok(network)
     }
 
+    /// Moves the calling thread, and all that it starts from now on, to a host with loopback alone.
+    pub fn leave() -> Result<()> {
+        enter_new_namespace()?;
+        output_of(Command::new("ip").args(["link", "set", "lo", "up"])).map(drop)
+    }
+
     pub fn add_host(&mut self, address: Ipv4Addr) -> Result<()> {
         let namespace = std::thread::spawn(enter_new_namespace).join().expect("it cannot panic")?;
         self.namespaces.insert(address, namespace);
