@@ -18,6 +18,9 @@ pub mod protocol;
 // Pure: record batches, their validation and their codecs.
 pub mod record;
 
+// The levels of the log.
+pub mod loggers;
+
 // Tasks, time, memory, files and sockets, on Linux or simulated.
 pub mod runtime;
 

@@ -15,7 +15,7 @@ use crate::protocol::{APIS, Api, BadRequest, Request};
 use crate::types::NodeId;
 
 /// Kafka 4.4's names and ranges of levels. The highest is always the one in force.
-const FEATURES: [(&str, RangeInclusive<i16>); 7] = [
+pub const FEATURES: [(&str, RangeInclusive<i16>); 7] = [
     // Tools tell a broker's release by this one.
     ("metadata.version", 7..=33),
     // Level 1 means that voters can be added and removed.

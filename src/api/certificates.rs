@@ -12,13 +12,13 @@ use crate::shard::Shard;
 pub async fn vet(
     shard: &Shard,
     accepted: &mut Vec<(Resource, Alteration)>,
-    outcomes: &mut [Result<(), ApiError>],
+    outcomes: &mut [&mut Result<(), ApiError>],
 ) -> bool {
     let mut concerns_tls = false;
     let admitted = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
     for (outcome, (resource, alteration)) in admitted.zip(std::mem::take(accepted)) {
         if matches!(resource, Resource::Broker(_)) {
-            *outcome = check(shard, &alteration).await.map(|concerns| concerns_tls |= concerns);
+            **outcome = check(shard, &alteration).await.map(|concerns| concerns_tls |= concerns);
         }
         if outcome.is_ok() {
             accepted.push((resource, alteration));

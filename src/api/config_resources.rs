@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::error_fields::denial;
-use super::{Context, certificates};
+use super::{Context, broker_loggers, certificates};
 use crate::config::{self, Alteration, BrokerConfig, Scope};
 use crate::controller::{Resource, check_topic_name, refusal};
 use crate::metadata::Image;
@@ -15,7 +15,7 @@ use crate::types::NodeId;
 
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
-const BROKER_LOGGER: i8 = 8;
+pub const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 pub const GROUP: i8 = 32;
 
@@ -26,7 +26,7 @@ pub fn invalid(message: impl Into<String>) -> ApiError {
     ApiError::new(ResponseError::InvalidRequest, message)
 }
 
-/// The resource of this type and name, if this broker can speak for it.
+/// The resource of this type and name in the metadata, if this broker can speak for it.
 pub fn resource(this_broker: NodeId, resource_type: i8, name: &str) -> Result<Resource, ApiError> {
     match resource_type {
         TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.to_owned())),
@@ -35,7 +35,6 @@ pub fn resource(this_broker: NodeId, resource_type: i8, name: &str) -> Result<Re
         BROKER => Err(invalid(format!(
             "This is broker {this_broker}. Name it, or give no name for the cluster's defaults."
         ))),
-        BROKER_LOGGER => Err(invalid("Hotspool has no loggers that a client can read or set.")),
         CLIENT_METRICS => Err(invalid("Hotspool does not collect client metrics.")),
         GROUP if name.is_empty() => Err(invalid("The defaults of groups are broker settings.")),
         GROUP => Ok(Resource::Group(name.to_owned())),
@@ -81,10 +80,17 @@ pub async fn alter(
             return Err(invalid("The request names this resource more than once."));
         }
         let alteration = alteration?;
-        authorize(context, AclOperation::AlterConfigs, resource_type, name)
-            .map_err(|code| if resource_type == BROKER { code.into() } else { denial(code) })?;
+        authorize(context, AclOperation::AlterConfigs, resource_type, name).map_err(|code| {
+            match resource_type {
+                BROKER | BROKER_LOGGER => code.into(),
+                _ => denial(code),
+            }
+        })?;
         if (resource_type, name) == (TOPIC, "") {
             return Err(invalid("The defaults of topics are broker settings."));
+        }
+        if resource_type == BROKER_LOGGER {
+            return broker_loggers::alter(broker.node_id, name, &alteration, validate_only);
         }
         let resource = resource(broker.node_id, resource_type, name)?;
         // The bounds are a broker's settings, which the controller's file need not have.
@@ -97,13 +103,17 @@ pub async fn alter(
         accepted.push((resource, alteration));
         Ok(())
     };
+    let types = Vec::from_iter(changes.iter().map(|change| change.resource_type));
     let mut outcomes: Vec<_> = changes.into_iter().map(admit).collect();
-    let concerns_tls = certificates::vet(&context.shard, &mut accepted, &mut outcomes).await;
+    // Loggers are this process's own, and have been changed by now.
+    let stored = outcomes.iter_mut().zip(types).filter(|(_, of)| *of != BROKER_LOGGER);
+    let mut stored = Vec::from_iter(stored.map(|(outcome, _)| outcome));
+    let concerns_tls = certificates::vet(&context.shard, &mut accepted, &mut stored).await;
     if accepted.is_empty() {
         return outcomes;
     }
     let decisions = context.shard.controller().alter_settings(accepted, validate_only).await;
-    let admitted = outcomes.iter_mut().filter(|outcome| outcome.is_ok());
+    let admitted = stored.into_iter().filter(|outcome| outcome.is_ok());
     for (outcome, (_, decision)) in admitted.zip(decisions) {
         *outcome = decision;
     }

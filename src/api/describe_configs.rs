@@ -1,4 +1,4 @@
-//! DescribeConfigs: the settings of topics, of groups, of this broker and of the cluster.
+//! DescribeConfigs: the settings of topics, of groups, of this broker, its loggers and the cluster.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,9 +11,9 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::Context;
-use super::config_resources::{RESOURCE_TYPES, authorize, invalid, resource};
+use super::config_resources::{BROKER_LOGGER, RESOURCE_TYPES, authorize, invalid, resource};
 use super::error_fields::denial;
+use super::{Context, broker_loggers};
 use crate::config::{self, Described, Kind, Source, Synonym};
 use crate::controller::{self, Resource};
 use crate::protocol::AclOperation::DescribeConfigs;
@@ -72,6 +72,9 @@ fn describe(
     authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
         .map_err(denial)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
+    if wanted.resource_type == BROKER_LOGGER {
+        return broker_loggers::describe(broker.node_id, &wanted.resource_name);
+    }
     Ok(match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
         Resource::Topic(name) => {
             let topic = image.topic(&name).ok_or(ResponseError::UnknownTopicOrPartition)?;
@@ -122,8 +125,10 @@ fn entries(
     let names: BTreeSet<&str> =
         wanted.configuration_keys.iter().flatten().map(|name| &**name).collect();
     let entry = |setting: Described| {
-        let documentation =
-            request.include_documentation.then(|| setting.documentation()).flatten();
+        let documentation = match setting.source {
+            Source::Logger => Some(String::new()),
+            _ => request.include_documentation.then(|| setting.documentation()).flatten(),
+        };
         let synonyms = if request.include_synonyms { setting.synonyms } else { Vec::new() };
         DescribeConfigsResourceResult::default()
             .with_name(setting.name.into())

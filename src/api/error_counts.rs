@@ -115,6 +115,7 @@ error_codes! {
     UnregisterBrokerResponse: error_code;
     UnregisterControllerResponse: error_code;
     WriteShareGroupStateResponse: results.partitions.error_code;
+    UpdateFeaturesResponse: error_code;
     WriteTxnMarkersResponse: markers.topics.partitions.error_code;
 }
 

@@ -5,7 +5,7 @@ use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
 use super::Context;
-use super::config_resources::{BROKER, GROUP, RESOURCE_TYPES, TOPIC};
+use super::config_resources::{BROKER, BROKER_LOGGER, GROUP, RESOURCE_TYPES, TOPIC};
 use crate::protocol::ApiError;
 
 pub async fn handle(
@@ -25,8 +25,8 @@ pub async fn handle(
     };
     let image = context.shard.image();
     let mut resources = Vec::new();
-    if wants(BROKER) {
-        resources.extend(image.brokers().map(|broker| entry(BROKER, broker.id.to_string())));
+    for of_broker in [BROKER, BROKER_LOGGER].into_iter().filter(|&it| wants(it)) {
+        resources.extend(image.brokers().map(|broker| entry(of_broker, broker.id.to_string())));
     }
     if wants(GROUP) {
         resources.extend(image.groups_with_settings().map(|id| entry(GROUP, id.clone())));

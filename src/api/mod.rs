@@ -11,6 +11,7 @@ mod alter_replica_log_dirs;
 mod alter_share_group_offsets;
 mod alter_user_scram_credentials;
 mod api_versions;
+mod broker_loggers;
 mod certificates;
 mod cluster_view;
 mod config_resources;
@@ -78,6 +79,7 @@ mod sync_group;
 mod throttling;
 mod txn_offset_commit;
 mod unregister_broker;
+mod update_features;
 mod write_txn_markers;
 
 use std::rc::Rc;
@@ -180,6 +182,9 @@ impl Context {
             ApiKey::UnregisterBroker => {
                 self.run_or_refuse(request, unregister_broker::handle, unregister_broker::refuse)
                     .await
+            }
+            ApiKey::UpdateFeatures => {
+                self.run_or_refuse(request, update_features::handle, update_features::refuse).await
             }
             ApiKey::DescribeQuorum => {
                 self.run_or_refuse(request, describe_quorum::handle, describe_quorum::refuse).await

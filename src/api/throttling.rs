@@ -49,7 +49,7 @@ throttled! {
     ShareAcknowledgeResponse
     StreamsGroupDescribeResponse StreamsGroupHeartbeatResponse
     StreamsGroupTopologyDescriptionUpdateResponse
-    UnregisterBrokerResponse UnregisterControllerResponse
+    UnregisterBrokerResponse UnregisterControllerResponse UpdateFeaturesResponse
 }
 
 throttled! {

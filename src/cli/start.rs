@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{parse_setting, providers, secrets};
 use crate::config::{BrokerConfig, parse_properties};
+use crate::loggers::Loggers;
 use crate::runtime::linux::{host, task};
 use crate::server;
 
@@ -70,9 +70,9 @@ fn log_to_standard_error() {
         .with_writer(stderr)
         .with_ansi(stderr().is_terminal())
         .with_target(false)
+        .with_max_level(Level::TRACE)
         .finish()
-        // glommio warns about its own buffers, which nothing here uses.
-        .with(Targets::new().with_default(Level::INFO).with_target("glommio_ng", Level::ERROR))
+        .with(Loggers::default())
         .init();
 }
 

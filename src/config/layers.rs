@@ -15,6 +15,7 @@ pub enum Source {
     DynamicCluster = 3,
     File = 4,
     Default = 5,
+    Logger = 6,
     Group = 8,
 }
 
@@ -42,7 +43,7 @@ impl Layers {
     /// What one source says of a broker setting, as it was written.
     pub fn written(&self, source: Source, name: &str) -> Option<&str> {
         match source {
-            Source::Topic | Source::Group => None,
+            Source::Topic | Source::Logger | Source::Group => None,
             Source::DynamicBroker => self.this_broker.get(name).map(String::as_str),
             Source::DynamicCluster => self.cluster_wide.get(name).map(String::as_str),
             Source::File => self.file.get(name).map(String::as_str),

@@ -153,6 +153,7 @@ pub const APIS: &[Api] = &[
     Api::new(ApiKey::DescribeUserScramCredentials, 0..=0, LIST, OnCluster(Describe)),
     Api::new(ApiKey::AlterUserScramCredentials, 0..=0, LIST, OnCluster(Alter)),
     Api::new(ApiKey::DescribeQuorum, 0..=2, PLAIN, OnCluster(Describe)),
+    Api::new(ApiKey::UpdateFeatures, 0..=2, PLAIN, OnCluster(Alter)),
     Api::new(
         ApiKey::DescribeCluster,
         0..=2,

@@ -19,6 +19,6 @@ pub use self::plain::{
     MAX_PLAIN_RECORD_OVERHEAD_BYTES, PlainBatch, plain_header_bytes, plain_records,
 };
 pub use self::search::{FoundRecord, find_by_timestamp};
-pub use self::validate::{RequestBudget, ValidBatch, Validator};
+pub use self::validate::{RequestBudget, ValidBatch, Validator, only_batch};
 pub use self::whole::WholeRecord;
 pub use crate::protocol::produce::Rejection;

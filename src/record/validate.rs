@@ -164,7 +164,7 @@ impl Validator {
 
 /// The checks that Kafka makes before it turns to the partition, so that no refusal reports the
 /// log's start. Like Kafka, it drops an incomplete second batch.
-fn only_batch(records: &[u8], produce_version: i16) -> Result<BatchHeader, Rejection> {
+pub fn only_batch(records: &[u8], produce_version: i16) -> Result<BatchHeader, Rejection> {
     let refuse = |code, reason| Rejection { reports_log_start: false, ..refuse(code, reason) };
     let Some(size) = whole_batch_size(records)? else {
         return Err(refuse(InvalidRecord, "it is missing or cut short"));

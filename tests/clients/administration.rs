@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use harness::programs::python;
-use harness::{output_of, wait_for};
+use harness::{Tools, output_of, wait_for};
 
 use crate::broker::Broker;
 use crate::text::filled_lines;
@@ -46,6 +46,28 @@ fn kafka_topics_creates_grows_deletes_and_recreates() -> Result<()> {
     broker.process.kill()?;
     broker.process.restart()?;
     assert_eq!(broker.consume(r"-t orders -f %p/%o/%s\n")?, "0/0/new\n");
+    Ok(())
+}
+
+#[test]
+fn kafka_configs_changes_what_is_logged() -> Result<()> {
+    const HANG_UP: &str = "closed the connection from";
+    let (broker, mut tools) = (Broker::start(&[])?, Tools::start()?);
+    let mut configs = |arguments: &str| {
+        tools.run(broker.process.address(), &format!("kafka-configs --broker-logger 1 {arguments}"))
+    };
+    assert_says(configs("--describe")?, &["root=INFO", "hotspool.network=INFO"]);
+    assert_says(configs("--alter --add-config hotspool.storage=DEBUG")?, &["exit 0"]);
+    assert_says(configs("--alter --add-config root=ERROR")?, &["exit 0"]);
+    assert_says(configs("--describe")?, &["hotspool.network=ERROR", "hotspool.storage=DEBUG"]);
+    assert!(!broker.process.stderr().contains(HANG_UP));
+
+    assert_says(configs("--alter --add-config hotspool.network=DEBUG")?, &["exit 0"]);
+    wait_for("the tool's hang-up", || Ok(broker.process.stderr().contains(HANG_UP).then_some(())))?;
+    assert_says(configs("--alter --delete-config hotspool.network")?, &["exit 0"]);
+    assert_says(configs("--describe")?, &["hotspool.network=ERROR"]);
+    let log = broker.process.stderr();
+    assert!(log.contains("sets the logger root to ERROR") && !log.contains("logger hotspool.net"));
     Ok(())
 }
 

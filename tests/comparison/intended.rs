@@ -9,11 +9,15 @@ pub struct Intended {
 
 pub const INTENDED: &[Intended] = &[
     Intended {
-        reason: "ApiVersions lists only the APIs and features that work, so that clients do not \
-                 try the others.",
+        reason: "The five APIs of share state (83 to 87) are not advertised, since only brokers \
+                 send them.",
         patterns: &[
-            "ApiVersions * .api_keys[*]: Kafka *, Hotspool absent",
-            "ApiVersions * .*_features[*.version]: Kafka *, Hotspool absent",
+            "ApiVersions * .api_keys[83]: Kafka *, Hotspool absent",
+            "ApiVersions * .api_keys[84]: Kafka *, Hotspool absent",
+            "ApiVersions * .api_keys[85]: Kafka *, Hotspool absent",
+            "ApiVersions * .api_keys[86]: Kafka *, Hotspool absent",
+            "ApiVersions * .api_keys[87]: Kafka *, Hotspool absent",
+            r#"* (kafka-broker-api-versions) ."*ShareGroupState*(8*": *, Hotspool "UNSUPPORTED""#,
         ],
     },
     Intended {
@@ -30,11 +34,17 @@ pub const INTENDED: &[Intended] = &[
                  quorum was configured. So every voter has a directory id.",
         patterns: &[
             "ApiVersions * .finalized_features[kraft.version]: Kafka absent, *",
+            r#"* (kafka-features describe) ."kraft.version": *Level: 0", Hotspool *Level: 1""#,
             "DescribeQuorum v2 *.replica_directory_id: Kafka 00000000-0000-0000-0000-000000000000, *",
             "AddRaftVoter * (well formed, the voter) .error_code: Kafka 35, Hotspool 126",
             "AddRaftVoter * (well formed, *) .error_code: Kafka 35, Hotspool 42",
             "RemoveRaftVoter * (well formed, *) .error_code: Kafka 35, Hotspool 127",
         ],
+    },
+    Intended {
+        reason: "Each feature runs only at its highest level. UpdateFeatures confirms that level, and \
+                 refuses to lower or disable a feature with INVALID_UPDATE_VERSION.",
+        patterns: &["* (a possible downgrade) *"],
     },
     Intended {
         reason: "SCRAM challenges an unknown user or token like any other, and refuses only the \
@@ -147,11 +157,9 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "Client metrics and broker loggers have no settings, because neither exists yet.",
-        patterns: &[
-            "DescribeConfigs * (a client metrics subscription) .results[16 all].error_*",
-            "ListConfigResources * .config_resources[8 1]: Kafka *, Hotspool absent",
-        ],
+        reason: "A subscription to client metrics can be neither made nor described. Kafka stores \
+                 one, though it collects nothing without a plugin, and Hotspool loads none.",
+        patterns: &["DescribeConfigs * (a client metrics subscription) .results[16 all].error_*"],
     },
     Intended {
         reason: "A committed offset is stored in version 3 of its record, which Burrow can read, \
@@ -293,6 +301,12 @@ pub const INTENDED: &[Intended] = &[
         patterns: &[
             "InitProducerId * (the zombie renews in a transaction) .error_code: Kafka 51, Hotspool 90",
         ],
+    },
+    Intended {
+        reason: "Under the older protocol of transactions, a producer whose first batch for a \
+                 partition was refused for good may start there at a later sequence. Kafka \
+                 remembers the refused one, and answers OUT_OF_ORDER_SEQUENCE_NUMBER.",
+        patterns: &["Produce * (going on after a refusal) *"],
     },
     Intended {
         reason: "A fetch lists only the aborted transactions that begin before its records end. \

@@ -10,7 +10,7 @@ use crate::api::ShardState;
 use crate::api::access::Access;
 use crate::protocol::produce::{PartitionResponse, ProduceRequest};
 use crate::protocol::{AclOperation, ApiError, ResourceType};
-use crate::record::{BatchHeader, Rejection, RequestBudget};
+use crate::record::{BatchHeader, Rejection, RequestBudget, only_batch};
 use crate::runtime;
 use crate::shard::{PerShard, Shard};
 use crate::types::ShardId;
@@ -55,6 +55,8 @@ pub async fn check(
                 let route = route.as_ref().map_err(|&error| error)?;
                 let (partition, owner) = route.locate(data.index)?;
                 if !matches!(produce.acks, -1..=1) {
+                    // In Kafka's order.
+                    only_batch(&records, version)?;
                     return Err(ResponseError::InvalidRequiredAcks.into());
                 }
                 if is_internal {

@@ -9,7 +9,7 @@ use crate::suite::Session;
 
 crate::scenarios![replaces_a_topics_settings, replaces_a_brokers_settings, refusals];
 
-fn replace(resources: &[Resource], settings: &[(&str, Option<&str>)]) -> AlterConfigsRequest {
+pub fn replace(resources: &[Resource], settings: &[(&str, Option<&str>)]) -> AlterConfigsRequest {
     let settings = settings.iter().map(|(name, value)| {
         AlterableConfig::default().with_name(text(name)).with_value(value.map(text))
     });

@@ -14,8 +14,8 @@ crate::scenarios![operations, values_of_every_topic_setting, layers, broker_sett
 
 pub const SET: i8 = 0;
 pub const DELETE: i8 = 1;
-const APPEND: i8 = 2;
-const SUBTRACT: i8 = 3;
+pub const APPEND: i8 = 2;
+pub const SUBTRACT: i8 = 3;
 
 pub fn alter(
     resources: &[Resource],

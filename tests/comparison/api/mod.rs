@@ -6,6 +6,7 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod broker_loggers;
 mod client_quotas;
 mod cluster;
 mod compaction;
@@ -24,9 +25,11 @@ mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod end_txn;
+mod expiry_of_offsets;
 mod fetch;
 mod fetch_sessions;
 mod find_coordinator;
+mod generated;
 mod group_administration;
 mod group_settings;
 mod heartbeat;
@@ -62,9 +65,11 @@ mod streams_groups;
 mod streams_topologies;
 mod sync_group;
 mod throttling;
+mod tools;
 mod transaction_epochs;
 mod txn_offset_commit;
 mod unregister_broker;
+mod update_features;
 mod wire;
 mod write_txn_markers;
 
@@ -79,6 +84,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &alter_partition_reassignments::SCENARIOS,
         &alter_replica_log_dirs::SCENARIOS,
         &api_versions::SCENARIOS,
+        &broker_loggers::SCENARIOS,
         &client_quotas::SCENARIOS,
         &cluster::SCENARIOS,
         &compaction::SCENARIOS,
@@ -97,9 +103,11 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &describe_topic_partitions::SCENARIOS,
         &elect_leaders::SCENARIOS,
         &end_txn::SCENARIOS,
+        &expiry_of_offsets::SCENARIOS,
         &fetch::SCENARIOS,
         &fetch_sessions::SCENARIOS,
         &find_coordinator::SCENARIOS,
+        &generated::SCENARIOS,
         &group_administration::SCENARIOS,
         &group_settings::SCENARIOS,
         &heartbeat::SCENARIOS,
@@ -135,9 +143,11 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &streams_topologies::SCENARIOS,
         &sync_group::SCENARIOS,
         &throttling::SCENARIOS,
+        &tools::SCENARIOS,
         &transaction_epochs::SCENARIOS,
         &txn_offset_commit::SCENARIOS,
         &unregister_broker::SCENARIOS,
+        &update_features::SCENARIOS,
         &wire::SCENARIOS,
         &write_txn_markers::SCENARIOS,
     ];

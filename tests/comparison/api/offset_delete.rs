@@ -11,14 +11,17 @@ use crate::suite::Session;
 crate::scenarios![by_kind_of_group];
 
 fn request(member: &ClassicMember) -> OffsetDeleteRequest {
-    let topics = [("orders", &[0, 2][..]), ("refunds", &[0, 1, 7]), ("missing", &[0])];
-    let topics = topics.map(|(name, indexes)| {
+    deletion(member, &[("orders", &[0, 2]), ("refunds", &[0, 1, 7]), ("missing", &[0])])
+}
+
+pub fn deletion(member: &ClassicMember, topics: &[(&str, &[i32])]) -> OffsetDeleteRequest {
+    let topics = topics.iter().map(|(name, indexes)| {
         let partition =
             |&index| OffsetDeleteRequestPartition::default().with_partition_index(index);
         let topic = OffsetDeleteRequestTopic::default().with_name(topic_name(name));
         topic.with_partitions(indexes.iter().map(partition).collect())
     });
-    OffsetDeleteRequest::default().with_group_id(member.group.clone()).with_topics(topics.into())
+    OffsetDeleteRequest::default().with_group_id(member.group.clone()).with_topics(topics.collect())
 }
 
 fn by_kind_of_group(session: &mut Session) {

@@ -78,6 +78,8 @@ fn acks(session: &mut Session) {
     for acks in [1, -1, 2, -2] {
         session.ask_at_each(&format!("acks={acks}"), &request.clone().with_acks(acks));
     }
+    let compressed = session.produce("orders", [(0, three_records().codec(Codec::Zstd).encode())]);
+    session.ask_at_each("acks=2 with zstd", &compressed.with_acks(2));
     session.ask(
         "acks=2 to no topic",
         &session.produce("missing", [(0, three_records().encode())]).with_acks(2),

@@ -11,6 +11,7 @@ crate::scenarios![
     an_epoch_for_each_transaction,
     strangers,
     in_order,
+    after_a_refused_start,
     internal_topics
 ];
 
@@ -40,6 +41,14 @@ fn batch(producer: &Transactor, sequence: i32) -> Batch {
 fn begin(session: &mut Session, partitions: i32) {
     session.start_transaction_coordinator();
     session.create("orders", partitions, &[("segment.ms", &i64::MAX.to_string())]);
+}
+
+fn after_a_refused_start(session: &mut Session) {
+    begin(session, 1);
+    let producer = session.transactor("hasty");
+    session.write("before the partition is added", 10, &producer, 0, batch(&producer, 0));
+    session.ask_at(3, "adding it", &producer.add(&[("orders", &[0])]));
+    session.write("going on after a refusal", 10, &producer, 0, batch(&producer, 1));
 }
 
 fn verification(session: &mut Session) {

@@ -24,8 +24,11 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
     (ApiKey::AlterShareGroupOffsets, &["responses", "partitions"]),
     (ApiKey::AlterUserScramCredentials, &["results"]),
     (ApiKey::ApiVersions, &["api_keys", "supported_features", "finalized_features"]),
-    (ApiKey::ConsumerGroupDescribe, &["groups", "members", "topic_partitions"]),
-    (ApiKey::ConsumerGroupHeartbeat, &["topic_partitions"]),
+    (
+        ApiKey::ConsumerGroupDescribe,
+        &["groups", "members", "subscribed_topic_names", "topic_partitions", "partitions"],
+    ),
+    (ApiKey::ConsumerGroupHeartbeat, &["topic_partitions", "partitions"]),
     (ApiKey::CreatePartitions, &["results"]),
     (ApiKey::CreateTopics, &["topics", "configs"]),
     (ApiKey::DeleteAcls, &["matching_acls"]),
@@ -67,6 +70,7 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
         &["partitions_by_user_endpoint", "active_partitions", "standby_partitions"],
     ),
     (ApiKey::TxnOffsetCommit, &["topics", "partitions"]),
+    (ApiKey::UpdateFeatures, &["results"]),
     (ApiKey::WriteTxnMarkers, &["markers", "topics", "partitions"]),
 ];
 
@@ -95,6 +99,7 @@ const IDENTIFYING_FIELDS: &[&str] = &[
     "entity_type",
     "entity_name",
     "key",
+    "feature",
 ];
 
 /// A line for each, such as

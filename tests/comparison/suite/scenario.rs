@@ -15,8 +15,10 @@ use super::session::Step;
 use super::{Nodes, Session, api_versions};
 use crate::intended::is_intended;
 
+type Settings = &'static [(&'static str, &'static str)];
+
 /// Given to both brokers.
-const SETTINGS: &[(&str, &str)] = &[
+const SETTINGS: Settings = &[
     ("broker.rack", "north"),
     // The scenarios' records are years old, and must stay.
     ("log.retention.ms", "-1"),
@@ -51,18 +53,22 @@ struct Running<Broker> {
 
 /// Each starts when a scenario first needs it. The second has access control.
 static KAFKA: [LazyLock<Running<Kafka>>; 2] =
-    [LazyLock::new(|| start_kafka(false)), LazyLock::new(|| start_kafka(true))];
+    [LazyLock::new(|| start_kafka(false, &[])), LazyLock::new(|| start_kafka(true, &[]))];
 static HOTSPOOL: [LazyLock<Running<Hotspool>>; 2] =
-    [LazyLock::new(|| start_hotspool(false)), LazyLock::new(|| start_hotspool(true))];
+    [LazyLock::new(|| start_hotspool(false, &[])), LazyLock::new(|| start_hotspool(true, &[]))];
 
-fn settings(ports: SecuredPorts, is_secured: bool) -> impl Iterator<Item = (String, String)> {
+fn settings(
+    ports: SecuredPorts,
+    is_secured: bool,
+    more: Settings,
+) -> impl Iterator<Item = (String, String)> {
     let own = if is_secured { ports.settings() } else { ports.plain.settings().into() };
-    SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).chain(own)
+    SETTINGS.iter().chain(more).map(|&(name, value)| (name.into(), value.into())).chain(own)
 }
 
-fn start_kafka(is_secured: bool) -> Running<Kafka> {
+fn start_kafka(is_secured: bool, more: Settings) -> Running<Kafka> {
     let (data, ports) = (ScratchDirectory::new().unwrap(), SecuredPorts::free());
-    let builder = settings(ports, is_secured)
+    let builder = settings(ports, is_secured, more)
         .fold(Kafka::builder(data.path()).wrapper(kafka_wrapper()), |builder, (name, value)| {
             builder.set(&name, value)
         });
@@ -70,11 +76,11 @@ fn start_kafka(is_secured: bool) -> Running<Kafka> {
     Running { broker, ports, data }
 }
 
-fn start_hotspool(is_secured: bool) -> Running<Hotspool> {
+fn start_hotspool(is_secured: bool, more: Settings) -> Running<Hotspool> {
     let (data, ports) = (ScratchDirectory::new().unwrap(), SecuredPorts::free());
     let builder =
         Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data.path()).set("hotspool.shards", 2);
-    let builder = settings(ports, is_secured)
+    let builder = settings(ports, is_secured, more)
         .fold(builder, |builder, (name, value)| builder.set(&name, value));
     Running { broker: builder.start().unwrap(), ports, data }
 }
@@ -121,6 +127,8 @@ pub struct Scenario {
 enum Script {
     OneBroker(fn(&mut Session)),
     Secured(fn(&mut Session)),
+    /// It mostly waits, so it has brokers of its own and runs on both at once, beside the others.
+    Apart(Settings, fn(&mut Session)),
     /// It has clusters of its own.
     ThreeBrokers(fn(&mut Session, &mut Nodes)),
 }
@@ -136,6 +144,15 @@ impl Scenario {
         script: fn(&mut Session),
     ) -> Self {
         Self { module, name, script: Script::Secured(script), outcome: OnceLock::new() }
+    }
+
+    pub const fn apart(
+        module: &'static str,
+        name: &'static str,
+        settings: Settings,
+        script: fn(&mut Session),
+    ) -> Self {
+        Self { module, name, script: Script::Apart(settings, script), outcome: OnceLock::new() }
     }
 
     pub const fn on_three_brokers(
@@ -156,12 +173,10 @@ impl Scenario {
     /// Runs the scenario, unless another test has.
     pub fn outcome(&self) -> &Outcome {
         self.outcome.get_or_init(|| {
-            let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-            let pair = usize::from(matches!(self.script, Script::Secured(_)));
-            let (theirs, ours) = (&*KAFKA[pair], &*HOTSPOOL[pair]);
-            let kafka = self.run("kafka", theirs.ports, theirs.data.path());
-            let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
-            let hotspool = self.run("hotspool", ours.ports, ours.data.path());
+            let (kafka, hotspool) = match self.script {
+                Script::Apart(settings, _) => self.run_apart(settings),
+                _ => self.run_in_turn(),
+            };
             let requests = |steps: &[Step]| Vec::from_iter(steps.iter().map(Step::heading));
             assert!(!kafka.is_empty(), "the scenario compares nothing");
             assert_eq!(requests(&kafka), requests(&hotspool), "the brokers got different requests");
@@ -173,10 +188,28 @@ impl Scenario {
         })
     }
 
+    fn run_in_turn(&self) -> (Vec<Step>, Vec<Step>) {
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let pair = usize::from(matches!(self.script, Script::Secured(_)));
+        let (theirs, ours) = (&*KAFKA[pair], &*HOTSPOOL[pair]);
+        let kafka = self.run("kafka", theirs.ports, theirs.data.path());
+        let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
+        (kafka, self.run("hotspool", ours.ports, ours.data.path()))
+    }
+
+    fn run_apart(&self, settings: Settings) -> (Vec<Step>, Vec<Step>) {
+        let (theirs, ours) = (start_kafka(false, settings), start_hotspool(false, settings));
+        std::thread::scope(|scope| {
+            let kafka = scope.spawn(|| self.run("kafka", theirs.ports, theirs.data.path()));
+            let hotspool = self.run("hotspool", ours.ports, ours.data.path());
+            (kafka.join().unwrap(), hotspool)
+        })
+    }
+
     /// Leaves a transcript in `target/comparison`, for whoever has to explain a difference.
     fn run(&self, broker: &str, ports: SecuredPorts, data: &Path) -> Vec<Step> {
         let session = match self.script {
-            Script::OneBroker(script) | Script::Secured(script) => {
+            Script::OneBroker(script) | Script::Secured(script) | Script::Apart(_, script) => {
                 let address = ([127, 0, 0, 1], ports.plain.clients).into();
                 let map = |cluster_id: &str| Mapping::new(cluster_id, data).with_ports(ports.plain);
                 let mut session = Session::open(address, broker == "kafka", map);

@@ -11,12 +11,15 @@ use crate::programs::java;
 /// Under `org.apache.kafka.tools`.
 const CLASSES: &[(&str, &str)] = &[
     ("kafka-acls", "AclCommand"),
+    ("kafka-broker-api-versions", "BrokerApiVersionsCommand"),
+    ("kafka-client-metrics", "ClientMetricsCommand"),
     ("kafka-configs", "ConfigCommand"),
     ("kafka-console-consumer", "consumer.ConsoleConsumer"),
     ("kafka-console-share-consumer", "consumer.ConsoleShareConsumer"),
     ("kafka-consumer-groups", "consumer.group.ConsumerGroupCommand"),
     ("kafka-delegation-tokens", "DelegationTokenCommand"),
     ("kafka-delete-records", "DeleteRecordsCommand"),
+    ("kafka-features", "FeatureCommand"),
     ("kafka-get-offsets", "GetOffsetShell"),
     ("kafka-groups", "GroupsCommand"),
     ("kafka-share-groups", "consumer.group.ShareGroupCommand"),

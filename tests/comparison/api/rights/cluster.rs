@@ -13,6 +13,9 @@ use kafka_protocol::messages::list_partition_reassignments_request::ListPartitio
 use kafka_protocol::messages::{ApiKey::*, *};
 
 use super::{Case, ORDERS, case};
+use crate::api::broker_loggers::{LOGGERS, set_root};
+use crate::api::describe_configs::describe;
+use crate::api::update_features::update;
 use crate::suite::{Right, api_versions};
 
 const ALTERING: &[Right] = &[(ALTER, CLUSTER)];
@@ -68,6 +71,12 @@ pub const CASES: &[Case] = &[
         let request = IncrementalAlterConfigsRequest::default().with_resources(resources.into());
         session.ask(label, &request);
     }),
+    case(IncrementalAlterConfigs, &[(ALTER_CONFIGS, CLUSTER)], |session, label| {
+        session.ask(label, &set_root("WARN").with_validate_only(true));
+    }),
+    case(DescribeConfigs, &[(DESCRIBE_CONFIGS, CLUSTER)], |session, label| {
+        session.ask(label, &describe(&[LOGGERS], &["no.such.logger"]));
+    }),
     case(ListConfigResources, &[(DESCRIBE_CONFIGS, CLUSTER)], |session, label| {
         session.ask(label, &ListConfigResourcesRequest::default().with_resource_types(vec![2]));
     }),
@@ -120,6 +129,11 @@ pub const CASES: &[Case] = &[
         let named = named.with_topic_name(topic_name("__cluster_metadata"));
         let named = named.with_partitions(vec![Default::default()]);
         session.ask_at_each(label, &DescribeQuorumRequest::default().with_topics(vec![named]));
+    }),
+    case(UpdateFeatures, ALTERING, |session, label| {
+        let request = update(&[("group.version", 1)], 1);
+        session.ask_at_each(label, &request);
+        session.at_the_controller(|session| session.ask_at_each(label, &request));
     }),
     case(UnregisterBroker, ALTERING, |session, label| {
         session.ask(label, &UnregisterBrokerRequest::default().with_broker_id(BrokerId(7)));
