@@ -7,7 +7,7 @@ use kafka_protocol::messages::alter_share_group_offsets_response::{
 };
 use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
 
-use super::error_fields::{code_and_message, denial, heartbeat_code_and_message};
+use super::error_fields::{code_and_message, denial, group_code_and_message};
 use super::{Context, group_ids};
 use crate::coordinator;
 use crate::coordinator::group::Groups;
@@ -22,7 +22,7 @@ pub async fn handle(
     _version: i16,
 ) -> AlterShareGroupOffsetsResponse {
     let response = AlterShareGroupOffsetsResponse::default();
-    match serve(context, request).await.map_err(heartbeat_code_and_message) {
+    match serve(context, request).await.map_err(group_code_and_message) {
         Ok(topics) => response.with_responses(topics),
         Err((code, message)) => response.with_error_code(code).with_error_message(message),
     }

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 
 use super::Context;
-use super::error_fields::heartbeat_code_and_message;
+use super::error_fields::group_code_and_message;
 use crate::coordinator::group::{ConsumerHeartbeat, Groups};
 use crate::coordinator::{self, Turn};
 use crate::protocol::AclOperation::{Describe, Read};
@@ -17,7 +17,7 @@ pub async fn handle(
     version: i16,
 ) -> ConsumerGroupHeartbeatResponse {
     serve(context, request, version).await.unwrap_or_else(|error| {
-        let (code, message) = heartbeat_code_and_message(error);
+        let (code, message) = group_code_and_message(error);
         ConsumerGroupHeartbeatResponse::default().with_error_code(code).with_error_message(message)
     })
 }

@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::error_fields::{code_and_message, denial, heartbeat_code_and_message};
+use super::error_fields::{code_and_message, denial, group_code_and_message};
 use super::{Context, group_ids};
 use crate::coordinator::group::Groups;
 use crate::protocol::AclOperation::Describe;
@@ -43,7 +43,7 @@ pub async fn handle(
         match describe(context, question).await {
             Ok(topics) => answer.with_topics(topics),
             Err(error) => {
-                let (code, message) = heartbeat_code_and_message(error);
+                let (code, message) = group_code_and_message(error);
                 answer.with_error_code(code).with_error_message(message)
             }
         }

@@ -14,7 +14,7 @@ pub fn code_and_message(error: Option<ApiError>) -> (i16, Option<StrBytes>) {
     error.map_or((0, None), |error| (error.code.code(), error.message.map(StrBytes::from)))
 }
 
-pub fn heartbeat_code_and_message(error: ApiError) -> (i16, Option<StrBytes>) {
+pub fn group_code_and_message(error: ApiError) -> (i16, Option<StrBytes>) {
     let message = "The group's records exceed max.message.bytes of __consumer_offsets.";
     code_and_message(Some(match error.code {
         ResponseError::MessageTooLarge => ApiError::new(ResponseError::InvalidRequest, message),

@@ -3,7 +3,7 @@
 use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
 use super::Context;
-use super::error_fields::heartbeat_code_and_message;
+use super::error_fields::group_code_and_message;
 use crate::coordinator;
 use crate::coordinator::group::{Groups, ShareHeartbeat};
 use crate::protocol::AclOperation::{Describe, Read};
@@ -16,7 +16,7 @@ pub async fn handle(
     _version: i16,
 ) -> ShareGroupHeartbeatResponse {
     serve(context, request).await.unwrap_or_else(|error| {
-        let (code, message) = heartbeat_code_and_message(error);
+        let (code, message) = group_code_and_message(error);
         ShareGroupHeartbeatResponse::default().with_error_code(code).with_error_message(message)
     })
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 };
 
 use super::Context;
-use super::error_fields::heartbeat_code_and_message;
+use super::error_fields::group_code_and_message;
 use crate::controller::check_topic_name;
 use crate::coordinator::group::{Groups, MISSING_INTERNAL_TOPICS, StreamsHeartbeat, StreamsReply};
 use crate::coordinator::{self, Turn};
@@ -23,7 +23,7 @@ pub async fn handle(
     version: i16,
 ) -> StreamsGroupHeartbeatResponse {
     serve(context, request, version).await.unwrap_or_else(|error| {
-        let (code, message) = heartbeat_code_and_message(error);
+        let (code, message) = group_code_and_message(error);
         StreamsGroupHeartbeatResponse::default().with_error_code(code).with_error_message(message)
     })
 }

@@ -13,6 +13,8 @@ mod operations;
 mod record;
 mod resets;
 mod states;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::any::Any;

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 use proptest::collection::vec;
 
 use super::*;
-use crate::protocol::{APIS, BadRequest, check_frame_start};
+use crate::protocol::{APIS, BadRequest, SHARE_STATE_APIS, check_frame_start};
 use crate::types::limits::{
     MAX_LIST_REQUEST_BYTES, MAX_REQUEST_ARRAY_ELEMENTS, MAX_REQUEST_FIELDS,
 };
@@ -40,7 +40,7 @@ fn other_protocols_are_named_whatever_the_size_limit() {
 
 #[test]
 fn headers_are_read_at_every_served_version_and_no_other() {
-    for api in APIS {
+    for api in APIS.iter().chain(SHARE_STATE_APIS) {
         let known = api.key.valid_versions();
         let oldest = api.served.start().max(api.advertised.start());
         assert!(known.min <= *oldest && *api.served.end() <= known.max, "{api:?}");

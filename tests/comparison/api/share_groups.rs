@@ -87,7 +87,10 @@ fn topics_come_and_go(session: &mut Session) {
     session.share_beat_for_states(&mut member, 1);
     let grown = CreatePartitionsTopic::default().with_name(topic_name("jobs")).with_count(3);
     let grown = vec![grown.with_assignments(None)];
-    session.ask("growing", &CreatePartitionsRequest::default().with_topics(grown));
+    session.ask(
+        "growing",
+        &CreatePartitionsRequest::default().with_topics(grown).with_timeout_ms(30_000),
+    );
     session.share_beat_for_states(&mut member, 3);
     session.create("chores", 1, &[]);
     session.share_beat_for_states(&mut member, 4);

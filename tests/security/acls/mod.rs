@@ -3,6 +3,7 @@
 mod clients;
 mod enforcement;
 mod nodes;
+mod share_states;
 
 use std::net::SocketAddr;
 

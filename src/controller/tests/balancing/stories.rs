@@ -261,6 +261,7 @@ fn internal_topics_grow_to_three_replicas_unless_their_factor_was_set() {
     let factors = |settings: &[(&str, &str)], asked: i16| {
         let mut cluster = Cluster::of(1, &[settings, &[DELAY]].concat());
         cluster.add_topic("__consumer_offsets", 10, asked);
+        cluster.add_topic("__share_group_state", 10, -1);
         cluster.add_topic("__transaction_state", 10, -1);
         cluster.add_topic("orders", 10, -1);
         (2..=4).for_each(|id| cluster.add_broker(id, None));
@@ -268,9 +269,11 @@ fn internal_topics_grow_to_three_replicas_unless_their_factor_was_set() {
         let total = |all: &[Partition]| all.iter().map(|it| it.isr.len()).sum::<usize>();
         Vec::from_iter(cluster.image.topics().map(|topic| total(&topic.partitions)))
     };
-    assert_eq!(factors(&[], -1), [30, 30, 10]);
-    assert_eq!(factors(&[], 1), [10, 30, 10]);
-    assert_eq!(factors(&[("offsets.topic.replication.factor", "1")], -1), [10, 30, 10]);
+    assert_eq!(factors(&[], -1), [30, 30, 30, 10]);
+    assert_eq!(factors(&[], 1), [10, 30, 30, 10]);
+    assert_eq!(factors(&[("offsets.topic.replication.factor", "1")], -1), [10, 30, 30, 10]);
+    let set = [("share.coordinator.state.topic.replication.factor", "1")];
+    assert_eq!(factors(&set, -1), [30, 10, 30, 10]);
 }
 
 #[test]

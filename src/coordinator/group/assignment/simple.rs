@@ -99,3 +99,94 @@ fn spread(readers: &mut [Reader], partition_count: usize) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::types::TopicId;
+
+    fn class(sizes: &[i32]) -> Class {
+        let topics = sizes.iter().zip(1..).map(|(&size, id)| (TopicId(Uuid::from_u128(id)), size));
+        topics.filter(|&(_, size)| size > 0).collect()
+    }
+
+    /// The third partition of each topic is never ready.
+    fn reassigned(classes: &[Class], had: &[Partitions]) -> Vec<Partitions> {
+        let members = had.iter().enumerate().map(|(member, partitions)| Subscriber {
+            class: member % classes.len(),
+            instance_id: None,
+            partitions,
+        });
+        share_out(classes, &Vec::from_iter(members), |partition| partition.index != 2)
+    }
+
+    fn readers(assigned: &[Partitions]) -> BTreeMap<PartitionId, usize> {
+        let mut readers = BTreeMap::new();
+        assigned
+            .iter()
+            .flat_map(Partitions::iter)
+            .for_each(|it| *readers.entry(it).or_default() += 1);
+        readers
+    }
+
+    fn ready(class: &Class) -> Vec<PartitionId> {
+        let all = class
+            .iter()
+            .flat_map(|(&topic, &count)| (0..count).map(move |index| PartitionId { topic, index }));
+        all.filter(|partition| partition.index != 2).collect()
+    }
+
+    #[test]
+    fn equal_subscriptions_are_even_and_members_keep_what_they_can() {
+        for seed in 0..300 {
+            let mut random = Rng::with_seed(seed);
+            let classes = [class(&[random.i32(1..12), random.i32(0..4)])];
+            let (partitions, mut had) = (ready(&classes[0]), Vec::new());
+            for _ in 0..12 {
+                had.retain(|_| random.u8(..5) > 0);
+                had.resize(had.len() + random.usize(1..5), Partitions::default());
+                let has = reassigned(&classes, &had);
+                let sharing = has.len().div_ceil(partitions.len());
+                assert_eq!(readers(&has), partitions.iter().map(|&it| (it, sharing)).collect());
+                let least = sharing * partitions.len() / has.len();
+                assert!(
+                    has.iter().all(|it| (least..=least + 1).contains(&it.len())),
+                    "seed {seed}"
+                );
+                assert_eq!(reassigned(&classes, &has), has, "seed {seed}");
+                if sharing == 1 && readers(&had).values().all(|&count| count == 1) {
+                    // Nobody both loses a partition and gains one.
+                    let is_within =
+                        |a: &Partitions, b: &Partitions| a.iter().all(|it| b.contains(&it));
+                    let mut pairs = had.iter().zip(&has);
+                    assert!(pairs.all(|(had, has)| is_within(had, has) || is_within(has, had)));
+                }
+                had = has;
+            }
+        }
+    }
+
+    #[test]
+    fn with_unequal_subscriptions_each_member_and_each_partition_is_served() {
+        for seed in 0..300 {
+            let mut random = Rng::with_seed(seed);
+            let sizes = [(); 4].map(|()| random.i32(1..7));
+            let classes = [(); 3].map(|()| class(&sizes.map(|it| it * random.i32(0..2))));
+            let mut had = Vec::new();
+            for _ in 0..6 {
+                had.resize(random.usize(3..12), Partitions::default());
+                random.shuffle(&mut had);
+                had = reassigned(&classes, &had);
+                for (has, class) in had.iter().zip(classes.iter().cycle()) {
+                    assert_eq!(has.is_empty(), class.is_empty(), "seed {seed}");
+                    assert!(has.iter().all(|it| class.contains_key(&it.topic)), "seed {seed}");
+                }
+                let wanted = Partitions::from_iter(classes.iter().flat_map(ready));
+                assert_eq!(Partitions::from_iter(readers(&had).into_keys()), wanted);
+            }
+        }
+    }
+}

@@ -13,6 +13,8 @@ mod ledger;
 mod offsets;
 mod profile;
 mod record;
+#[cfg(test)]
+mod tests;
 
 use kafka_protocol::ResponseError;
 

@@ -18,7 +18,7 @@ impl Groups {
         group.flat_map(|group| group.own.ledger.partitions(|entry| &entry.initialized))
     }
 
-    /// Makes the group if need be. Partitions that do not exist are passed over.
+    /// Makes the group if need be.
     pub fn reset_share_offsets(
         &mut self,
         id: &str,
@@ -28,7 +28,10 @@ impl Groups {
         let mut step = Step::new(self, turn, id);
         step.check_is_empty(true)?;
         let (ledger, image) = (&step.group().own.ledger, step.turn.image);
-        let offsets = Vec::from_iter(offsets.iter().filter(|it| image.partition(it.0).is_some()));
+        // The request's shard knew of them all, and will agree with this one at the next attempt.
+        if offsets.iter().any(|&(partition, _)| image.partition(partition).is_none()) {
+            return Err(CoordinatorNotAvailable.into());
+        }
         let added = offsets.iter().filter(|it| !ledger.is_initialized(it.0)).count();
         if added * PARTITION_BYTES > step.turn.room.growth_bytes()
             || !step.exists() && !step.groups.has_room_for_group(step.turn)
@@ -39,13 +42,13 @@ impl Groups {
         step.store_ledger(|ledger| {
             // The new epoch fences whoever has read the former states.
             ledger.resets = ledger.resets.wrapping_add(1);
-            for (partition, _) in &offsets {
+            for (partition, _) in offsets {
                 let topic = image.topic_by_id(partition.topic).expect("it has the partition");
                 ledger.begin_initialization(topic, partition.index);
             }
         })?;
         let state_epoch = step.state_epoch();
-        let reset = |&&(partition, offset): &&(PartitionId, Offset)| {
+        let reset = |&(partition, offset): &(PartitionId, Offset)| {
             (partition, Initialize { state_epoch, reset: Some(offset) })
         };
         step.agenda().resets.extend(offsets.iter().map(reset));
