@@ -6,6 +6,8 @@
 mod acknowledgement;
 mod acquisition;
 mod span;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::time::Instant;
