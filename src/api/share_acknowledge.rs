@@ -22,17 +22,15 @@ pub async fn handle(
     request: ShareAcknowledgeRequest,
     _version: i16,
 ) -> ShareAcknowledgeResponse {
-    acknowledge(context, &request).await.unwrap_or_else(|error| {
-        ShareAcknowledgeResponse::default()
-            .with_error_code(error.code.code())
-            .with_error_message(error.message.map(Into::into))
-    })
+    let refusal =
+        |error: ResponseError| ShareAcknowledgeResponse::default().with_error_code(error.code());
+    acknowledge(context, &request).await.unwrap_or_else(refusal)
 }
 
 async fn acknowledge(
     context: &Context,
     request: &ShareAcknowledgeRequest,
-) -> Result<ShareAcknowledgeResponse, ApiError> {
+) -> Result<ShareAcknowledgeResponse, ResponseError> {
     let (shard, sessions, access) = (&context.shard, &context.share_sessions, context.access());
     let (group, member) = identify(&access, request.group_id.as_ref(), request.member_id.as_ref())?;
     let session = match request.share_session_epoch {

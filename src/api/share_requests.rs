@@ -27,19 +27,11 @@ pub fn identify<'a>(
     access: &Access,
     group: Option<&'a GroupId>,
     member: Option<&'a StrBytes>,
-) -> Result<(&'a str, &'a str), ApiError> {
-    let group = group.ok_or_else(|| ApiError::new(InvalidRequest, "The group id is null."))?;
+) -> Result<(&'a str, &'a str), ResponseError> {
+    let group = group.filter(|id| id.len() <= MAX_SHARE_GROUP_ID_BYTES).ok_or(InvalidRequest)?;
     access.check(Read, ResourceType::Group, group)?;
-    if group.len() > MAX_SHARE_GROUP_ID_BYTES {
-        let message = format!("A share group's id has at most {MAX_SHARE_GROUP_ID_BYTES} bytes.");
-        return Err(ApiError::new(InvalidRequest, message));
-    }
     let is_sound = |id: &&StrBytes| (1..=MAX_SHARE_MEMBER_ID_CHARS).contains(&id.chars().count());
-    let member = member.filter(is_sound).ok_or_else(|| {
-        let message = format!("A member id has 1 to {MAX_SHARE_MEMBER_ID_CHARS} characters.");
-        ApiError::new(InvalidRequest, message)
-    })?;
-    Ok((group.as_str(), member.as_str()))
+    Ok((group.as_str(), member.filter(is_sound).ok_or(InvalidRequest)?.as_str()))
 }
 
 /// A request's, for each partition that it lists.
@@ -92,7 +84,7 @@ fn read_batch(
     may_renew: bool,
     runs: &mut Vec<Acknowledgement>,
 ) -> Option<()> {
-    let (mut next, end) = (Offset(first), Offset(last.checked_add(1)?));
+    let (mut next, end) = (Offset(first), Offset(last.saturating_add(1)));
     let is_in_order = next >= runs.last().map_or(Offset(0), |run| run.offsets.end) && next < end;
     if !is_in_order || (types.len() != 1 && types.len() as i64 != end - next) {
         return None;

@@ -41,11 +41,10 @@ impl<'a> Frames<'a> {
     pub async fn begin(&mut self, max_bytes: usize) -> Result<i16, Closing> {
         while self.buffer.len() < FRAME_START_BYTES {
             check_frame_start(&self.buffer, max_bytes)?;
-                        // Once the last frame has been dropped, its memory is the likeliest to be in a cache.
+            // Once the last frame has been dropped, its memory is the likeliest to be in a cache.
             if !self.buffer.try_reclaim(READ_AHEAD_BYTES - self.buffer.len())
                 && self.buffer.capacity() < LEAST_READ_BYTES
             {
-
                 self.move_to_buffer_of(READ_AHEAD_BYTES);
             }
             self.socket.expect_bytes(1);

@@ -14,7 +14,7 @@ use crate::types::{Offset, PartitionId};
 
 #[derive(Default)]
 pub struct ShareFetchResponse<Records> {
-    pub error: Option<ApiError>,
+    pub error: Option<ResponseError>,
     pub lock_duration_ms: i32,
     pub partitions: BTreeMap<PartitionId, SharedPartition<Records>>,
 }
@@ -47,7 +47,8 @@ impl<Records: IntoIterator> ShareFetchResponse<Records> {
     ) -> Result<(), BadRequest> {
         let mut writer = request.start_response(64 + 96 * self.partitions.len());
         writer.i32(request.throttle_time_ms);
-        write_error(self.error.as_ref(), &mut writer);
+        writer.error_code(self.error);
+        writer.string(None);
         writer.i32(self.lock_duration_ms);
         let partitions = SmallVec::<[_; 8]>::from_iter(&self.partitions);
         let mut positions = SmallVec::<[usize; 8]>::new();
@@ -79,7 +80,9 @@ impl<Records> SharedPartition<Records> {
     fn write(&self, writer: &mut Writer) -> usize {
         writer.error_code(self.error);
         writer.string(None);
-        write_error(self.acknowledge_error.as_ref(), writer);
+        let refusal = self.acknowledge_error.as_ref();
+        writer.error_code(refusal.map(|error| error.code));
+        writer.string(refusal.and_then(|error| error.message.as_deref()));
         writer.i32(self.current_leader.map_or(0, |leader| leader.id.0));
         writer.i32(self.current_leader.map_or(0, |leader| leader.epoch.0));
         writer.no_tagged_fields();
@@ -94,9 +97,4 @@ impl<Records> SharedPartition<Records> {
         writer.no_tagged_fields();
         position
     }
-}
-
-fn write_error(error: Option<&ApiError>, writer: &mut Writer) {
-    writer.error_code(error.map(|error| error.code));
-    writer.string(error.and_then(|error| error.message.as_deref()));
 }

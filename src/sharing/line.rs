@@ -93,3 +93,47 @@ impl Line {
         self.tickets.drain(..).for_each(|ticket| ticket.member.watcher.notify(ticket.token));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each waits for ten records.
+    fn line_of(count: u64) -> (Line, Vec<Arc<Member>>) {
+        let members = Vec::from_iter((0..count).map(|number| {
+            let (group, watcher, is_closed) = Default::default();
+            let (holder, is_waiting) = (Holder(number), AtomicBool::new(true));
+            Arc::new(Member { group, holder, watcher, is_waiting, is_closed })
+        }));
+        let mut line = Line::default();
+        members
+            .iter()
+            .for_each(|it| line.join(Ticket { member: it.clone(), token: 0, records: 10 }));
+        (line, members)
+    }
+
+    fn woken(members: &[Arc<Member>]) -> Vec<u64> {
+        let woken = members.iter().filter(|member| !member.watcher.take_changes().is_empty());
+        woken.map(|member| member.holder.0).collect()
+    }
+
+    #[test]
+    fn only_as_many_are_woken_as_there_are_records_for_and_the_oldest_first() {
+        let ((mut line, members), now) = (line_of(5), Instant::now());
+        assert!(!line.call(11, now) && !line.call(20, now));
+        assert_eq!(woken(&members), [0, 1]);
+        assert!(line.redeem(Holder(0)) && !line.redeem(Holder(2)));
+        assert!(line.call(41, now));
+        assert_eq!(woken(&members), [2, 3, 4]);
+    }
+
+    #[test]
+    fn nothing_is_kept_for_a_member_that_is_not_waiting_and_not_for_long_for_one_that_stays_away() {
+        let ((mut line, members), now) = (line_of(3), Instant::now());
+        members[0].is_waiting.store(false, SeqCst);
+        line.call(1, now);
+        assert_eq!(woken(&members), [0, 1]);
+        line.call(1, line.next_lapse().unwrap());
+        assert_eq!(woken(&members), [2]);
+    }
+}

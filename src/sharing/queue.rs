@@ -11,7 +11,7 @@ use kafka_protocol::ResponseError;
 
 use super::group_config::GroupConfig;
 use super::line::{Line, Member, Ticket};
-use super::partition::{Acknowledgement, Holder, SharePartition};
+use super::partition::{Acknowledgement, Appetite, Holder, SharePartition};
 use super::queues::Queues;
 use super::tour::{Errand, Fetched};
 use crate::config::DeliveryConfig;
@@ -251,11 +251,16 @@ impl Queue {
                 break;
             }
             (found.offsets.end, now) = (found.offsets.end.min(visible_end), runtime::now());
+            // Aborted batches at the start are only passed over, so that they need not be sent.
+            let begins_aborted =
+                found.aborted.first().is_some_and(|it| it.start == found.offsets.start);
+            let appetite =
+                if begins_aborted { Appetite { records: 0, ..appetite } } else { appetite };
             let (taker, read) = ((member.holder, appetite), (&request.offsets, &found));
             let acquired = self.partition.borrow_mut().acquire(taker, read, now, &self.config());
             if !acquired.is_empty() {
                 return Ok(Fetched::Delivery { records, acquired });
-            } else if errand.has_records {
+            } else if errand.has_records && !begins_aborted {
                 break;
             }
         }

@@ -13,6 +13,7 @@ mod moves;
 mod outside;
 mod racks;
 mod retention;
+mod share_delivery;
 mod share_states;
 mod tools;
 mod topics;

@@ -26,7 +26,26 @@ pub const INTENDED: &[Intended] = &[
                  quota's burst.",
         patterns: &[
             "Fetch * (into debt) .responses[0]: Kafka absent, *",
+            "ShareFetch * (into debt) .responses[*]: Kafka absent, *",
             "Fetch * (over its share of time) .responses[0]: Kafka absent, *",
+        ],
+    },
+    Intended {
+        reason: "A ShareFetch reply ends with a whole batch, and acquires no record before the \
+                 log's start. Kafka may add the beginning of the next batch, and delivers the \
+                 deleted records of the first.",
+        patterns: &[
+            "ShareFetch * (a batch and a half) *.records[1]: Kafka * of a cut batch, Hotspool absent",
+            "* (from the middle of a batch) [0].first_offset: Kafka 9, Hotspool 10",
+        ],
+    },
+    Intended {
+        reason: "A broker that does not lead a partition answers its share acknowledgements with \
+                 NOT_LEADER_OR_FOLLOWER and names the leader. Kafka answers \
+                 UNKNOWN_TOPIC_OR_PARTITION.",
+        patterns: &[
+            "ShareAcknowledge * (on a follower: 0=1) .responses[*].partitions[0].*",
+            "ShareAcknowledge * (on a follower: 0=1) .node_endpoints[0]: Kafka absent, *",
         ],
     },
     Intended {

@@ -5,7 +5,7 @@ mod gathering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_protocol::ResponseError::{InvalidRequest, ShareSessionLimitReached};
+use kafka_protocol::ResponseError::{self, InvalidRequest, ShareSessionLimitReached};
 use kafka_protocol::messages::{ApiKey, ShareFetchRequest};
 
 use self::gathering::{Gathering, Terms};
@@ -18,7 +18,7 @@ use super::share_requests::{
 use super::{Context, ShardState, error_counts};
 use crate::network::{Permit, Reply};
 use crate::protocol::share_fetch::ShareFetchResponse;
-use crate::protocol::{ApiError, BadRequest, Request, TopicKey};
+use crate::protocol::{BadRequest, Request, TopicKey};
 use crate::quota::FetchAllowance;
 use crate::runtime;
 use crate::sharing::{Appetite, Session};
@@ -46,10 +46,10 @@ pub async fn handle(
     };
 
     let mut hints = Hints::new(shard, context.listener);
-    let note = |code: kafka_protocol::ResponseError| {
+    let note = |code: ResponseError| {
         error_counts::note(shard, ApiKey::ShareFetch, code.code());
     };
-    response.error.iter().for_each(|error| note(error.code));
+    response.error.into_iter().for_each(note);
     for (&id, partition) in &mut response.partitions {
         let acknowledge_error = partition.acknowledge_error.as_ref().map(|error| error.code);
         for error in acknowledge_error.into_iter().chain(partition.error) {
@@ -75,7 +75,7 @@ async fn answer(
     context: &Context,
     fetch: ShareFetchRequest,
     permit: Permit,
-) -> Result<Response, ApiError> {
+) -> Result<Response, ResponseError> {
     let shard = &context.shard;
     let access = Access::new(shard, &context.requester, ApiKey::ShareFetch);
     let (terms, closes) = (terms(context, &fetch), fetch.share_session_epoch == CLOSING_EPOCH);
@@ -86,7 +86,7 @@ async fn answer(
         Err(error) => {
             drop(permit);
             // Clients ask again at once.
-            if error.code == ShareSessionLimitReached {
+            if error == ShareSessionLimitReached {
                 runtime::sleep(terms.max_wait).await;
             }
             return Err(error);
@@ -140,15 +140,12 @@ fn enter(
     context: &Context,
     access: &Access,
     fetch: &ShareFetchRequest,
-) -> Result<(Arc<Session>, Acknowledgements), ApiError> {
+) -> Result<(Arc<Session>, Acknowledgements), ResponseError> {
     let (group, member) = identify(access, fetch.group_id.as_ref(), fetch.member_id.as_ref())?;
     let amounts = [fetch.max_bytes, fetch.min_bytes, fetch.max_records, fetch.max_wait_ms];
-    if fetch.is_renew_ack && amounts != [0; 4] {
-        let message = "A fetch that renews locks asks for no bytes, no records and no wait.";
-        return Err(ApiError::new(InvalidRequest, message));
-    }
-    if !(0..=RECORD_LIMIT).contains(&fetch.share_acquire_mode) {
-        return Err(ApiError::new(InvalidRequest, "The acquire mode is 0 or 1."));
+    let renews_and_fetches = fetch.is_renew_ack && amounts != [0; 4];
+    if renews_and_fetches || !(0..=RECORD_LIMIT).contains(&fetch.share_acquire_mode) {
+        return Err(InvalidRequest);
     }
     let id = |topic, index| PartitionId { topic: TopicId(topic), index };
     let listed = fetch.topics.iter().flat_map(|topic| {
@@ -164,10 +161,7 @@ fn enter(
     let session = match epoch {
         CLOSING_EPOCH => return Ok((sessions.find(group, member)?, acknowledgements)),
         OPENING_EPOCH if acknowledgements.is_empty() => sessions.open(group, member)?,
-        OPENING_EPOCH => {
-            let message = "A fetch that opens a session cannot acknowledge.";
-            return Err(ApiError::new(InvalidRequest, message));
-        }
+        OPENING_EPOCH => return Err(InvalidRequest),
         _ => sessions.resume(group, member, epoch)?,
     };
     let forgotten = fetch.forgotten_topics_data.iter().filter(|_| epoch != OPENING_EPOCH);

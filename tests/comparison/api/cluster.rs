@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 
 use super::alter_partition_reassignments::moving;
 use super::{alter_replica_log_dirs, elect_leaders};
-use crate::suite::{Nodes, Scenario, Session};
+use crate::suite::{Nodes, Scenario, Session, Taker};
 
 pub static SCENARIOS: [Scenario; 1] =
     [Scenario::on_three_brokers(module_path!(), "brokers_come_and_go", brokers_come_and_go)];
@@ -86,6 +86,10 @@ fn leader_and_followers(session: &mut Session, nodes: &Nodes) {
     session.ask_at_each("on a follower", &fetch);
     session.ask("past a follower's end", &session.fetch("orders", [(0, 5)]));
     session.ask("on a follower", &requests::list_offsets("orders", [(0, -1)]));
+    let [mut taker, mut second] = [1, 2].map(|number| Taker::new(session, "g", number, "orders"));
+    session.glance("on a follower", &mut taker, "");
+    session.answer("on a follower", &mut taker, "0=1");
+    session.glance("a session too many", &mut second, "");
 }
 
 fn handover(session: &mut Session, nodes: &mut Nodes) {

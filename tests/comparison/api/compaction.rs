@@ -15,7 +15,8 @@ crate::scenarios![
     last_batches,
     transactions,
     log_append_time,
-    minimum_lag
+    minimum_lag,
+    share_fetches
 ];
 
 const HOUR_MS: i64 = 3_600_000;
@@ -129,6 +130,22 @@ impl Table {
         }
         session.observe(&format!("{label}, the batches"), batches);
     }
+}
+
+fn share_fetches(session: &mut Session) {
+    session.start_share_coordinators();
+    let mut table = Table::create(session, "table", HOUR_MS);
+    session.share(("gaps", "table"), &[], |session, [mut taker, ..]| {
+        for words in ["A=1", "B=1 B=2", "C=1 D=1 C=2", "A=2", "E=1", "F=1 B=3", "A=3"] {
+            table.write(session, &table.batch(words));
+        }
+        session.take_with("before the pass", &mut taker, "", |it| it.with_max_records(1));
+        session.answer("it goes back", &mut taker, "2=2");
+        table.clean(session, "the pass");
+        session.take("past a gap, and with gaps within", &mut taker, "");
+        session.answer("the gaps as such", &mut taker, "5-14=0,1,1,0,1,1,1,1,1,1");
+        session.glance("none is left", &mut taker, "");
+    });
 }
 
 fn every_codec(session: &mut Session) {

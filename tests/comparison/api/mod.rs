@@ -14,6 +14,7 @@ mod consumer_group_heartbeat;
 mod consumer_groups;
 mod create_partitions;
 mod create_topics;
+mod dead_letters;
 mod delegation_tokens;
 mod delete_records;
 mod delete_topics;
@@ -57,8 +58,11 @@ mod read_committed;
 mod rights;
 mod sasl;
 mod scram_credentials;
+mod share_acknowledge;
+mod share_fetch;
 mod share_group_offsets;
 mod share_groups;
+mod share_sessions;
 mod static_members;
 mod streams_group_heartbeat;
 mod streams_groups;
@@ -92,6 +96,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &consumer_groups::SCENARIOS,
         &create_partitions::SCENARIOS,
         &create_topics::SCENARIOS,
+        &dead_letters::SCENARIOS,
         &delegation_tokens::SCENARIOS,
         &delete_records::SCENARIOS,
         &delete_topics::SCENARIOS,
@@ -137,6 +142,9 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &sasl::SCENARIOS,
         &share_group_offsets::SCENARIOS,
         &share_groups::SCENARIOS,
+        &share_acknowledge::SCENARIOS,
+        &share_fetch::SCENARIOS,
+        &share_sessions::SCENARIOS,
         &static_members::SCENARIOS,
         &streams_group_heartbeat::SCENARIOS,
         &streams_groups::SCENARIOS,

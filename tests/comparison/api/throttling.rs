@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 
 use crate::suite::{Compared, Session, api_versions, noise};
 
-crate::scenarios![bytes, request_time, mutations, precedence];
+crate::scenarios![bytes, share_fetches, request_time, mutations, precedence];
 
 /// Runs `steps` with a quota for each client id of the harness's user, bar the side connection's.
 fn under_quota(session: &mut Session, keys: &[&str], value: f64, steps: impl FnOnce(&mut Session)) {
@@ -57,6 +57,22 @@ fn bytes(session: &mut Session) {
             session.reconnect_as(&format!("1 {version} into debt"));
             session.ask_at(version, "in debt, on a new connection", &large);
         }
+    });
+}
+
+fn share_fetches(session: &mut Session) {
+    session.start_share_coordinators();
+    session.create("orders", 1, &[]);
+    session.share(("throttled", "orders"), &[], |session, [mut small, mut large, mut late]| {
+        under_quota(session, &[FETCHED_BYTES], 1000.0, |session| {
+            session.fill("orders", 0, &[1]);
+            session.on(1).reconnect_as("sharer");
+            session.take("within the quota", &mut small, "");
+            (0..2).for_each(|_| session.append_aside("orders", 0, &large_batch()));
+            session.ask("into debt", &large.fetch(""));
+            session.on(2).reconnect_as("sharer");
+            session.ask("in debt, on a new connection", &late.fetch(""));
+        });
     });
 }
 

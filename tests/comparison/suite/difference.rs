@@ -69,6 +69,8 @@ const UNORDERED_LISTS: &[(ApiKey, &[&str])] = &[
         ApiKey::StreamsGroupHeartbeat,
         &["partitions_by_user_endpoint", "active_partitions", "standby_partitions"],
     ),
+    (ApiKey::ShareAcknowledge, &["responses", "partitions"]),
+    (ApiKey::ShareFetch, &["responses", "partitions"]),
     (ApiKey::TxnOffsetCommit, &["topics", "partitions"]),
     (ApiKey::UpdateFeatures, &["results"]),
     (ApiKey::WriteTxnMarkers, &["markers", "topics", "partitions"]),

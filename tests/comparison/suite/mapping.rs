@@ -12,7 +12,7 @@ use harness::{Batch, Ports};
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatResponse, CreateDelegationTokenResponse, CreateTopicsResponse,
     DescribeQuorumResponse, FetchResponse, InitProducerIdResponse, JoinGroupResponse,
-    ProduceRequest, SaslHandshakeResponse,
+    ProduceRequest, SaslHandshakeResponse, ShareFetchResponse,
 };
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
@@ -88,6 +88,10 @@ impl Mapping {
                 );
             }
             let partitions = fetch.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
+            let records = partitions.filter_map(|data| data.records.as_mut().map(std::mem::take));
+            self.fetched = Vec::from_iter(records).into_iter();
+        } else if let Some(ShareFetchResponse { responses, .. }) = any.downcast_mut() {
+            let partitions = responses.iter_mut().flat_map(|topic| &mut topic.partitions);
             let records = partitions.filter_map(|data| data.records.as_mut().map(std::mem::take));
             self.fetched = Vec::from_iter(records).into_iter();
         } else if let Some(SaslHandshakeResponse { mechanisms, .. }) = any.downcast_mut() {
@@ -167,7 +171,11 @@ impl Mapping {
         let within = |low, high| number.is_some_and(|number| (low..=high).contains(&number));
         let meaning = match name {
             // The wording is our own; whether there is any is Kafka's.
-            "error_message" | "batch_index_error_message" | "documentation" | "status_detail"
+            "status_detail"
+            | "error_message"
+            | "acknowledge_error_message"
+            | "batch_index_error_message"
+            | "documentation"
                 if !matches!(text, "None" | "\"\"") =>
             {
                 "some text"

@@ -13,6 +13,7 @@ mod session;
 mod share_groups;
 mod shortcuts;
 mod streams;
+mod takers;
 mod transactions;
 
 pub use consumers::{Consumer, describe_consumer_groups};
@@ -24,3 +25,4 @@ pub use secured::Right;
 pub use session::{Compared, Session};
 pub use share_groups::Queue;
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};
+pub use takers::{Taker, acquired};

@@ -11,11 +11,13 @@ use super::Session;
 use super::mapping::Mapping;
 
 /// Given to both products.
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 8] = [
     ("log.retention.ms", "-1"),
     ("controller.quorum.append.linger.ms", "0"),
     ("replica.selector.class", "org.apache.kafka.common.replica.RackAwareReplicaSelector"),
     ("auto.leader.rebalance.enable", "false"),
+    ("group.share.max.share.sessions", "1"),
+    ("group.share.max.size", "1"),
     ("broker.heartbeat.interval.ms", "200"),
     // Longer than a start of a JVM can starve the others.
     ("broker.session.timeout.ms", "60000"),

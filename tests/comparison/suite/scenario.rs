@@ -34,6 +34,7 @@ const SETTINGS: Settings = &[
     ("group.streams.assignment.interval.ms", "0"),
     ("group.streams.initial.rebalance.delay.ms", "0"),
     ("group.streams.max.size", "4"),
+    ("group.share.min.record.lock.duration.ms", "1000"),
     ("offsets.topic.num.partitions", "3"),
     ("offsets.topic.replication.factor", "1"),
     ("share.coordinator.state.topic.num.partitions", "3"),

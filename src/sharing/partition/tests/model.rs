@@ -161,7 +161,8 @@ impl World {
         let found = self.read(&wanted);
         let acquired =
             self.partition.acquire((member, appetite), (&wanted, &found), self.now, &self.config);
-        let passed = found.aborted.iter().cloned().chain([wanted.start..found.offsets.start]);
+        let gap = std::iter::once(wanted.start..found.offsets.start);
+        let passed = found.aborted.iter().cloned().chain(gap);
         for place in passed.flat_map(|it| places(&it)) {
             if self.entries[place].fate == Fate::Open {
                 self.entries[place].fate = Fate::Done;

@@ -13,11 +13,12 @@ use kafka_protocol::messages::offset_fetch_request::{
 use kafka_protocol::messages::{ApiKey::*, *};
 
 use super::{Case, ORDERS, case};
-use crate::suite::{Consumer, Session, describe_consumer_groups};
+use crate::suite::{Consumer, Session, Taker, describe_consumer_groups};
 
 const READERS: Resource = group("readers");
 const MODERN: Resource = group("modern");
 const STREAMING: Resource = group("streaming");
+const TAKERS: Resource = group("takers");
 
 pub const CASES: &[Case] = &[
     case(FindCoordinator, &[(DESCRIBE, READERS)], |it, label| find(it, label, 0, "readers")),
@@ -97,6 +98,20 @@ pub const CASES: &[Case] = &[
         let request = StreamsGroupTopologyDescriptionUpdateRequest::default();
         session.ask(label, &request.with_group_id(text("streaming").into()));
     }),
+    case(ShareFetch, &[(READ, TAKERS), (READ, ORDERS)], |session, label| {
+        for version in session.versions::<ShareFetchRequest>() {
+            let mut taker = taker(session, label, version);
+            session.glance(label, &mut taker, "");
+            session.glance(label, &mut taker, "0=1");
+        }
+    }),
+    case(ShareAcknowledge, &[(READ, TAKERS), (READ, ORDERS)], |session, label| {
+        for version in session.versions::<ShareAcknowledgeRequest>() {
+            let mut taker = taker(session, label, version);
+            session.side().call(version, &taker.glance("")).unwrap();
+            session.answer(label, &mut taker, "0=1");
+        }
+    }),
 ];
 
 /// The group and its changelog have this name. Only the text of a status tells of a denied creation.
@@ -110,6 +125,13 @@ fn with_a_store(session: &mut Session, label: &str, name: &str) {
         session.await_topics(&[name]);
         session.observe("the changelog is created", name);
     }
+}
+
+/// Each step has a member of its own, since Kafka may close a new session along with the connection of
+/// the member's last.
+fn taker(session: &Session, label: &str, version: i16) -> Taker {
+    let number = crc32c::crc32c(label.as_bytes()) as usize;
+    Taker { version, ..Taker::new(session, "takers", number, "orders") }
 }
 
 pub fn find(session: &mut Session, label: &str, key_type: i8, key: &str) {

@@ -121,7 +121,8 @@ fn on_groups(session: &mut Session) {
     for (id, name) in [("readers", "orders"), ("readers", "secret"), ("doomed", "orders")] {
         session.ask_at(9, "preparing", &ClassicMember::of(id).commit(name, [(0, 1)]));
     }
-    try_each(session, groups::CASES);
+    session.start_share_coordinators();
+    session.share(("takers", "orders"), &[], |session, _| try_each(session, groups::CASES));
 }
 
 fn on_share_groups(session: &mut Session) {
