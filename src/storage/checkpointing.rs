@@ -86,8 +86,7 @@ impl Shared {
         let mark = self.journal.end();
         self.new_bytes.set(0);
         let logs = self.all_logs().into_iter().chain(self.departed.borrow().clone());
-        // An empty log is left out, so that it is tied to no directory.
-        let mut logs = Vec::from_iter(logs.filter(|log| log.end_offset() > Offset(0)));
+        let mut logs = Vec::from_iter(logs.filter(|log| !is_empty(log)));
         // So that the rounds which have writes are full of them.
         logs.sort_by_key(|log| !log.is_dirty());
         let path = Name::Checkpoint(self.stream).path(&self.directory);
@@ -102,25 +101,35 @@ impl Shared {
         true
     }
 
-    /// False if a log could not be written. The others still are, which frees their memory.
+    /// False if a log could not be written. Whatever fails, the others are, which frees their memory.
     async fn save(&self, logs: &[Rc<Log>], mark: Mark, path: &Path) -> io::Result<bool> {
         if self.has_failed() {
             return Ok(false);
         }
-        let mut writer = CheckpointWriter::begin(path, mark, &self.cache.frames).await?;
-        let mut is_whole = true;
+        let mut writer = CheckpointWriter::begin(path, mark, &self.cache.frames).await.map(Some);
         for round in logs.chunks(LOGS_PER_ROUND) {
             runtime::yield_now().await;
-            for saved in join_all(round.iter().map(Log::checkpoint)).await {
-                match saved.filter(|_| is_whole && !self.has_failed()) {
-                    Some(saved) => writer.add(&saved).await?,
-                    None => is_whole = false,
+            let saved = join_all(round.iter().map(Log::checkpoint)).await;
+            // An empty log is left out, so that it is tied to no directory.
+            for (_, saved) in round.iter().zip(saved).filter(|(log, _)| !is_empty(log)) {
+                let Ok(Some(open)) = &mut writer else { continue };
+                match saved.filter(|_| !self.has_failed()) {
+                    Some(saved) => {
+                        if let Err(error) = open.add(&saved).await {
+                            writer = Err(error);
+                        }
+                    }
+                    None => writer = Ok(None),
                 }
             }
         }
-        if !is_whole || self.has_failed() {
-            return Ok(false);
+        match writer?.filter(|_| !self.has_failed()) {
+            Some(writer) => writer.finish().await.map(|()| true),
+            None => Ok(false),
         }
-        writer.finish().await.map(|()| true)
     }
+}
+
+fn is_empty(log: &Log) -> bool {
+    log.end_offset() == Offset(0)
 }

@@ -85,9 +85,9 @@ impl Index {
         entry.put(&mut self.unwritten);
     }
 
-    /// How much of the index belongs in its file, if that grows by runs of this size.
-    pub fn due(&self, run_bytes: u64) -> u64 {
-        self.written.max(self.size() / run_bytes * run_bytes)
+    /// How much of the index belongs in its file.
+    pub fn due(&self, closed: bool) -> u64 {
+        if closed { self.size() } else { whole_blocks(self.size()) }
     }
 
     /// The index as it is once its file holds `written` bytes.

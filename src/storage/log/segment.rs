@@ -10,14 +10,10 @@ use super::index::{Entry, Index, OffsetEntry, TimeEntry};
 use super::tail::Tail;
 use crate::config::TopicConfig;
 use crate::record::BatchHeader;
-use crate::runtime::BLOCK_BYTES;
 use crate::storage::whole_blocks;
 use crate::types::Offset;
 
 const NO_TIMESTAMP: i64 = -1;
-
-/// Block by block, a busy segment's indexes would take half as many flushes as its records.
-const BUSY_INDEX_RUN_BYTES: u64 = 4 * BLOCK_BYTES as u64;
 
 pub struct Segment {
     pub summary: Summary,
@@ -28,10 +24,6 @@ pub struct Segment {
     pub written: u64,
     pub tail: Tail,
     pub files: Arc<SegmentFiles>,
-    /// Both as of the last checkpoint, and changed by it alone, so that what it saves is still due
-    /// when it writes.
-    is_busy: bool,
-    checkpointed_size: u64,
 }
 
 /// Part of the checkpoint's format.
@@ -107,8 +99,6 @@ impl Segment {
             written: 0,
             tail: Tail::default(),
             files: Arc::default(),
-            is_busy: false,
-            checkpointed_size: 0,
         }
     }
 
@@ -140,8 +130,6 @@ impl Segment {
             written: whole_blocks(size),
             tail: Tail::parked(size, last_block),
             files: self.files.clone(),
-            is_busy: false,
-            checkpointed_size: size,
         }
     }
 
@@ -234,25 +222,12 @@ impl Segment {
     /// What belongs on disk: all of a closed segment, and the whole blocks of one that still grows.
     pub fn due(&self, closed: bool) -> Extent {
         let size = self.summary.size;
-        let run_bytes = match (closed, self.is_busy) {
-            (true, _) => 1,
-            (false, true) => BUSY_INDEX_RUN_BYTES,
-            (false, false) => BLOCK_BYTES as u64,
-        };
         Extent {
             log: if closed { size } else { whole_blocks(size) },
-            offsets: self.offsets.due(run_bytes),
-            times: self.times.due(run_bytes),
-            aborted: self.aborted.entries.due(run_bytes),
+            offsets: self.offsets.due(closed),
+            times: self.times.due(closed),
+            aborted: self.aborted.entries.due(closed),
         }
-    }
-
-    /// It counts as busy if it has grown by `busy_bytes` since the last one. Returns whether it has
-    /// ceased to be, and so may have blocks of its indexes to write.
-    pub fn begin_checkpoint(&mut self, busy_bytes: u64) -> bool {
-        let before = std::mem::replace(&mut self.checkpointed_size, self.summary.size);
-        let is_busy = self.summary.size >= before + busy_bytes;
-        std::mem::replace(&mut self.is_busy, is_busy) && !is_busy
     }
 
     pub fn note_on_disk(&mut self, extent: Extent) {
@@ -306,8 +281,6 @@ impl From<SavedSegment> for Segment {
     fn from(SavedSegment { summary, offsets, times, aborted, unwritten }: SavedSegment) -> Self {
         let tail = Tail::parked(summary.size, &unwritten);
         Self {
-            is_busy: false,
-            checkpointed_size: summary.size,
             summary,
             offsets,
             times,

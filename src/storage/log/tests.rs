@@ -245,6 +245,32 @@ fn a_fetch_that_is_being_sent_keeps_its_file_for_a_while() {
 }
 
 #[test]
+fn a_checkpoint_that_a_cut_overtakes_claims_no_unwritten_bytes() {
+    for seed in 0..SEEDS {
+        simulated::run(seed, async || {
+            let machine = Machine::add();
+            in_one_life(machine, async |log| {
+                copy(log, &[0, 2]).await;
+                // The cut holds the files while it waits for this batch's flush.
+                let emptied = log.clone();
+                runtime::spawn(async move {
+                    let _ = futures::FutureExt::now_or_never(copy(&emptied, &[4, 8, 14, 20, 26]));
+                    let _ = emptied.restart_at(Offset(1000)).await;
+                });
+                assert!(log.store.checkpoint().await);
+            })
+            .await;
+            in_one_life(machine, async |log| {
+                assert!(log.end_offset() >= Offset(4));
+                log.scrub(Offset(0)..log.end_offset(), async |_, _| ()).await;
+                log.check_readable().unwrap();
+            })
+            .await;
+        });
+    }
+}
+
+#[test]
 fn a_stop_leaves_none_of_the_batches_that_were_cut() {
     for kept in 0..2 {
         simulated::run(0, async move || {

@@ -54,18 +54,16 @@ impl Log {
     pub(in crate::storage) async fn checkpoint(self: &Rc<Self>) -> Option<SavedLog> {
         // Nothing else need ask a follower for it, and asking forgets what has been decided.
         self.last_stable_offset();
-        let busy_bytes = self.store.cache.tuning.run_bytes / 4;
-        if self.state.borrow_mut().active.begin_checkpoint(busy_bytes) {
-            self.dirty.set(true);
-        }
+
         let save =
             |written_out| self.state.borrow().save(self.id, self.high_watermark(), written_out);
         if self.condition.get() == Condition::Online && self.dirty.replace(false) {
-            let saved = save(true);
+            let (saved, history) = (save(true), self.folder.history());
             if self.write_out().await {
                 // After a shortage, this is the write that they have been waiting for.
                 self.journal_written_batches();
-                return Some(saved);
+                // A cut that came first has dropped bytes which were never written.
+                return Some(if history == self.folder.history() { saved } else { save(false) });
             }
             self.dirty.set(true);
             if self.condition.get() == Condition::Online {
