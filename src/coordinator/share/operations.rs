@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use kafka_protocol::ResponseError::{self, *};
 
 use super::batches::{combine, count_final, in_order};
-use super::record::{Progress, ShareRecord, Snapshot};
+use super::record::{Progress, ShareRecord, Snapshot, UNCOUNTED};
 use super::states::{Entry, Turn};
 use super::{SharePartitionKey as Key, ShareStates, StateBatch};
 use crate::types::limits::MAX_SHARE_STATE_BATCHES;
@@ -82,7 +82,7 @@ impl Operation for Initialize {
             snapshot_epoch,
             leader_epoch,
             start_offset,
-            delivery_complete_count: if start_offset == Offset::NONE { -1 } else { 0 },
+            delivery_complete_count: if start_offset == Offset::NONE { UNCOUNTED } else { 0 },
             batches: Vec::new(),
         };
         let (created_ms, written_ms) = (turn.wall_clock_ms, turn.wall_clock_ms);

@@ -13,6 +13,9 @@ const UPDATE_KEY: i16 = 1;
 const VALUE_VERSION: i16 = 0;
 const DELIVERY_COMPLETE_COUNT_TAG: usize = 0;
 
+/// The count of a state that has no start offset. A record leaves it out.
+pub const UNCOUNTED: i32 = -1;
+
 /// `None` is a tombstone.
 pub enum ShareRecord {
     Snapshot(SharePartitionKey, Option<Snapshot>),
@@ -74,11 +77,13 @@ impl Record for ShareRecord {
             value.i16(batch.delivery_count);
             value.no_tagged_fields();
         });
-        // One tagged field.
-        value.varint(1);
-        value.varint(DELIVERY_COMPLETE_COUNT_TAG);
-        value.varint(size_of::<i32>());
-        value.i32(progress.delivery_complete_count);
+        let is_counted = progress.delivery_complete_count != UNCOUNTED;
+        value.varint(is_counted.into());
+        if is_counted {
+            value.varint(DELIVERY_COMPLETE_COUNT_TAG);
+            value.varint(size_of::<i32>());
+            value.i32(progress.delivery_complete_count);
+        }
     }
 
     fn read(mut key: Reader, value: Option<Reader>) -> Result<Option<Self>, Malformed> {
@@ -113,7 +118,7 @@ fn read_value(mut value: Reader, is_snapshot: bool) -> Result<Snapshot, Malforme
         it.skip_tagged_fields()?;
         batch.ok_or("a range of a share-partition makes no sense")
     })?;
-    let mut delivery_complete_count = -1;
+    let mut delivery_complete_count = UNCOUNTED;
     value.tagged_fields(|tag, field| {
         if tag == DELIVERY_COMPLETE_COUNT_TAG {
             delivery_complete_count = field.i32()?;
