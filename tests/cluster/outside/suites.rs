@@ -109,16 +109,13 @@ impl Program {
         format!("{}/{}", self.suite, self.test)
     }
 
-    /// Programs of one party share their brokers.
+    /// Programs of one party share their brokers. Suites cannot, since they would meet in groups
+    /// of one name and subscribe to each other's topics.
     pub fn party(&self) -> String {
-        match (self.suite, &*self.test) {
-            // Its tests subscribe to every topic.
-            (Suite::FranzGo, _) => self.suite.to_string(),
+        match &*self.test {
             // It changes the defaults of all topics.
-            (_, "0081") => format!("{}-{}", self.suite, self.test),
-            // Their patterns would match the topics that they make under the other protocol.
-            (Suite::Consumer, "0033" | "0045") => "librdkafka-patterns".into(),
-            _ => "librdkafka".into(),
+            "0081" => format!("{}-{}", self.suite, self.test),
+            _ => self.suite.to_string(),
         }
     }
 
