@@ -151,7 +151,10 @@ fn check_change(scope: Scope, name: &str, setting: &Setting) -> Result<(), Strin
     let problem = match setting.change {
         Change::Fixed => "cannot change while the broker runs",
         // Whoever takes a user out of JAAS must not be left to think that it worked.
-        _ if setting.name.starts_with("sasl.") => "is read only from the file, at the start",
+        // Nobody can log in by Kerberos, so its settings mean nothing either way.
+        _ if setting.name.starts_with("sasl.") && !setting.name.starts_with("sasl.kerberos.") => {
+            "is read only from the file, at the start"
+        }
         Change::Listener if name == setting.name => "needs a prefix listener.name.LISTENER.",
         Change::Listener | Change::Broker if scope == Scope::Cluster => {
             "can be set only for one broker at a time"

@@ -50,6 +50,15 @@ fn kafka_topics_creates_grows_deletes_and_recreates() -> Result<()> {
 }
 
 #[test]
+fn of_the_sasl_settings_only_those_that_mean_nothing_can_be_altered() -> Result<()> {
+    let broker = Broker::start(&[])?;
+    let mut client = broker.process.client()?;
+    assert_eq!(client.set_broker(1, &[("sasl.kerberos.min.time.before.relogin", "58000")])?, 0);
+    assert_ne!(client.set_broker(1, &[("sasl.enabled.mechanisms", "PLAIN")])?, 0);
+    Ok(())
+}
+
+#[test]
 fn kafka_configs_changes_what_is_logged() -> Result<()> {
     const HANG_UP: &str = "closed the connection from";
     let (broker, mut tools) = (Broker::start(&[])?, Tools::start()?);
