@@ -1,6 +1,8 @@
 //! What a shard says of itself when it is asked. Brokers send each other these, so a change here
 //! needs new tags in `survey::inquiry`.
 
+use std::sync::Arc;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{Histogram, Requests, Traffic};
@@ -91,6 +93,9 @@ pub struct GroupReading {
     pub members: Vec<MemberReading>,
     /// Those of one topic are neighbours.
     pub offsets: Vec<OffsetReading>,
+    /// A share group's whole id, by which its offsets are looked up.
+    #[borsh(skip)]
+    pub share_id: Option<Arc<str>>,
 }
 
 impl GroupReading {
@@ -110,7 +115,11 @@ pub struct MemberReading {
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct OffsetReading {
     pub partition: PartitionId,
+    /// A share group's start offset, which is `NONE` if its coordinator did not say.
     pub committed: Offset,
+    /// The records after it that a share group is done with.
+    #[borsh(skip)]
+    pub done_records: u64,
     /// `None` if the partition's leader did not say.
     pub standing: Option<Standing>,
 }

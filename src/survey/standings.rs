@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use super::{INNER_PATIENCE, inquiry};
+use super::{INNER_PATIENCE, inquiry, shares};
 use crate::metrics::{GroupReading, Standing};
 use crate::protocol::TopicKey;
 use crate::runtime;
@@ -26,10 +26,14 @@ const SORTED_AT_ONCE: usize = 4096;
 pub type Position = (PartitionId, Offset);
 
 pub async fn fill_in(shard: &Rc<Shard>, groups: &mut [GroupReading]) {
+    shares::fill_in_starts(shard, groups).await;
     let mut offsets: Vec<_> = groups.iter_mut().flat_map(|group| &mut group.offsets).collect();
     let positions: Vec<_> = offsets.iter().map(|it| (it.partition, it.committed)).collect();
     let standings = of_positions(shard, &positions).await;
-    offsets.iter_mut().zip(standings).for_each(|(offset, found)| offset.standing = found);
+    for (offset, found) in offsets.iter_mut().zip(standings) {
+        let left = |it: Standing| it.records.saturating_sub(offset.done_records);
+        offset.standing = found.map(|it| Standing { records: left(it), ..it });
+    }
 }
 
 /// In the order of the positions. `None` where no leader answers.

@@ -32,7 +32,7 @@ impl Groups {
 
     fn read(
         &self,
-        id: &str,
+        id: &Id,
         group: &dyn Membership,
         image: &Image,
         lists_members: bool,
@@ -43,11 +43,14 @@ impl Groups {
             client: shortened(client),
             host: shortened(host.trim_start_matches('/')),
         });
-        let offsets = self.offsets.slots(id).filter_map(|(_, index, slot)| {
+        let commits = self.offsets.slots(id).filter_map(|(_, index, slot)| {
             let committed = slot.committed().filter(|committed| committed.offset >= 0)?;
-            let partition = PartitionId { topic: committed.topic_id, index };
+            Some((PartitionId { topic: committed.topic_id, index }, Offset(committed.offset)))
+        });
+        let shared = self.share_partitions(id).map(|partition| (partition, Offset::NONE));
+        let offsets = commits.chain(shared).filter_map(|(partition, committed)| {
             image.partition(partition)?;
-            Some(OffsetReading { partition, committed: Offset(committed.offset), standing: None })
+            Some(OffsetReading { partition, committed, done_records: 0, standing: None })
         });
         let listing = group.listing();
         GroupReading {
@@ -57,6 +60,7 @@ impl Groups {
             member_count: group.member_count() as u64,
             members: members.collect(),
             offsets: offsets.collect(),
+            share_id: self.share_partitions(id).next().map(|_| id.clone()),
         }
     }
 }

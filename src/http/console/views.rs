@@ -109,7 +109,7 @@ impl Cluster {
             Some(OffsetRow {
                 name: self.image.topic_by_id(offset.partition.topic)?.name.to_string(),
                 partition: offset.partition.index,
-                committed: Some(offset.committed.0 as f64),
+                committed: (offset.committed.0 >= 0).then_some(offset.committed.0 as f64),
                 lag_records: offset.standing.map(|it| it.records as f64),
                 lag_seconds: offset.standing.map(|it| it.age_seconds()),
                 retention_ratio: offset.standing.map(|it| it.retention_ratio()),

@@ -10,7 +10,7 @@ type Field = fn(&Standing) -> f64;
 
 /// The first two are also given by partition.
 const LAGS: [(&str, &str, Field); 4] = [
-    ("lag_records", "From the committed offset to the high watermark.", |it| it.records as f64),
+    ("lag_records", "Those below the high watermark that are not done.", |it| it.records as f64),
     ("lag_seconds", "The age of the oldest record that is not committed.", Standing::age_seconds),
     ("lag_retention_ratio", "At 1, that record may be deleted.", Standing::retention_ratio),
     ("lost_records", "Deleted before the group got to them.", |it| it.lost_records as f64),

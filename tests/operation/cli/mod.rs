@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod groups;
+mod other_groups;
 mod records;
 mod secured;
 mod terminal;
@@ -109,7 +110,7 @@ fn numbered_lines(numbers: std::ops::Range<usize>) -> String {
     numbers.map(|number| format!("{number:099}\n")).collect()
 }
 
-const ONE_BROKER: [(&str, &str); 8] = [
+const ONE_BROKER: [(&str, &str); 11] = [
     ("group.consumer.min.heartbeat.interval.ms", "100"),
     ("group.consumer.heartbeat.interval.ms", "100"),
     ("offsets.topic.num.partitions", "1"),
@@ -117,6 +118,9 @@ const ONE_BROKER: [(&str, &str); 8] = [
     ("transaction.state.log.num.partitions", "1"),
     ("transaction.state.log.replication.factor", "1"),
     ("transaction.state.log.min.isr", "1"),
+    ("share.coordinator.state.topic.num.partitions", "1"),
+    ("share.coordinator.state.topic.replication.factor", "1"),
+    ("share.coordinator.state.topic.min.isr", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
 ];
 
@@ -133,6 +137,8 @@ fn tour(cli: &Cli, tools: &mut Tools) -> Result<()> {
     records::of_transactions_are_read_once_committed(cli)?;
     records::a_refusal_is_never_silent(cli)?;
     groups::are_described_reset_and_deleted(cli, tools)?;
+    other_groups::share_groups_lag_by_what_is_not_done(cli)?;
+    other_groups::streams_groups_own_the_partitions_of_their_tasks(cli)?;
     let status = cli.json("cluster status")?;
     assert_eq!(columns(&status["brokers"], "address up"), [format!("{} true", cli.bootstrap)]);
     assert_eq!(columns(&status["controllers"], "role"), ["active"]);

@@ -5,6 +5,7 @@ mod counts;
 mod endpoint;
 mod health;
 mod http;
+mod other_groups;
 mod prometheus;
 mod scene;
 

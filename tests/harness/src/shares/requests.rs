@@ -15,9 +15,9 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::Verdict;
+use super::{Delivery, FROM_THE_START, Verdict};
 use crate::groups::Partition;
-use crate::requests::{text, topic_name};
+use crate::requests::{check, text, topic_name};
 use crate::{Client, wait_for};
 
 /// A partition's index, some of its offsets, and the verdict on those.
@@ -50,6 +50,10 @@ impl ShareMember {
         Self { group, id, topic: topic_name(topic), topic_id, epoch, session_epoch, assigned }
     }
 
+    pub fn id(&self) -> String {
+        self.id.to_string()
+    }
+
     pub fn heartbeat(&self) -> ShareGroupHeartbeatRequest {
         ShareGroupHeartbeatRequest::default()
             .with_group_id(self.group.clone())
@@ -76,6 +80,57 @@ impl ShareMember {
             self.follow(client.call(Self::HEARTBEAT_VERSION, &self.heartbeat())?);
             Ok((!self.assigned.is_empty()).then_some(()))
         })
+    }
+
+    /// A member that has joined a group which begins at the start of a topic.
+    pub fn joined(client: &mut Client, group: &str, topic: &str) -> Result<Self> {
+        client.set_group(group, &[FROM_THE_START, ("share.assignment.interval.ms", "0")])?;
+        let mut member = Self::new(group, 0, topic, client.topic_id(topic)?);
+        member.join(client).map(|()| member)
+    }
+
+    /// What one fetch acquires.
+    pub fn poll(&mut self, client: &mut Client) -> Result<Vec<Delivery>> {
+        let topics = client.call(Self::VERSION, &self.fetch(&[]).with_max_wait_ms(100))?.responses;
+        let partitions = topics.iter().flat_map(|topic| &topic.partitions);
+        let deliveries = partitions.flat_map(|it| &it.acquired_records).flat_map(|it| {
+            (it.first_offset..=it.last_offset)
+                .map(|offset| Delivery { offset, count: it.delivery_count })
+        });
+        Ok(deliveries.collect())
+    }
+
+    /// Fetches until it has so many records, and returns their offsets.
+    pub fn take(&mut self, client: &mut Client, count: usize) -> Result<Vec<i64>> {
+        let mut offsets = Vec::new();
+        wait_for("records", || {
+            offsets.extend(self.poll(client)?.iter().map(|delivery| delivery.offset));
+            Ok((offsets.len() >= count).then_some(()))
+        })?;
+        Ok(offsets)
+    }
+
+    /// Gives verdicts on offsets of partition 0, and fails unless they are confirmed.
+    pub fn answer(
+        &mut self,
+        client: &mut Client,
+        offsets: &[i64],
+        verdicts: &[Verdict],
+    ) -> Result<()> {
+        let answers = offsets.iter().zip(verdicts).map(|(&at, &verdict)| (0, at..=at, verdict));
+        let reply = client.call(Self::VERSION, &self.acknowledge(&Vec::from_iter(answers)))?;
+        check(reply.error_code).and_then(|()| check(reply.responses[0].partitions[0].error_code))
+    }
+
+    /// Takes a record for each verdict, and answers.
+    pub fn settle(&mut self, client: &mut Client, verdicts: &[Verdict]) -> Result<()> {
+        let offsets = self.take(client, verdicts.len())?;
+        self.answer(client, &offsets, verdicts)
+    }
+
+    pub fn leave(&mut self, client: &mut Client) -> Result<()> {
+        self.epoch = Self::LEAVING;
+        check(client.call(Self::HEARTBEAT_VERSION, &self.heartbeat())?.error_code)
     }
 
     /// The next request of its session. The first names all its partitions.
