@@ -10,6 +10,7 @@ mod idempotence;
 mod producing;
 mod program;
 mod retention;
+mod shares;
 mod text;
 mod transactional_ids;
 mod transcript;
