@@ -15,6 +15,7 @@ mod racks;
 mod retention;
 mod share_delivery;
 mod share_states;
+mod shares;
 mod tools;
 mod topics;
 mod trying_out;

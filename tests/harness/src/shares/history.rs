@@ -123,6 +123,10 @@ impl ShareHistory {
         self.stories.get(&offset).is_some_and(|story| story.standing_verdicts > 0)
     }
 
+    pub fn is_confirmed(&self, offset: i64) -> bool {
+        self.stories.get(&offset).is_some_and(|story| story.confirmed.is_some())
+    }
+
     /// For records that the group has left behind, and that were written no earlier than `written`.
     pub fn check_passed(&self, offsets: Range<i64>, written: Moment) -> Result<(), Breach> {
         offsets.filter(|&offset| !self.is_settled(offset)).try_for_each(|offset| {
