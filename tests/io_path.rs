@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use harness::shares::{ShareMember, Verdict};
 use harness::{Batch, Hotspool, ScratchDirectory, output_of};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 const LARGE_VALUE_BYTES: usize = 512 << 10;
 const SMALL_VALUE_BYTES: usize = 20_000;
@@ -45,6 +48,9 @@ impl Trace {
         let directory = ScratchDirectory::new()?;
         let file = directory.path().join("trace");
         let process = PathBuf::from(format!("/proc/{}", broker.pid()));
+        // perf may give up if a thread ends while it attaches.
+        let pid = Pid::from_raw(broker.pid() as i32);
+        kill(pid, Signal::SIGSTOP)?;
         // perf records from before its command starts until that command's input is closed.
         let mut perf = Command::new("perf")
             .args(["record", "--quiet", "--no-buildid", "--no-buildid-cache", "--mmap-pages=4M"])
@@ -57,6 +63,7 @@ impl Trace {
             .spawn()?;
         let mut lines = BufReader::new(perf.stdout.take().expect("it was piped")).lines();
         lines.next().context("perf did not start; this test needs root: use tests/run")??;
+        kill(pid, Signal::SIGCONT)?;
 
         let before = counters(&process)?;
         let worked = work();
@@ -138,7 +145,8 @@ fn segment_in(data: &ScratchDirectory) -> PathBuf {
 
 fn start(data: &ScratchDirectory) -> Result<Hotspool> {
     let builder = Hotspool::builder(env!("CARGO_BIN_EXE_hotspool"), data.path());
-    let broker = builder.set("hotspool.shards", 2).start()?;
+    let builder = builder.set("broker.session.timeout.ms", 600_000);
+    let broker = builder.set("hotspool.shards", 2).set_all(harness::shares::BRISK).start()?;
     broker.client()?.create_topic("traced", 1, &[])?;
     Ok(broker)
 }
@@ -160,6 +168,31 @@ fn trace_consumer(broker: &Hotspool, count: usize) -> Result<Trace> {
         Ok(())
     })
 }
+
+/// The same, as a new share group that accepts what it gets.
+fn trace_share_consumer(broker: &Hotspool, count: usize) -> Result<Trace> {
+    let mut client = broker.client()?;
+    let mut member = ShareMember::joined(&mut client, "traced", "traced")?;
+    Trace::record(broker, || {
+        let (mut received, mut answers) = (0, Vec::new());
+        harness::wait_for("every batch", || {
+            let reply = client.call(ShareMember::VERSION, &member.fetch(&answers))?;
+            answers.clear();
+            for partition in reply.responses.into_iter().flat_map(|topic| topic.partitions) {
+                assert_eq!((partition.error_code, partition.acknowledge_error_code), (0, 0));
+                received += Batch::parse_all(&partition.records.unwrap_or_default())?.len();
+                let ranges = partition.acquired_records.iter();
+                answers.extend(
+                    ranges.map(|it| (0, it.first_offset..=it.last_offset, Verdict::Accept)),
+                );
+            }
+            Ok((received == count).then_some(()))
+        })
+    })
+}
+
+type Consumer = fn(&Hotspool, usize) -> Result<Trace>;
+const CONSUMERS: [Consumer; 2] = [trace_consumer, trace_share_consumer];
 
 #[test]
 fn segments_and_the_journal_are_written_directly_through_io_uring() -> Result<()> {
@@ -196,25 +229,31 @@ fn the_tail_is_served_without_reading_the_disk() -> Result<()> {
     let large = produce(&mut client, 8, LARGE_VALUE_BYTES)?;
     let small = produce(&mut client, 50, SMALL_VALUE_BYTES)?;
 
-    let trace = trace_consumer(&broker, 58)?;
-    assert!(trace.bytes("SEND", true) >= large + small);
-    assert_eq!(trace.bytes("SPLICE", false) + trace.bytes("SPLICE", true), 0);
-    // What is read at all is the eight bytes by which one shard wakes another.
-    let mut reads = trace.operations.iter().filter(|read| read.opcode.starts_with("READ"));
-    assert!(reads.all(|read| read.bytes <= 8));
-    assert!(trace.counters["rchar"] < BLOCK_BYTES, "{:?}", trace.counters);
-    assert!(!trace.cached.contains(&segment_in(&data).metadata()?.ino()));
+    for consumer in CONSUMERS {
+        let trace = consumer(&broker, 58)?;
+        assert!(trace.bytes("SEND", true) >= large + small);
+        assert_eq!(trace.bytes("SPLICE", false) + trace.bytes("SPLICE", true), 0);
+        // What is read at all is the eight bytes by which one shard wakes another.
+        let mut reads = trace.operations.iter().filter(|read| read.opcode.starts_with("READ"));
+        assert!(reads.all(|read| read.bytes <= 8));
+        assert!(trace.counters["rchar"] < BLOCK_BYTES, "{:?}", trace.counters);
+        assert!(!trace.cached.contains(&segment_in(&data).metadata()?.ino()));
+    }
     Ok(())
 }
 
 #[test]
 fn older_data_is_spliced_from_the_segment_to_the_socket() -> Result<()> {
+    CONSUMERS.into_iter().try_for_each(splice_after_a_restart)
+}
+
+fn splice_after_a_restart(consumer: Consumer) -> Result<()> {
     let data = ScratchDirectory::new()?;
     let mut broker = start(&data)?;
     let size = produce(&mut broker.client()?, 60, LARGE_VALUE_BYTES)?;
     broker.restart()?;
 
-    let trace = trace_consumer(&broker, 60)?;
+    let trace = consumer(&broker, 60)?;
     let (to_pipe, to_socket) = (trace.bytes("SPLICE", false), trace.bytes("SPLICE", true));
     let read = trace.bytes("READ", false) + trace.counters["rchar"];
     println!("of {size} bytes: {to_pipe} spliced in, {to_socket} spliced out, {read} read");
