@@ -8,7 +8,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use harness::requests::create_topics;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::Request;
 
@@ -127,6 +129,22 @@ impl Connection {
             }
         }
         Ok(reply)
+    }
+
+    /// They may be there already. The history then has those that this broker knows as guests.
+    pub async fn create_topics(
+        &mut self,
+        stage: &Stage,
+        topics: impl IntoIterator<Item = CreatableTopic>,
+    ) -> Result<(), Break> {
+        for topic in self.call(7, &create_topics(topics)).await?.topics {
+            match ResponseError::try_from_code(topic.error_code) {
+                Some(ResponseError::TopicAlreadyExists) => {}
+                Some(ResponseError::InvalidReplicationFactor) => return Err(Break::Reconnect),
+                _ => self.check(topic.error_code, Trouble::Full, topic.name.as_str())?,
+            }
+        }
+        self.metadata(stage).await.map(drop)
     }
 
     async fn fill(&mut self, bytes: usize) -> io::Result<()> {

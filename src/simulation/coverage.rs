@@ -59,12 +59,17 @@ states! {
     MarkerCompacted,
     ZombieFenced,
     OffsetsCommitted,
+    DeliveryLimit,
+    /// A share consumer's verdict came too late.
+    LockLost,
+    DeadLetter,
 }
 
 impl State {
     pub const OF_BALANCING: [Self; 2] = [Self::HandoverReplayed, Self::CrashWhileEmptying];
     pub const OF_RETENTION: [Self; 3] =
         [Self::SegmentExpired, Self::StartInsideBatch, Self::TombstoneRemoved];
+    pub const OF_SHARES: [Self; 3] = [Self::DeliveryLimit, Self::LockLost, Self::DeadLetter];
     pub const OF_TRANSACTIONS: [Self; 4] = [
         Self::AbortedBatchFetched,
         Self::MarkerCompacted,

@@ -34,6 +34,12 @@ pub enum Invariant {
     OneOwner,
     /// A look-up finds the last commit that was acknowledged, or one that may have followed it.
     CommitsKept,
+    /// No share consumer is given a record after its acceptance or rejection was confirmed.
+    AcceptedStaysAccepted,
+    /// Each delivery of a record has a count of its own, within the limit.
+    DeliveriesCounted,
+    /// A share group passes a record only with a verdict or at the limit, and keeps its dead letters.
+    NoneSkipped,
     /// A look-up by time finds the first record that is late enough.
     TimesFound,
     /// Topics and their partitions are as the replies said.

@@ -8,6 +8,7 @@
 //! runs one, with the broker's log and the story of the run. `docs/testing.md` has the rest.
 
 mod admin;
+mod client;
 mod cluster;
 mod connection;
 mod consumer;
@@ -20,6 +21,7 @@ mod plan;
 mod producer;
 mod retention;
 mod rounds;
+mod shares;
 mod stage;
 mod tests;
 mod transactions;

@@ -65,8 +65,13 @@ fn every_invariant_holds() {
     let count = variable("HOTSPOOL_SEEDS").unwrap_or(DEFAULT_SEEDS);
     let Some(reached) = run_chosen(run, count, DURABLE) else { return };
     println!("Of {count} runs, so many reached each state: {reached:#?}");
-    let of_clusters =
-        [&State::OF_TRANSACTIONS[..], &State::OF_RETENTION, &State::OF_BALANCING].concat();
+    let of_clusters = [
+        &State::OF_TRANSACTIONS[..],
+        &State::OF_RETENTION,
+        &State::OF_BALANCING,
+        &State::OF_SHARES,
+    ]
+    .concat();
     for state in State::ALL.iter().filter(|state| !of_clusters.contains(state)) {
         assert!(count < DEFAULT_SEEDS || reached.contains_key(state), "no run reached {state:?}");
     }
@@ -79,7 +84,9 @@ fn a_cluster_keeps_every_invariant() {
     println!("Of {count} runs, so many reached each state: {reached:#?}");
     let of_disks = [State::NameLost, State::RefusedForSpace, State::IoError, State::Eviction];
     let of_moves = [State::ShardChanged].into_iter().chain(State::OF_BALANCING);
-    for state in of_moves.chain(of_disks).chain(State::OF_TRANSACTIONS).chain(State::OF_RETENTION) {
+    let of_clients =
+        [&State::OF_TRANSACTIONS[..], &State::OF_RETENTION, &State::OF_SHARES].concat();
+    for state in of_moves.chain(of_disks).chain(of_clients) {
         let was_reached = reached.contains_key(&state);
         assert!(count < DEFAULT_CLUSTER_SEEDS || was_reached, "no run reached {state:?}");
     }

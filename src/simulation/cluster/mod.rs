@@ -24,6 +24,7 @@ use super::plan::{Plan, Rules, between, one_in, pick, up_to_ms};
 use super::producer::{self, Style};
 use super::retention::Dwindling;
 use super::rounds::Outcome;
+use super::shares::Queue;
 use super::stage::{Stage, Trouble, eventually};
 use super::transactions::Ledger;
 use super::{admin, folders};
@@ -84,6 +85,7 @@ impl Cluster {
         let ledger = Ledger::start(&stage, &self.coverage);
 
         let group = Group::start(&stage);
+        let queue = one_in(3).then(|| Queue::start(&stage, &self.coverage));
 
         for _ in 0..between(2..=8) {
             ledger.stir();
@@ -108,6 +110,9 @@ impl Cluster {
         // Or the others may be too few for a topic that has yet to be created.
         retirement::decommission(&stage, "").await;
         group.finish().await?;
+        if let Some(queue) = queue {
+            queue.finish().await?;
+        }
         consumers.push(self.add_consumer(false));
         stage.settle(&consumers).await?;
         ledger.conclude(&operator::await_health(&stage).await?).await?;

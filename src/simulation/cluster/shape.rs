@@ -1,8 +1,8 @@
 //! The nodes of a cluster and their settings.
 
 use crate::runtime::simulated::Machine;
-use crate::simulation::groups;
 use crate::simulation::plan::{PORT, between, one_in, pick};
+use crate::simulation::{groups, shares};
 
 const CONTROLLER_PORT: u16 = 9093;
 
@@ -68,7 +68,7 @@ impl Shape {
             ("controller.listener.names", "CONTROLLER".into()),
             ("controller.quorum.voters", voters.join(",")),
         ];
-        let shared = self.settings.iter().chain(&groups::SETTINGS);
+        let shared = self.settings.iter().chain(&groups::SETTINGS).chain(&shares::SETTINGS);
         shared.map(|&(name, value)| (name, value.into())).chain(own).collect()
     }
 }

@@ -8,9 +8,9 @@ use harness::transactions::{Event, Outcome};
 use harness::{Batch, Record, Transactor};
 use kafka_protocol::messages::{EndTxnRequest, ProduceRequest};
 
-use super::client::{Client, Stop, Target};
 use super::{BALANCES, Ledger, Partition};
 use crate::runtime::{sleep, spawn, wall_clock_ms};
+use crate::simulation::client::{Client, Stop, Target};
 use crate::simulation::coverage::State;
 use crate::simulation::plan::{between, one_in, pick, up_to_ms};
 

@@ -1,7 +1,6 @@
 //! Transactional producers of both protocols, a read-process-write pipeline, and `read_committed`
 //! consumers. They record a history for the checkers that the tests of real processes use too.
 
-mod client;
 mod instance;
 mod processor;
 mod reader;
@@ -10,19 +9,18 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use harness::requests::{creatable, create_topics, list_offsets};
+use harness::requests::{creatable, list_offsets};
 use harness::transactions::{Event, History};
-use kafka_protocol::ResponseError;
 
-use self::client::{Client, Stop, Target};
 use self::instance::{Instance, Job, Protocol};
 use self::reader::Reader;
+use super::client::{Client, Stop, Target};
 use super::cluster::Assignment;
 use super::connection::{Break, Connection};
 use super::coverage::Coverage;
 use super::history::{Violation, require};
 use super::plan::{between, pick, up_to_ms};
-use super::stage::{PATIENCE, Stage, Trouble, eventually};
+use super::stage::{PATIENCE, Stage, eventually};
 use crate::runtime::{self, sleep, spawn};
 use crate::types::{NodeId, PartitionId};
 
@@ -110,14 +108,7 @@ impl Ledger {
             let replicas = self.stage.plan.shape().draw_replica_count() as i16;
             creatable(name, partitions as i32, &settings).with_replication_factor(replicas)
         });
-        for topic in connection.call(7, &create_topics(topics)).await?.topics {
-            match ResponseError::try_from_code(topic.error_code) {
-                Some(ResponseError::TopicAlreadyExists) => {}
-                Some(ResponseError::InvalidReplicationFactor) => return Err(Break::Reconnect),
-                _ => connection.check(topic.error_code, Trouble::Full, topic.name.as_str())?,
-            }
-        }
-        connection.metadata(&self.stage).await?;
+        connection.create_topics(&self.stage, topics).await?;
         let guests = &self.stage.history.borrow().guests;
         let found = guests.iter().filter_map(|(&id, name)| {
             Some(Partition { topic: [TRANSFERS, BALANCES].into_iter().find(|it| it == name)?, id })

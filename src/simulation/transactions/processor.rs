@@ -8,10 +8,10 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TxnOffsetCommitRequest};
 
-use super::client::{Stop, Target};
 use super::instance::{Instance, Protocol};
 use super::reader::Reader;
 use super::{BALANCES, Partition};
+use crate::simulation::client::{Stop, Target};
 use crate::simulation::coverage::State;
 use crate::simulation::plan::{one_in, pick};
 

@@ -10,9 +10,9 @@ use harness::transactions::Event;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_response::PartitionData;
 
-use super::client::{Client, Target};
 use super::{Ledger, Partition};
 use crate::runtime::{self, sleep};
+use crate::simulation::client::{Client, Target};
 use crate::simulation::connection::{Break, Connection};
 use crate::simulation::coverage::State;
 use crate::simulation::history::{Invariant, Violation, require};

@@ -8,11 +8,11 @@ use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::FindCoordinatorRequest;
 use kafka_protocol::protocol::Request;
 
+use super::connection::Connection;
+use super::history::{Invariant, Violation};
+use super::plan::{between, up_to_ms};
+use super::stage::Stage;
 use crate::runtime::sleep;
-use crate::simulation::connection::Connection;
-use crate::simulation::history::{Invariant, Violation};
-use crate::simulation::plan::{between, up_to_ms};
-use crate::simulation::stage::Stage;
 use crate::types::{NodeId, PartitionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +83,21 @@ impl Client {
         Some(*self.coordinators.entry(target).or_insert(NodeId(reply.node_id.0)))
     }
 
+    /// One attempt.
+    pub async fn call_on<R: Request>(
+        &mut self,
+        target: Target,
+        version: i16,
+        request: &R,
+    ) -> Option<R::Response> {
+        let broker = self.locate(target).await?;
+        self.call(broker, version, request).await
+    }
+
+    pub fn forget(&mut self, coordinator: Target) {
+        self.coordinators.remove(&coordinator);
+    }
+
     /// Returns a reply without an error.
     pub async fn ask<R: Request>(
         &mut self,
@@ -93,10 +108,7 @@ impl Client {
     ) -> Result<R::Response, Stop> {
         let mut longest_pause_ms = 10;
         loop {
-            let reply = match self.locate(target).await {
-                Some(broker) => self.call(broker, version, request).await,
-                None => None,
-            };
+            let reply = self.call_on(target, version, request).await;
             let error = reply.as_ref().map_or(Some(NetworkException), |reply| {
                 ResponseError::try_from_code(error_code(reply))
             });
@@ -107,7 +119,7 @@ impl Client {
                 ProducerFenced | InvalidProducerEpoch | InvalidTxnState | TransactionAbortable => {
                     return Err(Stop::Fenced(error));
                 }
-                _ if error.is_retriable() => drop(self.coordinators.remove(&target)),
+                _ if error.is_retriable() => self.forget(target),
                 _ => {
                     let what = format!("API {} for {target:?} got {error:?}", R::KEY);
                     return Err(Stop::Violation(Invariant::NoFalseAlarm.broken(what)));
