@@ -124,6 +124,21 @@ fn shutting_down_fails_whatever_waits() {
 }
 
 #[test]
+fn a_hang_up_is_noticed_before_the_last_bytes_are_received() {
+    run(async |_| {
+        let (client, server) = connection().await?;
+        let mut hung_up = server.hung_up().boxed_local();
+        assert!(stays_pending(&mut hung_up).await);
+        client.send(vec!["last".into()]).await?;
+        assert!(stays_pending(&mut hung_up).await);
+        drop(client);
+        hung_up.await;
+        assert_eq!(receive_exactly(&server, 4).await?, "last");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_socket_closes_although_a_receive_was_dropped() {
     run(async |_| {
         let (client, server) = connection().await?;

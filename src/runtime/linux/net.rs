@@ -218,8 +218,19 @@ impl Socket {
         Ok(())
     }
 
+    /// Resolves when no more bytes can arrive, even if some have yet to be received.
+    pub async fn hung_up(&self) {
+        if self.poll(libc::POLLRDHUP).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     async fn writable(&self) -> io::Result<()> {
-        let poll = opcode::PollAdd::new(descriptor(&self.socket), libc::POLLOUT as u32).build();
+        self.poll(libc::POLLOUT).await
+    }
+
+    async fn poll(&self, events: libc::c_short) -> io::Result<()> {
+        let poll = opcode::PollAdd::new(descriptor(&self.socket), events as u32).build();
         // SAFETY: the resources hold the descriptor.
         unsafe { Operation::start(poll, self.socket.clone()) }.await.0.count().map(drop)
     }

@@ -283,6 +283,13 @@ impl Socket {
         Ok(())
     }
 
+    pub async fn hung_up(&self) {
+        self.incoming.wait_for(|it| (it.sender_closed || it.receiver_closed).then_some(())).await;
+        if !self.incoming.lock().receiver_closed {
+            until_passable(self.there, self.here).await;
+        }
+    }
+
     pub fn shut_down(&self) {
         self.outgoing.change(|stream| stream.sender_closed = true);
         self.incoming.change(|stream| stream.receiver_closed = true);
