@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::error_fields::denial;
 use super::{Context, broker_loggers, certificates};
-use crate::config::{self, Alteration, BrokerConfig, Scope};
+use crate::config::{self, Alteration, BrokerConfig, DeliveryConfig, Scope, Settings};
 use crate::controller::{Resource, check_topic_name, refusal};
 use crate::metadata::Image;
 use crate::protocol::{AclOperation, ApiError, ResourceType};
@@ -95,9 +95,10 @@ pub async fn alter(
         let resource = resource(broker.node_id, resource_type, name)?;
         // The bounds are a broker's settings, which the controller's file need not have.
         if resource_type == GROUP {
-            config::alter(Scope::Group, image.group_settings(name), &alteration)
-                .and_then(|settings| config::check_group_bounds(&broker, &settings))
-                .map_err(refusal)?;
+            let old = image.group_settings(name);
+            let new = config::alter(Scope::Group, old, &alteration).map_err(refusal)?;
+            config::check_group_bounds(&broker, &new).map_err(refusal)?;
+            authorize_dead_letters(context, &broker, [old, &new])?;
         }
         check_connection_limits(&broker, &image, &resource, &alteration)?;
         accepted.push((resource, alteration));
@@ -122,6 +123,19 @@ pub async fn alter(
         context.shard.transport().keyring.refresh(|| context.shard.config()).await;
     }
     outcomes
+}
+
+/// The brokers post letters on behalf of whoever has asked for them.
+fn authorize_dead_letters(
+    context: &Context,
+    broker: &BrokerConfig,
+    old_and_new: [&Settings; 2],
+) -> Result<(), ApiError> {
+    let [old, new] = old_and_new.map(|it| DeliveryConfig::resolve(broker, it).dead_letters);
+    let Some(letters) = new.filter(|new| Some(new) != old.as_ref()) else { return Ok(()) };
+    let permitted =
+        context.access().check(AclOperation::Write, ResourceType::Topic, &letters.topic);
+    permitted.map_err(|code| ApiError::new(code, "This needs Write on the dead-letter topic."))
 }
 
 /// They depend on this broker's file too. Whatever else is wrong, the controller finds.

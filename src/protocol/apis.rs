@@ -21,8 +21,13 @@ pub struct Api {
     pub needs: Needs,
 }
 
-const ALTERING_CONFIGS: Needs =
-    Rights(&[(AlterConfigs, Topic), (AlterConfigs, Group), (AlterConfigs, Cluster)]);
+/// Write is for a group's dead-letter topic.
+const ALTERING_CONFIGS: Needs = Rights(&[
+    (AlterConfigs, Topic),
+    (AlterConfigs, Group),
+    (AlterConfigs, Cluster),
+    (Write, Topic),
+]);
 
 /// In the order of their keys, with the versions of a Kafka 4.4 broker.
 pub const APIS: &[Api] = &[

@@ -167,6 +167,14 @@ pub const INTENDED: &[Intended] = &[
         patterns: &["AlterShareGroupOffsets * (case *, without right 1) .responses[*]: *"],
     },
     Intended {
+        reason: "Naming a group's dead-letter topic takes Write on that topic. In Kafka whoever may \
+                 alter a group's settings can have records put into anyone's.",
+        patterns: &[
+            "*AlterConfigs * (letters without Write) *.error_code: Kafka 0, Hotspool 29",
+            "*AlterConfigs * (letters without Write) *.error_message: Kafka None, *",
+        ],
+    },
+    Intended {
         reason: "UnregisterController succeeds for any node that is no voter, because a controller \
                  that has lost its seat is forgotten as soon as it stops.",
         patterns: &[

@@ -10,7 +10,7 @@ mod users;
 use std::collections::BTreeSet;
 
 use harness::Batch;
-use harness::acls::{CLUSTER, CLUSTER_ACTION, Resource, topic};
+use harness::acls::{CLUSTER, CLUSTER_ACTION, Resource, WRITE, topic};
 use harness::classic::ClassicMember;
 use hotspool::protocol::{APIS, AclOperation, ResourceType};
 use kafka_protocol::messages::ApiKey;
@@ -25,8 +25,13 @@ const ORDERS: Resource = topic("orders");
 /// The codes of the errors that are named `*_AUTHORIZATION_FAILED`.
 const DENIALS: [i16; 5] = [29, 30, 31, 53, 65];
 
-/// For what brokers ask each other here and not in Kafka. `tests/security/acls` checks these.
-const BEYOND_KAFKA: [(ApiKey, Right); 1] = [(ApiKey::ListOffsets, (CLUSTER_ACTION, CLUSTER))];
+/// Rights that Kafka does not ask for. `tests/security/acls` checks the first, which is for what brokers
+/// ask each other, and [`share_groups::name_a_dead_letter_topic`] the others.
+const BEYOND_KAFKA: [(ApiKey, Right); 3] = [
+    (ApiKey::ListOffsets, (CLUSTER_ACTION, CLUSTER)),
+    (ApiKey::AlterConfigs, (WRITE, ORDERS)),
+    (ApiKey::IncrementalAlterConfigs, (WRITE, ORDERS)),
+];
 
 struct Case {
     api: ApiKey,
@@ -129,6 +134,7 @@ fn on_share_groups(session: &mut Session) {
     create_topics(session);
     share_groups::prepare(session);
     try_each(session, share_groups::CASES);
+    share_groups::name_a_dead_letter_topic(session);
 }
 
 fn on_transactions(session: &mut Session) {
