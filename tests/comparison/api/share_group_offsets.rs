@@ -7,7 +7,7 @@ use harness::Batch;
 
 use crate::suite::{INTERNAL_PARTITIONS, Queue, Session};
 
-crate::scenarios![resets, deletions, stored_records];
+crate::scenarios![resets, lag, deletions, stored_records];
 
 const WORKERS: Queue = Queue("workers");
 
@@ -48,6 +48,21 @@ fn resets(session: &mut Session) {
     describe(session, "no offset");
     session.ask("no topics", &WORKERS.reset(&[]));
     session.ask("no id", &Queue("").reset(&[("jobs", &[(0, 0)])]));
+}
+
+fn lag(session: &mut Session) {
+    prepare(session);
+    session.share((WORKERS.0, "chores"), &[], |session, [mut taker, ..]| {
+        session.fill("chores", 0, &[4, 4]);
+        session.take_with("one batch", &mut taker, "", |it| it.with_max_records(1));
+        for answers in ["1=2", "2=1", "3=3", "0=1"] {
+            session.answer("one more", &mut taker, answers);
+            session.ask(&format!("after {answers}"), &WORKERS.offsets(None));
+        }
+        session.take("the rest", &mut taker, "");
+        session.answer("the rest", &mut taker, "1=1 4-7=1");
+        session.ask("after all", &WORKERS.offsets(None));
+    });
 }
 
 fn deletions(session: &mut Session) {
