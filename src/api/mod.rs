@@ -124,6 +124,10 @@ impl Service for Context {
         self.shard.image()
     }
 
+    fn note_hang_up(&self) {
+        self.share_sessions.note_hang_up();
+    }
+
     async fn produce(&self, request: Request) -> Result<LaterReply, Closing> {
         produce::start(self, request).await
     }

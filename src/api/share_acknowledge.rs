@@ -51,7 +51,7 @@ async fn acknowledge(
         }
     }
     let (stops, outcomes) = acknowledgements.sort_out(shard, &access);
-    let errand = Errand::new(session.member.clone(), Appetite::default(), 0);
+    let errand = Errand::new(sessions.caller(&session), Appetite::default(), 0);
     let reports = tour(shard, errand, stops).await;
     if request.share_session_epoch == CLOSING_EPOCH {
         sessions.close(&session);

@@ -6,7 +6,8 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::Request;
 
 use super::Context;
-use crate::coordinator::share::{self, Summarize, Wire};
+use crate::coordinator::group::hear_of_lost_states;
+use crate::coordinator::share::{self, LossNotice, ResetNotice, Summarize, Wire};
 
 pub async fn handle<Operation: Wire>(
     context: &Context,
@@ -21,8 +22,13 @@ pub async fn summarize(
     request: ReadShareGroupStateSummaryRequest,
     version: i16,
 ) -> ReadShareGroupStateSummaryResponse {
-    if share::tells_of_resets(&request) && context.check_is_broker().is_ok() {
-        return share::hear_resets(&context.shard, request).await;
+    if ResetNotice::is_in(&request) && context.check_is_broker().is_ok() {
+        share::hear_resets(&context.shard, ResetNotice::keys_in(&request)).await;
+        return ResetNotice::receipt(&request);
+    }
+    if LossNotice::is_in(&request) && context.check_is_broker().is_ok() {
+        hear_of_lost_states(&context.shard, LossNotice::keys_in(&request)).await;
+        return LossNotice::receipt(&request);
     }
     handle::<Summarize>(context, request, version).await
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 
-use super::{InternalTopic, Seat, Turn};
+use super::{InternalTopic, Seat, Tenant, Turn};
 use crate::metadata::Image;
 use crate::protocol::{Malformed, Reader, Writer};
 use crate::types::{Offset, ProducerId};
@@ -16,6 +16,7 @@ pub trait Machine: Default + 'static {
     type Record: Record;
 
     const TOPIC: InternalTopic;
+    const TENANT: Tenant = Tenant::GroupsAndTransactions;
 
     /// Compaction may have removed any record that a later one of the same key has replaced.
     fn replay(&mut self, record: Self::Record, origin: Origin);

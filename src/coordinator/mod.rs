@@ -31,7 +31,7 @@ pub use self::operations::{browse, run, run_each, run_everywhere, run_parked};
 pub use self::pattern::{MATCHING_WORK_AT_ONCE, Pattern};
 #[cfg(test)]
 pub use self::rehearsal::Rehearsal;
-pub use self::room::{Room, Share, Usage};
+pub use self::room::{Room, Share, Tenant, Usage};
 pub use self::seat::Seat;
 pub use self::timers::Timers;
 pub use self::topics::InternalTopic;

@@ -2,20 +2,36 @@
 //!
 //! New keys stop first and growth second, so that a flood of groups or transactional ids leaves those
 //! that exist room to work. Loading is never refused, so a failover may exceed the share.
+//!
+//! The states and the queues of share-partitions grow with their groups' partitions and answers. Each
+//! kind has a part of the share, and together those stay below the mark at which new keys stop.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 /// An attachment of the shard.
-#[derive(Clone)]
 pub struct Share {
-    bytes: usize,
-    used_bytes: Rc<Cell<usize>>,
+    whole: Rc<Account>,
+    /// By tenant.
+    parts: [Rc<Account>; 3],
 }
 
-/// One machine's part of a [`Share`], or one share-partition's on its leader.
+#[derive(Clone, Copy)]
+pub enum Tenant {
+    GroupsAndTransactions,
+    ShareStates,
+    ShareQueues,
+}
+
+struct Account {
+    bytes: usize,
+    used_bytes: Cell<usize>,
+}
+
+/// What one machine takes of a [`Share`], or one share-partition on its leader.
 pub struct Usage {
-    share: Share,
+    whole: Rc<Account>,
+    part: Rc<Account>,
     bytes: Cell<usize>,
 }
 
@@ -28,23 +44,43 @@ pub struct Room {
 
 impl Share {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes, used_bytes: Rc::default() }
+        let account = |bytes| Rc::new(Account { bytes, used_bytes: Cell::new(0) });
+        Self { whole: account(bytes), parts: [bytes, bytes / 16 * 3, bytes / 4].map(account) }
     }
 
-    pub fn join(&self) -> Usage {
-        Usage { share: self.clone(), bytes: Cell::new(0) }
+    pub fn join(&self, tenant: Tenant) -> Usage {
+        let (whole, part) = (self.whole.clone(), self.parts[tenant as usize].clone());
+        Usage { whole, part, bytes: Cell::new(0) }
+    }
+}
+
+impl Account {
+    #[inline]
+    fn room(&self) -> Room {
+        Room { share_bytes: self.bytes, used_bytes: self.used_bytes.get() }
     }
 }
 
 impl Usage {
     #[inline]
     pub fn set(&self, bytes: usize) {
-        self.share.used_bytes.update(|used| used - self.bytes.replace(bytes) + bytes);
+        let before = self.bytes.replace(bytes);
+        for account in [&self.whole, &self.part] {
+            account.used_bytes.update(|used| used - before + bytes);
+        }
     }
 
+    /// That of the share or of the tenant's part, whichever is fuller.
     #[inline]
     pub fn room(&self) -> Room {
-        Room { share_bytes: self.share.bytes, used_bytes: self.share.used_bytes.get() }
+        let (whole, part) = (self.whole.room(), self.part.room());
+        let fill = |one: Room, other: Room| one.used_bytes as u128 * other.share_bytes as u128;
+        if fill(part, whole) > fill(whole, part) { part } else { whole }
+    }
+
+    /// What the tenant may grow by, until other tenants have filled the whole share.
+    pub fn spare_bytes(&self) -> usize {
+        if self.whole.room().takes_replacement() { self.part.room().growth_bytes() } else { 0 }
     }
 }
 
@@ -61,5 +97,31 @@ impl Room {
     /// For what is held only until it replaces something else.
     pub fn takes_replacement(self) -> bool {
         self.used_bytes < self.share_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn share_partitions_keep_no_new_group_out_and_new_groups_no_queue() {
+        let share = Share::new(1_600);
+        let [groups, states, queues] =
+            [Tenant::GroupsAndTransactions, Tenant::ShareStates, Tenant::ShareQueues]
+                .map(|tenant| share.join(tenant));
+        for (usage, most) in [(&states, 300), (&queues, 400)] {
+            usage.set(most - 1);
+            assert!(usage.room().takes_replacement() && !usage.room().takes_new_key());
+            usage.set(most);
+            assert!(!usage.room().takes_replacement());
+        }
+        assert!(groups.room().takes_new_key());
+
+        [&states, &queues].iter().for_each(|usage| usage.set(0));
+        groups.set(1_400);
+        assert_eq!((groups.room().growth_bytes(), queues.spare_bytes()), (0, 350));
+        groups.set(1_600);
+        assert_eq!(queues.spare_bytes(), 0);
     }
 }

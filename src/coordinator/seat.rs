@@ -74,7 +74,7 @@ impl<M: Machine> Seat<M> {
                 image: shard.image(),
                 config: shard.config(),
             }),
-            usage: shard.attachment::<Share>().join(),
+            usage: shard.attachment::<Share>().join(M::TENANT),
             alarm: Cell::new(Duration::ZERO),
 
             has_work: Signal::default(),

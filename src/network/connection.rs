@@ -11,6 +11,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use kafka_protocol::messages::ApiKey;
 use slab::Slab;
 
 use super::admission::Kind;
@@ -188,6 +189,8 @@ impl Connections {
         service: &impl Service,
     ) -> Closing {
         let mut frames = Frames::new(&connection.socket, &connection.quiet_sweeps, received);
+        // Kept from request to request, so that the kernel is asked only once.
+        let mut watching = None;
         let mut step = async || {
             service.quotas().wait_out_pause().await;
             connection.at_most_in_flight(MAX_PRODUCES_IN_FLIGHT - 1).await;
@@ -219,6 +222,10 @@ impl Connections {
             let answering = Box::pin(service.answer(request, permit));
             let reply = match kind {
                 Kind::Other => Box::pin(self.replies.build(answering)).await?,
+                _ if key == ApiKey::ShareFetch as i16 => {
+                    let watch = || Box::pin(connection.report_hang_up(service));
+                    first(watching.get_or_insert_with(watch), answering).await?
+                }
                 _ => answering.await?,
             };
             let sent_bytes = reply.size_bytes();
@@ -260,6 +267,13 @@ impl Connection {
 
     fn idleness(&self) -> (bool, u32) {
         (self.is_evicted.get(), self.quiet_sweeps.get())
+    }
+
+    /// Never resolves: the request in hand still has to end, and those behind it to be applied.
+    async fn report_hang_up<T>(&self, service: &impl Service) -> T {
+        self.socket.hung_up().await;
+        service.note_hang_up();
+        std::future::pending().await
     }
 
     async fn at_most_in_flight(&self, count: usize) {

@@ -39,6 +39,8 @@ pub trait Service: 'static {
         request: Request,
         permit: Permit,
     ) -> impl Future<Output = Result<Reply, Closing>>;
+    /// Is told during a ShareFetch that nobody will read its reply.
+    fn note_hang_up(&self) {}
     /// What a client that logs in again is checked against.
     fn image(&self) -> Arc<Image>;
 }

@@ -107,6 +107,11 @@ impl Stream {
         }
     }
 
+    /// As [`Socket::hung_up`].
+    pub async fn hung_up(&self) {
+        self.socket.hung_up().await;
+    }
+
     /// Sends all the pieces, one after another.
     pub async fn send(&self, pieces: Vec<Bytes>) -> io::Result<()> {
         match &self.tunnel {

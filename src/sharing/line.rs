@@ -43,6 +43,32 @@ pub struct Line {
     tickets: VecDeque<Ticket>,
     /// Oldest first.
     promises: Vec<Promise>,
+    /// Those that wait for more records than there are. All are woken when there are more.
+    onlookers: VecDeque<Ticket>,
+    last_available: i64,
+}
+
+/// A session has one ticket in a list. One that has taken its place shares only its holder with it.
+fn enter(tickets: &mut VecDeque<Ticket>, new: Ticket) {
+    tickets.retain(|old| {
+        let is_replaced = Arc::ptr_eq(&old.member, &new.member);
+        // The session has moved the partition to another slot, and either may be the present one.
+        if is_replaced && old.token != new.token {
+            old.wake();
+        }
+        !is_replaced && old.is_valid()
+    });
+    tickets.push_back(new);
+}
+
+impl Ticket {
+    fn is_valid(&self) -> bool {
+        !self.member.is_closed.load(SeqCst)
+    }
+
+    fn wake(&self) {
+        self.member.watcher.notify(self.token);
+    }
 }
 
 impl Line {
@@ -51,13 +77,19 @@ impl Line {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.tickets.capacity() * size_of::<Ticket>()
+        (self.tickets.capacity() + self.onlookers.capacity()) * size_of::<Ticket>()
     }
 
     pub fn join(&mut self, ticket: Ticket) {
-        let holder = ticket.member.holder;
-        self.tickets.retain(|it| it.member.holder != holder && !it.member.is_closed.load(SeqCst));
-        self.tickets.push_back(ticket);
+        enter(&mut self.tickets, ticket);
+    }
+
+    pub fn look_on(&mut self, ticket: Ticket) {
+        enter(&mut self.onlookers, ticket);
+    }
+
+    pub fn is_deserted(&self) -> bool {
+        !self.tickets.iter().chain(&self.onlookers).any(Ticket::is_valid)
     }
 
     /// Returns whether records were being kept for the member.
@@ -67,19 +99,19 @@ impl Line {
 
     /// Wakes members for `available` records. Returns whether any are left for whoever comes.
     pub fn call(&mut self, available: i64, now: Instant) -> bool {
+        if std::mem::replace(&mut self.last_available, available) < available {
+            self.onlookers.drain(..).for_each(|ticket| ticket.wake());
+        }
         self.promises.retain(|promise| promise.until > now);
         let mut free = available - self.promises.iter().map(|it| it.records).sum::<i64>();
-        while let Some(Ticket { member, token, records }) = self.tickets.pop_front_if(|_| free > 0)
-        {
-            if member.is_waiting.swap(false, SeqCst) {
-                self.promises.push(Promise {
-                    holder: member.holder,
-                    records,
-                    until: now + PATIENCE,
-                });
+        while let Some(ticket) = self.tickets.pop_front_if(|_| free > 0) {
+            let Ticket { ref member, records, .. } = ticket;
+            if ticket.is_valid() && member.is_waiting.swap(false, SeqCst) {
+                let until = now + PATIENCE;
+                self.promises.push(Promise { holder: member.holder, records, until });
                 free -= records;
             }
-            member.watcher.notify(token);
+            ticket.wake();
         }
         free > 0
     }
@@ -90,7 +122,7 @@ impl Line {
     }
 
     pub fn dismiss(&mut self) {
-        self.tickets.drain(..).for_each(|ticket| ticket.member.watcher.notify(ticket.token));
+        self.tickets.drain(..).chain(self.onlookers.drain(..)).for_each(|ticket| ticket.wake());
     }
 }
 
@@ -135,5 +167,16 @@ mod tests {
         assert_eq!(woken(&members), [0, 1]);
         line.call(1, line.next_lapse().unwrap());
         assert_eq!(woken(&members), [2]);
+    }
+
+    #[test]
+    fn a_closed_session_takes_neither_the_place_nor_the_records_of_its_successor() {
+        let (mut line, members) = line_of(1);
+        let (group, watcher) = Default::default();
+        let [is_waiting, is_closed] = [true; 2].map(AtomicBool::new);
+        let former = Member { group, holder: Holder(0), watcher, is_waiting, is_closed };
+        line.join(Ticket { member: Arc::new(former), token: 0, records: 10 });
+        assert!(line.call(11, Instant::now()));
+        assert_eq!(woken(&members), [0]);
     }
 }

@@ -26,7 +26,7 @@ pub use self::partition::{Acknowledgement, Appetite, Verdict};
 pub use self::queues::drop_queue;
 pub use self::session::{Session, Wanted};
 pub use self::sessions::{OpenedSessions, ShareSessions};
-pub use self::tour::{Errand, Fetched, Report, Stop, tour};
+pub use self::tour::{Caller, Errand, Fetched, Report, Stop, tour};
 
 use crate::coordinator::peers::Peers;
 

@@ -3,7 +3,6 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use futures::lock::Mutex;
@@ -11,7 +10,7 @@ use kafka_protocol::ResponseError;
 
 use super::group_config::GroupConfig;
 use super::line::{Line, Member, Ticket};
-use super::partition::{Acknowledgement, Appetite, Holder, SharePartition};
+use super::partition::{Acknowledgement, Appetite, Holder, SPANS_ALWAYS_TAKEN, SharePartition};
 use super::queues::Queues;
 use super::tour::{Errand, Fetched};
 use crate::config::DeliveryConfig;
@@ -25,7 +24,7 @@ use crate::storage::{EndedBy, StretchRequest, Watcher};
 use crate::types::Offset;
 
 /// A queue with its task, apart from its spans, its line and its group's name.
-const QUEUE_BYTES: usize = 4 << 10;
+pub const QUEUE_BYTES: usize = 4 << 10;
 
 /// How long fetches wait for a queue that is new. After that they wait in its line.
 const LOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -52,10 +51,10 @@ pub struct Queue {
     tenure: u32,
     config: RefCell<GroupConfig>,
     pub partition: RefCell<SharePartition>,
-    line: RefCell<Line>,
+    pub line: RefCell<Line>,
     /// Held from choosing records to acquiring them, since the read between may wait for the disk.
     choosing: Mutex<()>,
-    usage: Usage,
+    pub usage: Usage,
 
     pub phase: Cell<Phase>,
     pub committed_version: Cell<u64>,
@@ -77,7 +76,7 @@ impl Queue {
         let queue = Self {
             key: SharePartitionKey::new(group, replica.log.id()),
             group: group.clone(),
-            config: RefCell::new(GroupConfig::new(&shard, group)),
+            config: RefCell::new(GroupConfig::new(&shard, group, Some(replica.log.id().topic))),
             tenure: replica.tenure(),
             shard,
             replica,
@@ -124,8 +123,7 @@ impl Queue {
             return;
         }
         self.phase.set(Phase::Closed(error));
-        let key = (self.group.clone(), self.key.partition);
-        self.shard.attachment::<Queues>().0.borrow_mut().remove(&key);
+        self.shard.attachment::<Queues>().remove(&self.group, self.key.partition);
         self.line.borrow_mut().dismiss();
         self.usage.set(0);
         self.progress.announce();
@@ -155,13 +153,25 @@ impl Queue {
         }
     }
 
+    fn is_short_of_memory(&self) -> bool {
+        !self.usage.room().takes_replacement()
+    }
+
+    fn may_deliver(&self) -> bool {
+        self.phase.get() == Phase::Serving
+            && !(self.is_short_of_memory() && self.partition.borrow().is_splintered_and_in_use())
+    }
+
+    fn available(&self) -> i64 {
+        match self.may_deliver() {
+            true => self.partition.borrow().available(self.visible_end(), &self.config()),
+            false => 0,
+        }
+    }
+
     /// Returns whether there are records for a member that was not in line.
     fn call_line(&self, now: Instant) -> bool {
-        let available = match self.phase.get() {
-            Phase::Serving => self.partition.borrow().available(self.visible_end(), &self.config()),
-            _ => 0,
-        };
-        self.line.borrow_mut().call(available, now)
+        self.line.borrow_mut().call(self.available(), now)
     }
 
     /// Sets off whatever the changes since the last call ask for.
@@ -197,7 +207,11 @@ impl Queue {
     ) -> Result<(), ApiError> {
         self.last_visit.set(now);
         self.review(now);
-        self.partition.borrow_mut().acknowledge(holder, acknowledgements, now, &self.config())
+        let (mut partition, config) = (self.partition.borrow_mut(), self.config());
+        match self.is_short_of_memory() {
+            true => partition.acknowledge_sparingly(holder, acknowledgements, now, &config),
+            false => partition.acknowledge(holder, acknowledgements, now, &config),
+        }
     }
 
     pub fn release_all_of(&self, member: &Member) {
@@ -209,7 +223,7 @@ impl Queue {
     /// A delivery must not leave before it is committed.
     pub async fn fetch(
         &self,
-        errand: &Errand,
+        errand: &mut Errand,
         token: u32,
         mut now: Instant,
     ) -> Result<Fetched, ResponseError> {
@@ -221,33 +235,39 @@ impl Queue {
             now = runtime::now();
         }
         let _choosing = self.choosing.lock().await;
-        let (member, appetite) = (&errand.member, errand.appetite);
+        let (member, mut appetite) = (&errand.caller.member, errand.appetite);
+        if self.is_short_of_memory() {
+            appetite.records = appetite.records.min(SPANS_ALWAYS_TAKEN as i64);
+        }
+        let ticket = || Ticket { member: member.clone(), token, records: appetite.records };
         let was_called = self.line.borrow_mut().redeem(member.holder);
         for _ in 0..FRUITLESS_READS {
             self.check_open()?;
             self.review(now);
-            let may_take =
-                self.phase.get() == Phase::Serving && (was_called || self.call_line(now));
+            let may_take = self.may_deliver() && (was_called || self.call_line(now));
             let visible_end = self.visible_end();
             let wanted = || self.partition.borrow().wanted(appetite, visible_end, &self.config());
             let Some(wanted) = may_take.then(wanted).flatten() else {
-                let ticket = Ticket { member: member.clone(), token, records: appetite.records };
-                self.line.borrow_mut().join(ticket);
+                if may_take && appetite.has_records && self.available() > 0 {
+                    return Ok(Fetched::CrowdedOut);
+                }
+                self.line.borrow_mut().join(ticket());
                 return Ok(Fetched::InLine);
             };
             if errand.only_measures {
+                self.line.borrow_mut().look_on(ticket());
                 return Box::pin(self.measure(errand, token, wanted.start..visible_end)).await;
             }
             let request = StretchRequest {
                 max_bytes: errand.max_bytes,
-                at_least_one: !errand.has_records,
+                at_least_one: !appetite.has_records,
                 lists_batches: appetite.splits(&wanted),
                 lists_aborted: self.config().read_committed,
                 offsets: wanted,
             };
             let (records, mut found) = self.replica.log.read_stretch(&request).await?;
             self.check_open()?;
-            if member.is_closed.load(SeqCst) {
+            if errand.caller.is_gone() {
                 break;
             }
             (found.offsets.end, now) = (found.offsets.end.min(visible_end), runtime::now());
@@ -259,9 +279,10 @@ impl Queue {
             let (taker, read) = ((member.holder, appetite), (&request.offsets, &found));
             let acquired = self.partition.borrow_mut().acquire(taker, read, now, &self.config());
             if !acquired.is_empty() {
+                errand.take_in(&records, &acquired, &self.config());
                 return Ok(Fetched::Delivery { records, acquired });
-            } else if errand.has_records && !begins_aborted {
-                break;
+            } else if appetite.has_records && !begins_aborted {
+                return Ok(Fetched::CrowdedOut);
             }
         }
         Ok(Fetched::Unfinished)
@@ -274,7 +295,7 @@ impl Queue {
         offsets: std::ops::Range<Offset>,
     ) -> Result<Fetched, ResponseError> {
         let log = &self.replica.log;
-        log.watch(&errand.member.watcher, token);
+        log.watch(&errand.caller.member.watcher, token);
         let bytes = match log.read(offsets.start, offsets.end, errand.max_bytes, true).await {
             Ok(records) if records.ended_by == EndedBy::Log => records.bytes,
             Ok(_) | Err(ResponseError::OffsetOutOfRange) => errand.max_bytes,

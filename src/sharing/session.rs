@@ -15,6 +15,9 @@ use crate::runtime;
 use crate::shard::Shard;
 use crate::types::PartitionId;
 
+/// A token that wakes a session's fetch, and makes nothing due.
+pub(super) const NO_SLOT: u32 = u32::MAX;
+
 /// Any connection may use it, though only a client that has lost one has reason to.
 pub struct Session {
     pub member: Arc<Member>,
@@ -72,7 +75,7 @@ impl Session {
         let (slots, places, due, failed) = Default::default();
         let state = State {
             next_epoch: 1,
-            config: GroupConfig::new(shard, &member.group),
+            config: GroupConfig::new(shard, &member.group, None),
             acl_generation: 0,
             slots,
             places,
@@ -115,9 +118,15 @@ impl Session {
     }
 
     /// Waits to be woken by a queue. With `takes_at_once`, records are kept for the member then.
-    pub async fn wait(&self, deadline: Instant, takes_at_once: bool) -> bool {
+    pub async fn wait(
+        &self,
+        deadline: Instant,
+        takes_at_once: bool,
+        interruption: impl Future<Output = ()>,
+    ) -> bool {
         self.member.is_waiting.store(takes_at_once, SeqCst);
-        let woken = runtime::timeout_at(deadline, self.member.watcher.changed()).await;
+        let woken = runtime::first(self.member.watcher.changed(), interruption);
+        let woken = runtime::timeout_at(deadline, woken).await;
         let was_called = takes_at_once && !self.member.is_waiting.swap(false, SeqCst);
         woken.is_some() || was_called
     }
@@ -179,10 +188,12 @@ impl State {
         let Some(slot) = slot.filter(|slot| slot.partition == wanted.partition) else {
             return News { belongs_in_reply: is_delivery, ends_wait: is_delivery };
         };
-        // Those that were visited go last, so that a full reply starves none.
+        // Those that have had their chance go last, so that a full reply starves none.
         self.due.remove(&slot.turn);
-        self.next_turn += 1;
-        slot.turn = self.next_turn;
+        if !matches!(fetched, Fetched::CrowdedOut) {
+            self.next_turn += 1;
+            slot.turn = self.next_turn;
+        }
         if let Fetched::Failed(_) = fetched {
             self.failed.push(wanted.token);
             let is_new = std::mem::replace(&mut slot.told, Told::Failure) != Told::Failure;

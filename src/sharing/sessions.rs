@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -11,8 +12,10 @@ use kafka_protocol::ResponseError::{self, *};
 use super::line::Member;
 use super::partition::Holder;
 use super::queues;
-use super::session::Session;
+use super::session::{NO_SLOT, Session};
+use super::tour::Caller;
 use crate::protocol::TopicKey;
+use crate::runtime::Signal;
 use crate::shard::{PerShard, Shard};
 use crate::types::PartitionId;
 
@@ -55,6 +58,8 @@ impl Table {
         if session.member.is_closed.swap(true, SeqCst) {
             return None;
         }
+        // Ends a fetch that waits.
+        session.member.watcher.notify(NO_SLOT);
         self.open.remove(&(session.member.group.clone(), session.member_id.clone()));
         let mut state = session.state();
         self.slots -= std::mem::take(&mut state.counted);
@@ -66,11 +71,29 @@ impl Table {
 pub struct OpenedSessions {
     shard: Rc<Shard>,
     opened: RefCell<Vec<Arc<Session>>>,
+    has_hung_up: Arc<AtomicBool>,
+    hang_up: Signal,
 }
 
 impl OpenedSessions {
     pub fn new(shard: Rc<Shard>) -> Self {
-        Self { shard, opened: RefCell::default() }
+        let (opened, has_hung_up, hang_up) = Default::default();
+        Self { shard, opened, has_hung_up, hang_up }
+    }
+
+    /// The connection's requests acquire nothing from here on. Their acknowledgements still count.
+    pub fn note_hang_up(&self) {
+        self.has_hung_up.store(true, SeqCst);
+        self.hang_up.raise();
+    }
+
+    /// Resolves once, for the fetch that is in hand.
+    pub async fn hang_up(&self) {
+        self.hang_up.wait().await;
+    }
+
+    pub fn caller(&self, session: &Session) -> Caller {
+        Caller { member: session.member.clone(), has_hung_up: self.has_hung_up.clone() }
     }
 
     /// A member that opens its session anew keeps its locks.

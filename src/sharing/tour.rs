@@ -5,6 +5,8 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -17,6 +19,7 @@ use super::partition::{Acknowledgement, Appetite, Holder};
 use super::queue::Queue;
 use super::queues;
 use super::session::Wanted;
+use crate::config::DeliveryConfig;
 use crate::protocol::ApiError;
 use crate::protocol::share_fetch::Acquired;
 use crate::runtime;
@@ -28,12 +31,18 @@ use crate::types::{PartitionId, ShardId};
 /// How many partitions are visited before the shard's other work gets a turn.
 const STOPS_AT_ONCE: usize = 256;
 
+/// A member on one connection.
+#[derive(Clone)]
+pub struct Caller {
+    pub member: Arc<Member>,
+    pub(super) has_hung_up: Arc<AtomicBool>,
+}
+
 /// What a request asks of all its partitions, less what it has got.
 pub struct Errand {
-    pub member: Arc<Member>,
+    pub caller: Caller,
     pub appetite: Appetite,
     pub max_bytes: usize,
-    pub has_records: bool,
     /// It asks how much there is, and takes nothing.
     pub only_measures: bool,
 }
@@ -62,27 +71,37 @@ pub enum Fetched {
     Measured {
         bytes: usize,
     },
+    /// What it has next cannot join the records of other partitions, and is to begin a reply.
+    CrowdedOut,
     /// Another try may yield more.
     Unfinished,
     Failed(ResponseError),
 }
 
+impl Caller {
+    /// Then a delivery would count against records that nobody sees.
+    pub fn is_gone(&self) -> bool {
+        self.member.is_closed.load(SeqCst) || self.has_hung_up.load(SeqCst)
+    }
+}
+
 impl Errand {
-    pub fn new(member: Arc<Member>, appetite: Appetite, max_bytes: usize) -> Self {
-        Self { member, appetite, max_bytes, has_records: false, only_measures: false }
+    pub fn new(caller: Caller, appetite: Appetite, max_bytes: usize) -> Self {
+        Self { caller, appetite, max_bytes, only_measures: false }
     }
 
     fn is_spent(&self) -> bool {
-        self.appetite.records <= 0 || self.max_bytes == 0
+        self.appetite.records <= 0 || self.max_bytes == 0 || self.caller.is_gone()
     }
 
-    fn note(&mut self, fetched: &Fetched) {
-        if let Fetched::Delivery { records, acquired } = fetched {
-            let counts = acquired.iter().map(|it| it.offsets.end - it.offsets.start);
-            self.appetite.records -= counts.sum::<i64>();
-            (self.max_bytes, self.has_records) =
-                (self.max_bytes.saturating_sub(records.bytes), true);
-        }
+    pub(super) fn take_in(
+        &mut self,
+        records: &Records,
+        acquired: &[Acquired],
+        config: &DeliveryConfig,
+    ) {
+        self.appetite = self.appetite.after(acquired, config);
+        self.max_bytes = self.max_bytes.saturating_sub(records.bytes);
     }
 }
 
@@ -108,11 +127,11 @@ fn visit(
     mut stops: Vec<Stop>,
 ) -> LocalBoxFuture<'static, Vec<Report>> {
     async move {
-        let (now, holder) = (runtime::now(), errand.member.holder);
+        let (now, caller) = (runtime::now(), errand.caller.clone());
         let is_spent = errand.is_spent();
         // All are opened first, so that new queues load side by side.
         let own = stops.extract_if(.., |stop| stop.owner == shard.id).map(|stop| {
-            let (group, partition) = (&errand.member.group, stop.partition);
+            let (group, partition) = (&caller.member.group, stop.partition);
             let queue = match stop.wanted.filter(|_| !is_spent) {
                 Some(_) => queues::open(&shard, group, partition),
                 None => queues::find(&shard, group, partition)
@@ -144,8 +163,13 @@ fn visit(
         let deadline = now + Duration::from_millis(SHARE_COMMIT_TIMEOUT_MS);
         for (place, queue, version, has_acknowledged) in commits {
             let outcome = runtime::timeout_at(deadline, queue.committed(version)).await;
-            if let Err(error) = outcome.unwrap_or(Err(CoordinatorNotAvailable)) {
-                reports[place].revoke(&queue, holder, has_acknowledged, error);
+            let failure = outcome.unwrap_or(Err(CoordinatorNotAvailable)).err();
+            // The acknowledgements may yet be committed.
+            if let Some(error) = failure.filter(|_| has_acknowledged) {
+                reports[place].acknowledge_error = Some(for_clients(error).into());
+            }
+            if failure.is_some() || caller.is_gone() {
+                reports[place].take_back(&queue, caller.member.holder, failure);
             }
         }
         reports.extend(onward.await);
@@ -165,7 +189,7 @@ async fn call_at(
     let mut report = Report { partition: stop.partition, acknowledge_error: None, fetched: None };
     if !stop.acknowledgements.is_empty() {
         let queue = queue.map_err(|error| for_clients(error).into());
-        let holder = errand.member.holder;
+        let holder = errand.caller.member.holder;
         report.acknowledge_error =
             queue.and_then(|queue| queue.acknowledge(holder, &stop.acknowledgements, now)).err();
     }
@@ -178,34 +202,24 @@ async fn call_at(
             }
             Err(error) => Fetched::Failed(for_clients(error)),
         };
-        errand.note(&fetched);
         report.fetched = Some((wanted, fetched));
     }
     report
 }
 
 impl Report {
-    /// For changes that were not committed in time. An acknowledgement may yet be.
-    fn revoke(
-        &mut self,
-        queue: &Queue,
-        holder: Holder,
-        has_acknowledged: bool,
-        error: ResponseError,
-    ) {
-        if has_acknowledged {
-            self.acknowledge_error = Some(for_clients(error).into());
-        }
+    /// For a delivery that was not committed in time, or that nobody waits for any more.
+    fn take_back(&mut self, queue: &Queue, holder: Holder, failure: Option<ResponseError>) {
         if let Some((_, fetched)) = &mut self.fetched
             && let Fetched::Delivery { acquired, .. } = fetched
         {
             queue.partition.borrow_mut().take_back(holder, acquired);
             queue.tend(runtime::now());
-            *fetched = match error {
-                CoordinatorNotAvailable | FencedStateEpoch | NotLeaderOrFollower => {
+            *fetched = match failure {
+                None | Some(CoordinatorNotAvailable | FencedStateEpoch | NotLeaderOrFollower) => {
                     Fetched::Unfinished
                 }
-                error => Fetched::Failed(for_clients(error)),
+                Some(error) => Fetched::Failed(for_clients(error)),
             };
         }
     }

@@ -8,6 +8,7 @@ use kafka_protocol::ResponseError;
 use super::partition::SharePartition;
 use super::queue::{Phase, Queue};
 use crate::config::OffsetReset;
+use crate::coordinator::group::report_lost_state;
 use crate::coordinator::share::{self, ShareState};
 use crate::runtime::{self, first};
 use crate::types::Offset;
@@ -55,9 +56,7 @@ impl Queue {
             let now = runtime::now();
             self.alarm.set(now + REVIEW_INTERVAL);
             self.tend(now);
-            if now > self.last_visit.get() + Duration::from_millis(IDLE_SHARE_PARTITION_MS)
-                && self.is_at_rest()
-            {
+            if now > self.last_visit.get() + self.longest_idleness() && self.is_at_rest() {
                 return Err(ResponseError::FencedStateEpoch);
             }
             self.check_open()?;
@@ -70,6 +69,11 @@ impl Queue {
             runtime::timeout_at(self.alarm.get(), first(self.alarm_moved.wait(), log_changed))
                 .await;
         }
+    }
+
+    fn longest_idleness(&self) -> Duration {
+        let makes_way = !self.usage.room().takes_new_key() && self.line.borrow().is_deserted();
+        if makes_way { REVIEW_INTERVAL } else { Duration::from_millis(IDLE_SHARE_PARTITION_MS) }
     }
 
     fn is_at_rest(&self) -> bool {
@@ -91,8 +95,14 @@ impl Queue {
     async fn load(&self) -> Result<(), ResponseError> {
         let mut backoff = Backoff::new();
         let stored = loop {
-            match share::read(&self.shard, self.key.clone(), self.replica.epoch()).await {
+            let epoch = self.replica.epoch();
+            let end_of = |former| Some(self.replica.log.end_of_epoch(former, epoch)?.1);
+            match share::read(&self.shard, self.key.clone(), epoch, end_of).await {
                 Err(error) if share::is_retriable(error) => backoff.pause().await,
+                Err(error @ ResponseError::GroupIdNotFound) => {
+                    report_lost_state(&self.shard, self.key.clone()).await;
+                    return Err(error);
+                }
                 result => break result?,
             }
         };

@@ -237,6 +237,9 @@ pub const MAX_SHARE_GROUP_ID_BYTES: usize = 1_024;
 /// The most ranges of offsets in one share-partition's state, which must fit in one record.
 pub const MAX_SHARE_STATE_BATCHES: usize = 50_000;
 
+/// How long a deleted state is remembered, so that requests which were sent before are refused.
+pub const DELETED_SHARE_STATE_MS: u64 = 900_000;
+
 /// How long a request waits for a group's states to be reset or deleted, and how many may wait.
 /// Beyond either it gets an error on which clients try again.
 pub const SHARE_STATE_WAIT_MS: u64 = 15_000;

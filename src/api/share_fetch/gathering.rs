@@ -1,6 +1,6 @@
 //! Visiting a session's partitions until one of them has records, or the wait is over.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiKey;
 
@@ -12,7 +12,7 @@ use crate::network::Permit;
 use crate::protocol::AclOperation::Read;
 use crate::protocol::TopicKey;
 use crate::runtime;
-use crate::sharing::{Appetite, Errand, Fetched, Report, Session, Stop, Wanted, tour};
+use crate::sharing::{Appetite, Caller, Errand, Fetched, Report, Session, Stop, Wanted, tour};
 
 /// The partitions of one round. With a backlog the first few fill the reply, however many have one.
 const WANTED_AT_ONCE: usize = 128;
@@ -27,6 +27,7 @@ pub struct Terms {
 pub struct Gathering<'a> {
     pub context: &'a Context,
     pub session: &'a Session,
+    pub caller: Caller,
     pub terms: Terms,
     pub response: &'a mut Response,
 }
@@ -56,7 +57,8 @@ impl Gathering<'_> {
             let (wanted, due) =
                 self.session.wanted(if measures { charged } else { WANTED_AT_ONCE });
             let found = self.round(&wanted, std::mem::take(&mut acknowledging), measures).await;
-            if found.ends_wait || self.session.state().has_only_failures() {
+            if found.ends_wait || self.caller.is_gone() || self.session.state().has_only_failures()
+            {
                 return;
             }
             drop(permit.take());
@@ -65,7 +67,7 @@ impl Gathering<'_> {
                 measures = found.measured_bytes < min_bytes && !is_late;
                 if measures {
                     runtime::sleep(GATHERING_PAUSE).await;
-                    measures = self.session.wait(deadline, false).await;
+                    measures = self.wait(deadline, false).await;
                 }
                 continue;
             }
@@ -74,12 +76,16 @@ impl Gathering<'_> {
                 return;
             } else if self.session.state().has_due() {
                 runtime::yield_now().await;
-            } else if self.session.wait(deadline, min_bytes == 1).await {
+            } else if self.wait(deadline, min_bytes == 1).await {
                 measures = min_bytes > 1;
             } else {
                 return;
             }
         }
+    }
+
+    async fn wait(&self, deadline: Instant, takes_at_once: bool) -> bool {
+        self.session.wait(deadline, takes_at_once, self.context.share_sessions.hang_up()).await
     }
 
     /// `acknowledging` is in the order of its partitions.
@@ -110,7 +116,7 @@ impl Gathering<'_> {
         stops.extend(acknowledging.into_iter().filter(|stop| !stop.acknowledgements.is_empty()));
 
         let Terms { appetite, max_bytes, .. } = self.terms;
-        let errand = Errand::new(self.session.member.clone(), appetite, max_bytes);
+        let errand = Errand::new(self.caller.clone(), appetite, max_bytes);
         let reports = tour(shard, Errand { only_measures, ..errand }, stops).await;
         for Report { partition, acknowledge_error, fetched } in reports {
             if acknowledge_error.is_some() {

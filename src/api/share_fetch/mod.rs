@@ -103,7 +103,8 @@ async fn answer(
             response.partitions.entry(partition).or_default().acknowledge_error = error;
         }
     }
-    Gathering { context, session: &session, terms, response: &mut response }
+    let caller = context.share_sessions.caller(&session);
+    Gathering { context, session: &session, caller, terms, response: &mut response }
         .run(stops, permit)
         .await;
     if closes {
@@ -128,6 +129,7 @@ fn terms(context: &Context, fetch: &ShareFetchRequest) -> Terms {
             records: fetch.max_records.into(),
             is_exact: fetch.share_acquire_mode == RECORD_LIMIT,
             range_records: fetch.batch_size.into(),
+            has_records: false,
         },
         max_bytes,
         min_bytes: (fetch.min_bytes.max(0) as usize).min(max_bytes),

@@ -45,7 +45,7 @@ use self::membership::Membership;
 use self::offsets::Offsets;
 use self::record::GroupRecord;
 use self::share::{Chores, Share};
-pub use self::share::{Pending, ShareHeartbeat};
+pub use self::share::{Pending, ShareHeartbeat, hear_of_lost_states, report_lost_state};
 use self::streams::Streams;
 pub use self::streams::{MISSING_INTERNAL_TOPICS, StreamsHeartbeat, StreamsReply};
 use self::sweep::Sweep;

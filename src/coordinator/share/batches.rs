@@ -88,6 +88,12 @@ pub(super) fn combine<'a>(
     }
 }
 
+/// Leaves out what lies at `end` or after it.
+pub(super) fn cut(batches: &mut Vec<StateBatch>, end: Offset) {
+    batches.retain(|batch| batch.first < end);
+    batches.last_mut().into_iter().for_each(|batch| batch.last = batch.last.min(end + -1));
+}
+
 /// How many offsets will never be delivered again.
 pub(super) fn count_final(batches: &[StateBatch]) -> i32 {
     let lengths = batches.iter().filter(|it| it.state.is_final()).map(|it| it.last - it.first + 1);

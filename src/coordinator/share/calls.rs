@@ -10,13 +10,13 @@ use kafka_protocol::protocol::Request;
 
 use super::resets::announce;
 use super::{
-    Delete, Initialize, Read, SharePartitionKey, ShareState, ShareStates, Summarize, Summary, Wire,
-    Write,
+    Delete, Initialize, Overlap, Read, SharePartitionKey, ShareState, ShareStates, Summarize,
+    Summary, Wire, Write,
 };
 use crate::coordinator::peers::{self, Question};
 use crate::coordinator::{InternalTopic, run, run_each};
 use crate::shard::Shard;
-use crate::types::LeaderEpoch;
+use crate::types::{LeaderEpoch, Offset};
 
 /// How many of a request's operations are under way together.
 pub(super) const SERVED_AT_ONCE: usize = 2048;
@@ -30,13 +30,25 @@ pub fn is_retriable(error: ResponseError) -> bool {
     matches!(error, NotCoordinator | CoordinatorNotAvailable | CoordinatorLoadInProgress)
 }
 
-/// GROUP_ID_NOT_FOUND if the share-partition has no state.
+/// GROUP_ID_NOT_FOUND if the share-partition has no state. `end_of` says where a former leader's
+/// epoch ends in the caller's log. What the state says of later offsets was about other records.
 pub async fn read(
     shard: &Rc<Shard>,
     key: SharePartitionKey,
     leader_epoch: LeaderEpoch,
+    end_of: impl FnOnce(LeaderEpoch) -> Option<Offset>,
 ) -> Result<ShareState, ResponseError> {
-    call(shard, key, Read(leader_epoch)).await
+    let former = summarize(shard, key.clone()).await?;
+    let overlap =
+        end_of(former.leader_epoch).map(|end| Overlap { epoch: former.leader_epoch, end });
+    let state = call(shard, key.clone(), Read(leader_epoch, overlap)).await?;
+    if state.state_epoch == former.state_epoch && state.start_offset < former.start_offset {
+        let (text, from, to) = (key.text(), former.start_offset, state.start_offset);
+        tracing::warn!(
+            "The share-partition {text:?} goes back from {from} to {to}, where its log was cut"
+        );
+    }
+    Ok(state)
 }
 
 pub async fn write(
@@ -59,15 +71,19 @@ pub async fn summarize(
 pub async fn initialize(
     shard: &Rc<Shard>,
     key: SharePartitionKey,
-    beginning: Initialize,
+    order: Initialize,
 ) -> Result<(), ResponseError> {
-    call(shard, key.clone(), beginning).await?;
+    call(shard, key.clone(), order).await?;
     announce(shard, key).await
 }
 
 /// No leader has the state in memory afterwards.
-pub async fn delete(shard: &Rc<Shard>, key: SharePartitionKey) -> Result<(), ResponseError> {
-    call(shard, key.clone(), Delete).await?;
+pub async fn delete(
+    shard: &Rc<Shard>,
+    key: SharePartitionKey,
+    order: Delete,
+) -> Result<(), ResponseError> {
+    call(shard, key.clone(), order).await?;
     announce(shard, key).await
 }
 

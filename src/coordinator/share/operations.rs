@@ -1,13 +1,12 @@
 //! The five things that can be done with a share-partition's state.
 
-use std::cmp::Ordering;
-
 use kafka_protocol::ResponseError::{self, *};
 
-use super::batches::{combine, count_final, in_order};
+use super::batches::{combine, count_final, cut, in_order};
 use super::record::{Progress, ShareRecord, Snapshot, UNCOUNTED};
 use super::states::{Entry, Turn};
-use super::{SharePartitionKey as Key, ShareStates, StateBatch};
+use super::warrant::Grave;
+use super::{SharePartitionKey as Key, ShareStates, StateBatch, Warrant};
 use crate::types::limits::MAX_SHARE_STATE_BATCHES;
 use crate::types::{LeaderEpoch, Offset};
 
@@ -40,54 +39,73 @@ pub trait Operation: Send + 'static {
 
 type Result<T> = std::result::Result<T, ResponseError>;
 
+pub struct Initialize(pub Warrant, pub Beginning);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Initialize {
+pub struct Beginning {
+    /// The least. A new state's epoch is above that of any before it.
     pub state_epoch: i32,
-    /// The start offset that replaces any state of an earlier epoch. Without one, any state stays.
+    /// The start offset that replaces any state. Without one, any state stays.
     pub reset: Option<Offset>,
 }
 
 /// From here on, leaders of earlier epochs are refused.
-pub struct Read(pub LeaderEpoch);
+pub struct Read(pub LeaderEpoch, pub Option<Overlap>);
+
+/// How far a new leader's log agrees with that of the state's last leader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Overlap {
+    pub epoch: LeaderEpoch,
+    pub end: Offset,
+}
 
 pub struct Write(pub LeaderEpoch, pub ShareState);
 
 pub struct Summarize;
 
-pub struct Delete;
+pub struct Delete(pub Warrant);
 
 impl Operation for Initialize {
     type Outcome = ();
 
     fn apply(self, key: Key, states: &mut ShareStates, turn: &mut Turn) -> Result<()> {
-        let (state_epoch, start_offset) = (self.state_epoch, self.reset.unwrap_or(Offset::NONE));
+        let Self(warrant, Beginning { state_epoch, reset }) = self;
+        let (start_offset, now_ms) = (reset.unwrap_or(Offset::NONE), turn.wall_clock_ms);
         if start_offset < Offset::NONE {
             return Err(InvalidRequest);
         }
-        turn.image.partition(key.partition).ok_or(UnknownTopicOrPartition)?;
-        let (snapshot_epoch, leader_epoch) = match states.entries.get(&key) {
+        let partition = turn.image.partition(key.partition).ok_or(UnknownTopicOrPartition)?;
+        // An offset belongs to the log as it is now, which the next leader must compare with its own.
+        let leader_epoch = reset.map_or(LeaderEpoch(0), |_| partition.leader_epoch);
+        let last_epoch = states.admit(&key, warrant, turn)?;
+        let state_epoch = last_epoch.map_or(state_epoch, |it| state_epoch.max(it.wrapping_add(1)));
+        let blank = |snapshot_epoch, leader_epoch| {
+            let delivery_complete_count = if start_offset == Offset::NONE { UNCOUNTED } else { 0 };
+            let batches = Vec::new();
+            let progress = Progress {
+                snapshot_epoch,
+                leader_epoch,
+                start_offset,
+                delivery_complete_count,
+                batches,
+            };
+            Snapshot { state_epoch, warrant, created_ms: now_ms, written_ms: now_ms, progress }
+        };
+        let snapshot = match states.entries.get(&key) {
             None if !turn.room.takes_new_key() => return Err(PolicyViolation),
-            None => (0, LeaderEpoch(0)),
-            Some(_) if self.reset.is_none() => return Ok(()),
-            Some(entry) => match state_epoch.cmp(&entry.snapshot.state_epoch) {
-                Ordering::Less => return Err(FencedStateEpoch),
-                // A repetition must not undo what has been consumed since.
-                Ordering::Equal => return Ok(()),
-                Ordering::Greater => {
-                    (entry.latest().snapshot_epoch.wrapping_add(1), entry.latest().leader_epoch)
-                }
-            },
+            None => blank(0, leader_epoch),
+            Some(entry) if entry.snapshot.warrant == warrant => return Ok(()),
+            // Only the warrant changes, so that a reset which comes late is refused.
+            Some(entry) if reset.is_none() && entry.snapshot.warrant.precedes(warrant) => {
+                let progress = Progress { batches: entry.batches(), ..*entry.latest() };
+                Snapshot { warrant, ..entry.next_snapshot(progress, now_ms) }
+            }
+            Some(entry) => {
+                let former = entry.latest();
+                blank(former.snapshot_epoch.wrapping_add(1), leader_epoch.max(former.leader_epoch))
+            }
         };
-        let progress = Progress {
-            snapshot_epoch,
-            leader_epoch,
-            start_offset,
-            delivery_complete_count: if start_offset == Offset::NONE { UNCOUNTED } else { 0 },
-            batches: Vec::new(),
-        };
-        let (created_ms, written_ms) = (turn.wall_clock_ms, turn.wall_clock_ms);
-        let snapshot = Snapshot { state_epoch, created_ms, written_ms, progress };
-        turn.write(ShareRecord::Snapshot(key, Some(snapshot)));
+        turn.write(ShareRecord::Snapshot(key, snapshot));
         turn.replay(states)
     }
 }
@@ -95,13 +113,33 @@ impl Operation for Initialize {
 impl Operation for Read {
     type Outcome = ShareState;
 
+    /// The cut and the new epoch are one record, so that it is made once and never left out.
     fn apply(self, key: Key, states: &mut ShareStates, turn: &mut Turn) -> Result<ShareState> {
-        let entry = states.for_leader(&key, self.0, turn)?;
-        let (state_epoch, start_offset) = (entry.snapshot.state_epoch, entry.latest().start_offset);
-        let (batches, is_new_leader) = (entry.batches(), entry.latest().leader_epoch < self.0);
-        if is_new_leader {
-            let nothing = ShareState { state_epoch, start_offset, batches: Vec::new() };
-            Write(self.0, nothing).apply(key, states, turn)?;
+        let Self(leader_epoch, overlap) = self;
+        let entry = states.for_leader(&key, leader_epoch, turn)?;
+        let (state_epoch, former) = (entry.snapshot.state_epoch, entry.latest());
+        let (mut start_offset, mut batches) = (former.start_offset, entry.batches());
+        if former.leader_epoch < leader_epoch {
+            if let Some(Overlap { epoch, end }) = overlap {
+                // Another leader has been here since the caller looked.
+                if epoch != former.leader_epoch {
+                    return Err(CoordinatorNotAvailable);
+                }
+                start_offset = start_offset.min(end);
+                cut(&mut batches, end);
+            }
+            let progress = Progress {
+                leader_epoch,
+                start_offset,
+                delivery_complete_count: count_final(&batches),
+                batches: batches.clone(),
+                ..*former
+            };
+            turn.write(ShareRecord::Snapshot(
+                key,
+                entry.next_snapshot(progress, turn.wall_clock_ms),
+            ));
+            turn.replay(states)?;
         }
         Ok(ShareState { state_epoch, start_offset, batches })
     }
@@ -140,13 +178,8 @@ impl Operation for Write {
         turn.write(if progress.batches.len().pow(2) < 2 * all.len() {
             ShareRecord::Update(key, Some(progress))
         } else {
-            let snapshot_epoch = progress.snapshot_epoch.wrapping_add(1);
-            let snapshot = Snapshot {
-                written_ms: turn.wall_clock_ms,
-                progress: Progress { snapshot_epoch, batches: all, ..progress },
-                ..entry.snapshot
-            };
-            ShareRecord::Snapshot(key, Some(snapshot))
+            let progress = Progress { batches: all, ..progress };
+            ShareRecord::Snapshot(key, entry.next_snapshot(progress, turn.wall_clock_ms))
         });
         turn.replay(states)
     }
@@ -167,11 +200,30 @@ impl Operation for Delete {
     type Outcome = ();
 
     fn apply(self, key: Key, states: &mut ShareStates, turn: &mut Turn) -> Result<()> {
-        states.remove(key, turn)
+        let Self(warrant) = self;
+        let grave = match states.admit(&key, warrant, turn)? {
+            Some(state_epoch) => Grave::new(warrant, state_epoch, turn.wall_clock_ms),
+            // Even so, an order to make it may be on its way.
+            None if turn.room.takes_new_key() => Grave::new(warrant, 0, turn.wall_clock_ms),
+            None => return Ok(()),
+        };
+        states.remove(key, Some(grave), turn)
     }
 }
 
 impl ShareStates {
+    /// Refuses an order that has been overtaken. Returns the last state epoch that is known.
+    fn admit(&self, key: &Key, warrant: Warrant, turn: &Turn) -> Result<Option<i32>> {
+        if !warrant.is_in_force(turn.image) {
+            return Err(CoordinatorNotAvailable);
+        }
+        let living = self.entries.get(key).map(|it| (it.snapshot.warrant, it.snapshot.state_epoch));
+        match living.or_else(|| self.graves.get(key).map(|it| (it.warrant(), it.state_epoch()))) {
+            Some((last, _)) if warrant.precedes(last) => Err(FencedStateEpoch),
+            last => Ok(last.map(|(_, state_epoch)| state_epoch)),
+        }
+    }
+
     fn find(&self, key: &Key, turn: &Turn) -> Result<&Entry> {
         self.entries.get(key).ok_or_else(|| match turn.image.partition(key.partition) {
             Some(_) => GroupIdNotFound,

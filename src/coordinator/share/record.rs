@@ -3,7 +3,8 @@
 //! An update holds all that has changed since its snapshot. So the last record of each of the two
 //! keys decides the state, and the topic can be compacted.
 
-use super::{SharePartitionKey, StateBatch};
+use super::warrant::Grave;
+use super::{SharePartitionKey, StateBatch, Warrant};
 use crate::coordinator::Record;
 use crate::protocol::{Malformed, Reader, Writer};
 use crate::types::{LeaderEpoch, Offset, PartitionId, TopicId};
@@ -12,19 +13,23 @@ const SNAPSHOT_KEY: i16 = 0;
 const UPDATE_KEY: i16 = 1;
 const VALUE_VERSION: i16 = 0;
 const DELIVERY_COMPLETE_COUNT_TAG: usize = 0;
+const WARRANT_HEADER: &[u8] = b"warrant";
 
 /// The count of a state that has no start offset. A record leaves it out.
 pub const UNCOUNTED: i32 = -1;
 
-/// `None` is a tombstone.
 pub enum ShareRecord {
-    Snapshot(SharePartitionKey, Option<Snapshot>),
+    Snapshot(SharePartitionKey, Snapshot),
+    /// The tombstone of a snapshot.
+    Deletion(SharePartitionKey, Option<Grave>),
+    /// `None` is a tombstone.
     Update(SharePartitionKey, Option<Progress>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub state_epoch: i32,
+    pub warrant: Warrant,
     pub created_ms: i64,
     pub written_ms: i64,
     pub progress: Progress,
@@ -43,7 +48,7 @@ pub struct Progress {
 impl Record for ShareRecord {
     fn write_key(&self, writer: &mut Writer) {
         let (key_type, key) = match self {
-            Self::Snapshot(key, _) => (SNAPSHOT_KEY, key),
+            Self::Snapshot(key, _) | Self::Deletion(key, _) => (SNAPSHOT_KEY, key),
             Self::Update(key, _) => (UPDATE_KEY, key),
         };
         writer.i16(key_type);
@@ -54,9 +59,9 @@ impl Record for ShareRecord {
 
     fn write_value(&self, value: &mut Writer) {
         let (snapshot, progress) = match self {
-            Self::Snapshot(_, Some(snapshot)) => (Some(snapshot), &snapshot.progress),
+            Self::Snapshot(_, snapshot) => (Some(snapshot), &snapshot.progress),
             Self::Update(_, Some(progress)) => (None, progress),
-            Self::Snapshot(_, None) | Self::Update(_, None) => return,
+            Self::Deletion(..) | Self::Update(_, None) => return,
         };
         value.i16(VALUE_VERSION);
         value.flexible = true;
@@ -96,10 +101,28 @@ impl Record for ShareRecord {
         let partition = PartitionId { topic: TopicId(key.uuid()?), index: key.i32()? };
         let key = SharePartitionKey::new(&group, partition);
         let value = value.map(|value| read_value(value, is_snapshot)).transpose()?;
-        Ok(Some(match is_snapshot {
-            true => Self::Snapshot(key, value),
-            false => Self::Update(key, value.map(|value| value.progress)),
+        Ok(Some(match (is_snapshot, value) {
+            (true, Some(snapshot)) => Self::Snapshot(key, snapshot),
+            (true, None) => Self::Deletion(key, None),
+            (false, value) => Self::Update(key, value.map(|value| value.progress)),
         }))
+    }
+
+    fn header(&self) -> Option<(&[u8], &[u8])> {
+        match self {
+            Self::Snapshot(_, snapshot) => Some((WARRANT_HEADER, &snapshot.warrant.0)),
+            Self::Deletion(_, Some(grave)) => Some((WARRANT_HEADER, &grave.0)),
+            Self::Deletion(_, None) | Self::Update(..) => None,
+        }
+    }
+
+    fn read_header(&mut self, name: &[u8], value: &[u8]) {
+        match self {
+            _ if name != WARRANT_HEADER => {}
+            Self::Snapshot(_, snapshot) => snapshot.warrant = Warrant::parse(value),
+            Self::Deletion(_, grave) => *grave = value.try_into().ok().map(Grave),
+            Self::Update(..) => {}
+        }
     }
 }
 
@@ -127,5 +150,5 @@ fn read_value(mut value: Reader, is_snapshot: bool) -> Result<Snapshot, Malforme
     })?;
     let progress =
         Progress { snapshot_epoch, leader_epoch, start_offset, delivery_complete_count, batches };
-    Ok(Snapshot { state_epoch, created_ms, written_ms, progress })
+    Ok(Snapshot { state_epoch, warrant: Warrant::default(), created_ms, written_ms, progress })
 }

@@ -8,9 +8,11 @@ use kafka_protocol::ResponseError;
 
 use super::batches::combine;
 use super::record::{Progress, ShareRecord, Snapshot};
+use super::warrant::Grave;
 use super::{SharePartitionKey, StateBatch};
-use crate::coordinator::{InternalTopic, Machine, Origin};
+use crate::coordinator::{InternalTopic, Machine, Origin, Tenant};
 use crate::metadata::Image;
+use crate::types::limits::DELETED_SHARE_STATE_MS;
 
 pub(super) type Turn<'a> = crate::coordinator::Turn<'a, ShareStates>;
 
@@ -20,9 +22,14 @@ const SWEPT_AT_ONCE: usize = 128;
 /// When a sweep's records cannot be written, it goes on after this long.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
+const GRAVE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
 pub struct ShareStates {
     pub(super) entries: BTreeMap<SharePartitionKey, Entry>,
+    /// No key has both an entry and a grave.
+    pub(super) graves: BTreeMap<SharePartitionKey, Grave>,
+    next_grave_check: Duration,
     memory_bytes: usize,
     sweep: Option<Sweep>,
 }
@@ -33,7 +40,7 @@ pub(super) struct Entry {
     pub update: Option<Progress>,
 }
 
-/// A pass that removes the share-partitions of deleted topics.
+/// A pass that removes the share-partitions of deleted topics, and of groups whose log was deleted.
 struct Sweep {
     due: Duration,
     from: Bound<SharePartitionKey>,
@@ -52,27 +59,48 @@ impl Entry {
         combine(&self.snapshot.progress.batches, self.updated_batches(), self.latest().start_offset)
     }
 
+    /// `progress` has all the batches.
+    pub fn next_snapshot(&self, progress: Progress, written_ms: i64) -> Snapshot {
+        let snapshot_epoch = self.latest().snapshot_epoch.wrapping_add(1);
+        Snapshot { written_ms, progress: Progress { snapshot_epoch, ..progress }, ..self.snapshot }
+    }
+
     fn memory_bytes(&self, key: &SharePartitionKey) -> usize {
         let batches = self.snapshot.progress.batches.len() + self.updated_batches().len();
-        // A map's nodes are half empty at worst.
-        2 * size_of::<(SharePartitionKey, Self)>()
-            + key.text().len()
-            + batches * size_of::<StateBatch>()
+        bytes_in_map::<Self>(key) + batches * size_of::<StateBatch>()
     }
 }
 
+/// A map's nodes are half empty at worst.
+fn bytes_in_map<Value>(key: &SharePartitionKey) -> usize {
+    2 * size_of::<(SharePartitionKey, Value)>() + key.text().len()
+}
+
 impl ShareStates {
-    /// Has no effect on a share-partition that has no state.
     pub(super) fn remove(
         &mut self,
         key: SharePartitionKey,
+        grave: Option<Grave>,
         turn: &mut Turn,
     ) -> Result<(), ResponseError> {
         if self.entries.contains_key(&key) {
             turn.write(ShareRecord::Update(key.clone(), None));
-            turn.write(ShareRecord::Snapshot(key, None));
         }
+        turn.write(ShareRecord::Deletion(key, grave));
         turn.replay(self)
+    }
+
+    fn forget(&mut self, key: &SharePartitionKey) {
+        self.memory_bytes -= self.entries.remove(key).map_or(0, |it| it.memory_bytes(key));
+        self.memory_bytes -= self.graves.remove(key).map_or(0, |_| bytes_in_map::<Grave>(key));
+    }
+
+    fn forget_old_graves(&mut self, turn: &Turn) {
+        let is_old =
+            |grave: &Grave| grave.dug_ms().abs_diff(turn.wall_clock_ms) > DELETED_SHARE_STATE_MS;
+        let old = self.graves.extract_if(.., |_, grave| is_old(grave));
+        self.memory_bytes -= old.map(|(key, _)| bytes_in_map::<Grave>(&key)).sum::<usize>();
+        self.next_grave_check = turn.now + GRAVE_CHECK_INTERVAL;
     }
 
     fn begin_sweep(&mut self) {
@@ -84,17 +112,29 @@ impl Machine for ShareStates {
     type Record = ShareRecord;
 
     const TOPIC: InternalTopic = InternalTopic::ShareState;
+    const TENANT: Tenant = Tenant::ShareStates;
 
     fn replay(&mut self, record: ShareRecord, _: Origin) {
         match record {
             ShareRecord::Snapshot(key, snapshot) => {
-                let entry = snapshot.map(|snapshot| Entry { snapshot, update: None });
-                self.memory_bytes += entry.as_ref().map_or(0, |it| it.memory_bytes(&key));
-                let replaced = match entry {
-                    Some(entry) => self.entries.insert(key.clone(), entry),
-                    None => self.entries.remove(&key),
-                };
-                self.memory_bytes -= replaced.map_or(0, |it| it.memory_bytes(&key));
+                let entry = Entry { snapshot, update: None };
+                self.memory_bytes += entry.memory_bytes(&key);
+                match self.entries.get_mut(&key) {
+                    Some(old) => {
+                        self.memory_bytes -= std::mem::replace(old, entry).memory_bytes(&key)
+                    }
+                    None => {
+                        self.forget(&key);
+                        self.entries.insert(key, entry);
+                    }
+                }
+            }
+            ShareRecord::Deletion(key, grave) => {
+                self.forget(&key);
+                if let Some(grave) = grave {
+                    self.memory_bytes += bytes_in_map::<Grave>(&key);
+                    self.graves.insert(key, grave);
+                }
             }
             // If compaction has removed an update's snapshot, a later one follows.
             ShareRecord::Update(key, update) => {
@@ -108,7 +148,8 @@ impl Machine for ShareStates {
     }
 
     /// Topics may have been deleted while the partition had no leader.
-    fn resume(&mut self, _: &mut Turn) {
+    fn resume(&mut self, turn: &mut Turn) {
+        self.forget_old_graves(turn);
         self.begin_sweep();
     }
 
@@ -123,16 +164,23 @@ impl Machine for ShareStates {
     }
 
     fn next_deadline(&self) -> Option<Duration> {
-        self.sweep.as_ref().map(|sweep| sweep.due)
+        let graves = (!self.graves.is_empty()).then_some(self.next_grave_check);
+        self.sweep.as_ref().map(|sweep| sweep.due).into_iter().chain(graves).min()
     }
 
     fn meet_deadline(&mut self, turn: &mut Turn) {
-        let Some(Sweep { mut from, .. }) = self.sweep.take() else { return };
+        if self.next_grave_check <= turn.now {
+            self.forget_old_graves(turn);
+        }
+        let Some(Sweep { mut from, .. }) = self.sweep.take_if(|it| it.due <= turn.now) else {
+            return;
+        };
         for _ in 0..SWEPT_AT_ONCE {
             let next = self.entries.range((from.as_ref(), Bound::Unbounded)).next();
-            let Some(key) = next.map(|(key, _)| key.clone()) else { return };
-            let is_orphan = turn.image.topic_by_id(key.partition.topic).is_none();
-            if is_orphan && self.remove(key.clone(), turn).is_err() {
+            let Some((key, entry)) = next.map(|(key, entry)| (key.clone(), entry)) else { return };
+            let is_orphan = turn.image.topic_by_id(key.partition.topic).is_none()
+                || entry.snapshot.warrant.is_orphaned(turn.image);
+            if is_orphan && self.remove(key.clone(), None, turn).is_err() {
                 self.sweep = Some(Sweep { due: turn.now + RETRY_INTERVAL, from });
                 return;
             }

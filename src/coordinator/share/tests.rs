@@ -13,10 +13,12 @@ use super::operations::Operation;
 use super::*;
 use crate::coordinator::{Machine, Rehearsal};
 use crate::metadata::{Image, Partition, Record};
-use crate::types::limits::MAX_SHARE_STATE_BATCHES;
+use crate::types::limits::{DELETED_SHARE_STATE_MS, MAX_SHARE_STATE_BATCHES};
 use crate::types::{LeaderEpoch, NodeId, Offset, PartitionId, TopicId};
 
 const TOPICS: [TopicId; 2] = [TopicId(Uuid::from_u128(1)), TopicId(Uuid::from_u128(2))];
+/// Stands for `__consumer_offsets`.
+const GROUPS: TopicId = TopicId(Uuid::from_u128(3));
 const PARTITIONS: usize = 200;
 
 fn image(topics: &[TopicId]) -> Image {
@@ -43,15 +45,21 @@ fn change(leader: i32, state_epoch: i32, start: i64, batches: &[StateBatch]) -> 
     Write(LeaderEpoch(leader), state)
 }
 
+/// A higher number is a later one.
+fn warrant(number: i32) -> Warrant {
+    Warrant::new(PartitionId { topic: GROUPS, index: 0 }, LeaderEpoch(0), Offset(number.into()))
+}
+
+/// The epoch is the number of its warrant too.
 fn begin(state_epoch: i32, reset: Option<i64>) -> Initialize {
-    Initialize { state_epoch, reset: reset.map(Offset) }
+    Initialize(warrant(state_epoch), Beginning { state_epoch, reset: reset.map(Offset) })
 }
 
 struct Coordinator(Rehearsal<ShareStates>);
 
 impl Coordinator {
     fn new() -> Self {
-        Self(Rehearsal::new(&[], image(&TOPICS)))
+        Self(Rehearsal::new(&[], image(&[TOPICS[0], TOPICS[1], GROUPS])))
     }
 
     fn ask<O: Operation>(
@@ -60,6 +68,10 @@ impl Coordinator {
         operation: O,
     ) -> Result<O::Outcome, ResponseError> {
         self.0.run(|states, turn| operation.apply(key.clone(), states, turn))
+    }
+
+    fn outlast_graves(&mut self) {
+        self.0.advance(Duration::from_millis(2 * DELETED_SHARE_STATE_MS));
     }
 
     fn start_of(&mut self, key: &SharePartitionKey) -> Result<i64, ResponseError> {
@@ -95,7 +107,7 @@ impl Model {
     }
 
     fn check(&self, coordinator: &mut Coordinator, key: &SharePartitionKey, leader: i32) {
-        let state = coordinator.ask(key, Read(LeaderEpoch(leader))).unwrap();
+        let state = coordinator.ask(key, Read(LeaderEpoch(leader), None)).unwrap();
         assert_eq!((state.state_epoch, state.start_offset.0), (self.state_epoch, self.start));
         let offsets = state.batches.iter().flat_map(|batch| {
             (batch.first.0..=batch.last.0)
@@ -128,7 +140,7 @@ fn states_follow_their_writes_through_reloads_and_compaction() {
             let (key, leader) = (key(["a", "a:b"][random.usize(..2)], 0), step / 20);
             match (random.u8(..40), models.get_mut(&key)) {
                 (0, _) => {
-                    coordinator.ask(&key, Delete).unwrap();
+                    coordinator.ask(&key, Delete(warrant(step))).unwrap();
                     models.remove(&key);
                 }
                 (1, _) | (_, None) => {
@@ -140,11 +152,15 @@ fn states_follow_their_writes_through_reloads_and_compaction() {
                     );
                 }
                 (2..8, _) => {
+                    let compacts = random.bool();
+                    if compacts {
+                        coordinator.outlast_graves();
+                    }
                     let held = (
                         coordinator.0.machine.entries.clone(),
                         coordinator.0.machine.memory_bytes(),
                     );
-                    if random.bool() {
+                    if compacts {
                         coordinator.0.compact();
                     }
                     coordinator.0.reload();
@@ -178,12 +194,13 @@ fn former_leaders_and_former_states_are_fenced() {
     assert_eq!(coordinator.ask(&key, change(0, 0, 0, &[])), Err(GroupIdNotFound));
     coordinator.ask(&key, begin(2, None)).unwrap();
     coordinator.ask(&key, change(3, 2, 10, &[])).unwrap();
-    coordinator.ask(&key, Read(LeaderEpoch(4))).unwrap();
+    coordinator.ask(&key, Read(LeaderEpoch(4), None)).unwrap();
     coordinator.0.reload();
     assert_eq!(coordinator.ask(&key, change(3, 2, 20, &[])), Err(FencedLeaderEpoch));
-    assert_eq!(coordinator.ask(&key, Read(LeaderEpoch(3))), Err(FencedLeaderEpoch));
+    assert_eq!(coordinator.ask(&key, Read(LeaderEpoch(3), None)), Err(FencedLeaderEpoch));
 
-    coordinator.ask(&key, begin(9, None)).unwrap();
+    coordinator.ask(&key, begin(4, None)).unwrap();
+    assert_eq!(coordinator.ask(&key, begin(3, Some(0))), Err(FencedStateEpoch));
     assert_eq!(coordinator.start_of(&key), Ok(10));
     coordinator.ask(&key, begin(5, Some(1))).unwrap();
     assert_eq!(coordinator.ask(&key, change(4, 2, 20, &[])), Err(FencedStateEpoch));
@@ -192,6 +209,61 @@ fn former_leaders_and_former_states_are_fenced() {
     coordinator.ask(&key, begin(5, Some(1))).unwrap();
     assert_eq!(coordinator.ask(&key, begin(4, Some(0))), Err(FencedStateEpoch));
     assert_eq!(coordinator.start_of(&key), Ok(7));
+}
+
+#[test]
+fn late_orders_are_refused_and_a_group_that_is_made_anew_repeats_no_epoch() {
+    let (mut coordinator, unmade, key) = (Coordinator::new(), key("workers", 1), key("workers", 0));
+    let anew = |number| Initialize(warrant(number), Beginning { state_epoch: 1, reset: None });
+    coordinator.ask(&key, anew(1)).unwrap();
+    for key in [&key, &unmade] {
+        coordinator.ask(key, Delete(warrant(2))).unwrap();
+        coordinator.0.reload();
+        assert_eq!(coordinator.ask(key, anew(1)), Err(FencedStateEpoch));
+    }
+    coordinator.ask(&key, anew(3)).unwrap();
+    coordinator.0.reload();
+    assert_eq!(coordinator.ask(&key, Delete(warrant(2))), Err(FencedStateEpoch));
+    assert_eq!(coordinator.ask(&key, change(0, 1, 50, &[])), Err(FencedStateEpoch));
+    coordinator.ask(&key, change(0, 2, 5, &[])).unwrap();
+
+    coordinator.ask(&key, Delete(warrant(4))).unwrap();
+    coordinator.outlast_graves();
+    assert_eq!(coordinator.0.machine.memory_bytes(), 0);
+    coordinator.0.reload();
+    assert_eq!(coordinator.0.machine.memory_bytes(), 0);
+    // However long it was held up, a former coordinator's order has no effect.
+    let log = PartitionId { topic: GROUPS, index: 0 };
+    let stale = Warrant::new(log, LeaderEpoch(-1), Offset(9));
+    assert_eq!(coordinator.ask(&key, Initialize(stale, anew(0).1)), Err(CoordinatorNotAvailable));
+}
+
+#[test]
+fn a_new_leader_cuts_off_once_what_its_log_does_not_share() {
+    let (mut coordinator, key) = (Coordinator::new(), key("workers", 0));
+    let read = |leader, former, end| {
+        Read(LeaderEpoch(leader), Some(Overlap { epoch: LeaderEpoch(former), end: Offset(end) }))
+    };
+    coordinator.ask(&key, begin(1, None)).unwrap();
+    let batches = [batch(12, 19, Acknowledged, 1), batch(25, 29, Archived, 1)];
+    coordinator.ask(&key, change(3, 1, 10, &batches)).unwrap();
+    assert_eq!(coordinator.ask(&key, read(4, 2, 0)), Err(CoordinatorNotAvailable));
+    coordinator.ask(&key, read(4, 3, 15)).unwrap();
+    coordinator.0.reload();
+    let state = coordinator.ask(&key, read(4, 3, 0)).unwrap();
+    assert_eq!((state.start_offset.0, state.batches), (10, vec![batch(12, 14, Acknowledged, 1)]));
+    let state = coordinator.ask(&key, read(5, 4, 7)).unwrap();
+    assert_eq!((state.start_offset.0, state.batches), (7, vec![]));
+    assert_eq!(coordinator.start_of(&key), Ok(7));
+}
+
+#[test]
+fn states_go_with_the_log_of_their_group() {
+    let (mut coordinator, key) = (Coordinator::new(), key("workers", 0));
+    coordinator.ask(&key, begin(1, Some(5))).unwrap();
+    coordinator.0.follow_metadata(image(&TOPICS));
+    coordinator.0.advance(Duration::ZERO);
+    assert_eq!(coordinator.start_of(&key), Err(GroupIdNotFound));
 }
 
 #[test]
@@ -243,7 +315,7 @@ fn a_deleted_topic_loses_its_states_once_the_log_takes_records() {
         coordinator.ask(&key, begin(1, None)).unwrap();
     }
     coordinator.0.refusal = Some(CoordinatorNotAvailable);
-    coordinator.0.follow_metadata(image(&TOPICS[..1]));
+    coordinator.0.follow_metadata(image(&[TOPICS[0], GROUPS]));
     coordinator.0.advance(Duration::from_secs(5));
     assert_eq!(coordinator.0.machine.entries.len(), 2 * PARTITIONS);
     coordinator.0.refusal = None;

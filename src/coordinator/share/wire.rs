@@ -5,19 +5,24 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::operations::Operation;
 use super::{
-    Delete, Initialize, Read, SharePartitionKey, ShareState, StateBatch, Summarize, Summary, Write,
+    Beginning, Delete, Initialize, Overlap, Read, SharePartitionKey, ShareState, StateBatch,
+    Summarize, Summary, Warrant, Write,
 };
 use crate::types::limits::MAX_SHARE_GROUP_ID_BYTES;
 use crate::types::{LeaderEpoch, Offset, PartitionId, TopicId};
 
 const GROUP_TAG: i32 = 10_000;
+
+/// In a partition's entry.
+const WARRANT_TAG: i32 = 10_000;
+const OVERLAP_TAG: i32 = 10_001;
 
 /// In the place of a start offset, for an initialization that is no reset.
 const NO_RESET: Offset = Offset(-2);
@@ -164,16 +169,40 @@ fn named_group<'a>(fields: &'a BTreeMap<i32, Bytes>, usual: &'a StrBytes) -> Opt
     group.filter(|group| (1..=MAX_SHARE_GROUP_ID_BYTES).contains(&group.len()))
 }
 
+fn warrant_field(warrant: Warrant) -> BTreeMap<i32, Bytes> {
+    [(WARRANT_TAG, Bytes::copy_from_slice(&warrant.0))].into()
+}
+
+/// Without the field, one that is never in force.
+fn warrant_in(fields: &BTreeMap<i32, Bytes>) -> Warrant {
+    fields.get(&WARRANT_TAG).map(|bytes| Warrant::parse(bytes)).unwrap_or_default()
+}
+
+fn overlap_field(overlap: Option<Overlap>) -> BTreeMap<i32, Bytes> {
+    BTreeMap::from_iter(overlap.map(|Overlap { epoch, end }| {
+        (OVERLAP_TAG, [&epoch.0.to_be_bytes()[..], &end.0.to_be_bytes()].concat().into())
+    }))
+}
+
+fn overlap_in(fields: &BTreeMap<i32, Bytes>) -> Option<Overlap> {
+    let mut rest = &fields.get(&OVERLAP_TAG)?[..];
+    let (epoch, end) = (rest.try_get_i32().ok()?, rest.try_get_i64().ok()?);
+    (end >= 0).then_some(Overlap { epoch: LeaderEpoch(epoch), end: Offset(end) })
+}
+
 wire! {
     Initialize, version 0, large false, |_| 0,
     initialize_share_group_state_request::{InitializeShareGroupStateRequest, InitializeStateData},
-    |entry, Initialize { state_epoch, reset }| {
-        entry.with_state_epoch(state_epoch).with_start_offset(reset.unwrap_or(NO_RESET).0)
+    |entry, Initialize(warrant, Beginning { state_epoch, reset })| {
+        entry
+            .with_state_epoch(state_epoch)
+            .with_start_offset(reset.unwrap_or(NO_RESET).0)
+            .with_unknown_tagged_fields(warrant_field(warrant))
     },
-    |entry| Some(Initialize {
+    |entry| Some(Initialize(warrant_in(&entry.unknown_tagged_fields), Beginning {
         state_epoch: entry.state_epoch,
         reset: Some(Offset(entry.start_offset)).filter(|&offset| offset != NO_RESET),
-    }),
+    })),
     initialize_share_group_state_response::{
         InitializeShareGroupStateResponse, InitializeStateResult
     },
@@ -184,8 +213,10 @@ wire! {
 wire! {
     Read, version 0, large true, |_| 0,
     read_share_group_state_request::{ReadShareGroupStateRequest, ReadStateData},
-    |entry, Read(epoch)| entry.with_leader_epoch(epoch.0),
-    |entry| Some(Read(LeaderEpoch(entry.leader_epoch))),
+    |entry, Read(epoch, overlap)| {
+        entry.with_leader_epoch(epoch.0).with_unknown_tagged_fields(overlap_field(overlap))
+    },
+    |entry| Some(Read(LeaderEpoch(entry.leader_epoch), overlap_in(&entry.unknown_tagged_fields))),
     read_share_group_state_response::{ReadShareGroupStateResponse, ReadStateResult},
     |entry, state| state_on_wire!(entry, read_share_group_state_response, state),
     |entry| state_from_wire!(entry),
@@ -206,8 +237,8 @@ wire! {
 wire! {
     Delete, version 0, large false, |_| 0,
     delete_share_group_state_request::{DeleteShareGroupStateRequest, DeleteStateData},
-    |entry, Delete| entry,
-    |_| Some(Delete),
+    |entry, Delete(warrant)| entry.with_unknown_tagged_fields(warrant_field(warrant)),
+    |entry| Some(Delete(warrant_in(&entry.unknown_tagged_fields))),
     delete_share_group_state_response::{DeleteShareGroupStateResponse, DeleteStateResult},
     |entry, ()| entry,
     |_| Some(()),

@@ -11,6 +11,7 @@ mod moves;
 mod quotas;
 mod retention;
 mod scrub;
+mod shares;
 mod site;
 mod starts;
 mod transactions;

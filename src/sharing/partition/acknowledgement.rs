@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use kafka_protocol::ResponseError::{InvalidRecordState, InvalidRequest};
+use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRecordState, InvalidRequest};
 
-use super::{Cause, Holder, SharePartition, State};
+use super::{Cause, Holder, SPANS_ALWAYS_TAKEN, SharePartition, State};
 use crate::config::DeliveryConfig;
 use crate::protocol::ApiError;
 use crate::types::Offset;
@@ -53,6 +53,24 @@ impl SharePartition {
                 span.state = State::Acquired { holder, until: now + config.lock_duration };
             }
         });
+        Ok(())
+    }
+
+    /// The same while memory is short: it refuses to splinter the window further.
+    pub fn acknowledge_sparingly(
+        &mut self,
+        holder: Holder,
+        acknowledgements: &[Acknowledgement],
+        now: Instant,
+        config: &DeliveryConfig,
+    ) -> Result<(), ApiError> {
+        let mut trial = self.clone();
+        trial.acknowledge(holder, acknowledgements, now, config)?;
+        if trial.spans.len() > self.spans.len().max(SPANS_ALWAYS_TAKEN) {
+            let message = "The broker has no memory to track these records one by one.";
+            return Err(ApiError::new(CoordinatorNotAvailable, message));
+        }
+        *self = trial;
         Ok(())
     }
 

@@ -21,12 +21,22 @@ pub struct Appetite {
     pub is_exact: bool,
     /// New records are reported in ranges of whole batches, of this many records or just over.
     pub range_records: i64,
+    /// Whether the reply has some of another partition.
+    pub has_records: bool,
 }
 
 impl Appetite {
     /// Whether the choice depends on where the batches between the first and the last begin.
     pub fn splits(&self, offsets: &Range<Offset>) -> bool {
         !self.is_exact && offsets.end - offsets.start > self.range_records
+    }
+
+    /// What is left for other partitions. Records that keep failing have a reply to themselves.
+    pub fn after(self, acquired: &[Acquired], config: &DeliveryConfig) -> Self {
+        let is_suspect = acquired.iter().any(|it| it.deliveries > suspect_from(config));
+        let taken: i64 = acquired.iter().map(|it| it.offsets.end - it.offsets.start).sum();
+        let records = if is_suspect { 0 } else { self.records - taken };
+        Self { records, has_records: true, ..self }
     }
 }
 
@@ -87,11 +97,15 @@ impl SharePartition {
 
     /// Undoes an acquisition that its member will never hear of.
     pub fn take_back(&mut self, holder: Holder, acquired: &[Acquired]) {
-        self.revise(acquired.iter().map(|it| (it.offsets.clone(), ())), |span, ()| {
-            if span.is_held_by(holder) {
-                (span.state, span.deliveries) = (State::Available, span.deliveries - 1);
-            }
-        });
+        self.revise(
+            acquired.iter().map(|it| (it.offsets.clone(), it.deliveries)),
+            |span, count| {
+                // The member may have lost the records meanwhile, and got them again.
+                if span.is_held_by(holder) && span.deliveries == count {
+                    (span.state, span.deliveries) = (State::Available, span.deliveries - 1);
+                }
+            },
+        );
     }
 
     fn pass_over(&mut self, ranges: impl IntoIterator<Item = Range<Offset>>) {
@@ -132,7 +146,7 @@ impl SharePartition {
             let parts = std::iter::from_fn(|| open.next_if(|(span, _)| span.parcel == parcel));
             let parts = smallvec::SmallVec::<[_; 4]>::from_iter(parts);
             let is_suspect = parts.iter().any(|(span, _)| span.deliveries >= suspect_from(config));
-            if is_suspect && !chosen.is_empty() {
+            if is_suspect && (appetite.has_records || !chosen.is_empty()) {
                 return (chosen, 0);
             }
             let mut most = if appetite.is_exact || parcel.is_none() { left } else { i64::MAX };

@@ -21,7 +21,10 @@ use crate::config::DeliveryConfig;
 use crate::coordinator::share::{ShareState, StateBatch};
 use crate::types::Offset;
 
-#[derive(Default)]
+/// A window may have so many even when memory is short, so that its consumers go on.
+pub const SPANS_ALWAYS_TAKEN: usize = 16;
+
+#[derive(Clone, Default)]
 pub struct SharePartition {
     state_epoch: i32,
     start: Offset,
@@ -63,6 +66,11 @@ impl SharePartition {
 
     pub fn memory_bytes(&self) -> usize {
         self.spans.capacity() * size_of::<Span>()
+    }
+
+    /// Whether deliveries should wait, while memory is short, for answers that may join its spans.
+    pub fn is_splintered_and_in_use(&self) -> bool {
+        self.spans.len() > SPANS_ALWAYS_TAKEN && self.next_expiry().is_some()
     }
 
     pub fn has_change(&self) -> bool {

@@ -18,7 +18,7 @@ macro_rules! code {
     }};
 }
 
-fn codes(mut client: Client) -> [i16; 6] {
+fn codes(mut client: Client) -> [i16; 7] {
     let summary = ReadShareGroupStateSummaryRequest::default();
     [
         code!(client, 0, InitializeShareGroupStateRequest::default()),
@@ -26,7 +26,8 @@ fn codes(mut client: Client) -> [i16; 6] {
         code!(client, 1, WriteShareGroupStateRequest::default()),
         code!(client, 0, DeleteShareGroupStateRequest::default()),
         code!(client, 1, summary.clone()),
-        // The notice of a reset.
+        // The notices of a lost state and of a reset.
+        code!(client, 1, summary.clone().with_unknown_tagged_field(10_001, "".into())),
         code!(client, 1, summary.with_unknown_tagged_field(10_000, "".into())),
     ]
 }
@@ -38,12 +39,12 @@ fn they_need_the_listener_of_brokers_and_cluster_action_and_are_not_advertised()
     });
     let between_brokers = || site.broker.client().unwrap();
     for client in [site.user("alice"), site.user("bob"), between_brokers()] {
-        assert_eq!(codes(client), [ClusterAuthorizationFailed.code(); 6]);
+        assert_eq!(codes(client), [ClusterAuthorizationFailed.code(); 7]);
     }
     site.user("alice").add_acls([allow("ANONYMOUS", CLUSTER_ACTION, CLUSTER)]).unwrap();
     // Their topic does not exist.
     let absent = NotCoordinator.code();
-    assert_eq!(codes(between_brokers()), [absent, absent, absent, absent, absent, 0]);
+    assert_eq!(codes(between_brokers()), [absent, absent, absent, absent, absent, 0, 0]);
 
     let advertised = between_brokers().call(0, &ApiVersionsRequest::default()).unwrap().api_keys;
     assert!(advertised.iter().all(|api| !(83..=87).contains(&api.api_key)));

@@ -9,7 +9,7 @@ use super::ledger::{Ledger, PARTITION_BYTES};
 use super::{Change, Step};
 use crate::coordinator::group::managed::Deadline;
 use crate::coordinator::group::{Groups, Id, Turn};
-use crate::coordinator::share::{Initialize, is_retriable};
+use crate::coordinator::share::{Beginning, is_retriable};
 use crate::coordinator::{InternalTopic, Parked};
 use crate::types::limits::MAX_REQUESTS_AWAITING_SHARE_STATE;
 use crate::types::{PartitionId, TopicId};
@@ -31,7 +31,7 @@ pub struct Chores {
 pub(super) struct Agenda {
     /// A later leader does not know these, and keeps whichever state it finds. The request fails
     /// then, and its client repeats it.
-    pub resets: BTreeMap<PartitionId, Initialize>,
+    pub resets: BTreeMap<PartitionId, Beginning>,
     waiters: Vec<Parked<Result<(), ResponseError>>>,
     is_under_way: bool,
     pause_ms: i32,
@@ -44,7 +44,7 @@ pub struct Pending(pub(super) oneshot::Receiver<Result<(), ResponseError>>);
 pub(super) struct Errand {
     pub group: Id,
     /// `None` deletes the state. A topic's partitions all come in the same errand.
-    pub tasks: Vec<(PartitionId, Option<Initialize>)>,
+    pub tasks: Vec<(PartitionId, Option<Beginning>)>,
 }
 
 impl Groups {
@@ -56,6 +56,28 @@ impl Groups {
         turn: &mut Turn,
     ) {
         Step::new(self, turn, &errand.group).end_errand(&errand, outcomes);
+    }
+
+    /// States are lost together, so it asks for all of the group's again. Those that exist stay.
+    pub(super) fn remake_lost_states(
+        &mut self,
+        id: &str,
+        lost: PartitionId,
+        turn: &mut Turn,
+    ) -> Result<(), ResponseError> {
+        let mut step = Step::new(self, turn, id);
+        if !step.group().own.ledger.is_initialized(lost) {
+            return Ok(());
+        }
+        step.revise_ledger(|ledger| {
+            let entries = ledger.topics.values_mut();
+            entries.for_each(|entry| entry.initializing.append(&mut entry.initialized));
+        })?;
+        tracing::warn!(
+            "The share group {id:?} has lost a state. Partitions without one begin anew, where \
+             share.auto.offset.reset says"
+        );
+        Ok(())
     }
 
     /// Forgets what has been deleted, and takes up what a former leader has left undone.
@@ -164,7 +186,7 @@ impl Step<'_, '_> {
             (0..count as i32).map(move |index| (PartitionId { topic, index }, None))
         }));
         if tasks.is_empty() {
-            let plain = Initialize { state_epoch: self.state_epoch(), reset: None };
+            let plain = Beginning { state_epoch: self.state_epoch(), reset: None };
             tasks.extend(group.own.ledger.partitions(|entry| &entry.initializing).map(|it| {
                 (it, Some(agenda.and_then(|agenda| agenda.resets.get(&it)).map_or(plain, |it| *it)))
             }));

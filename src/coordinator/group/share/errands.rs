@@ -9,7 +9,7 @@ use kafka_protocol::ResponseError::{self, CoordinatorNotAvailable, NotCoordinato
 use super::chores::Errand;
 use super::{Chores, Pending};
 use crate::coordinator::group::Groups;
-use crate::coordinator::share::{self, SharePartitionKey};
+use crate::coordinator::share::{self, Delete, Initialize, SharePartitionKey, Warrant};
 use crate::coordinator::{InternalTopic, Seat};
 use crate::runtime;
 use crate::types::limits::SHARE_STATE_WAIT_MS;
@@ -19,10 +19,12 @@ const TASKS_AT_ONCE: usize = 512;
 impl Chores {
     pub fn follow_up(&mut self, seat: &Rc<Seat<Groups>>) {
         for errand in self.errands.drain(..) {
-            let seat = seat.clone();
+            let (seat, log) = (seat.clone(), &seat.replica.log);
+            // Errands that differ have a change of the ledger between them.
+            let warrant = Warrant::new(log.id(), seat.replica.epoch(), log.end_offset());
             runtime::spawn(async move {
                 let finishing = async {
-                    let outcomes = attempt(&seat, &errand).await;
+                    let outcomes = attempt(&seat, &errand, warrant).await;
                     seat.ready().await?;
                     seat.turn(|groups, turn| groups.end_errand(errand, &outcomes, turn))
                 };
@@ -32,7 +34,11 @@ impl Chores {
     }
 }
 
-async fn attempt(seat: &Seat<Groups>, errand: &Errand) -> Vec<Result<(), ResponseError>> {
+async fn attempt(
+    seat: &Seat<Groups>,
+    errand: &Errand,
+    warrant: Warrant,
+) -> Vec<Result<(), ResponseError>> {
     // Nothing is done that a later leader's ledger might not know of.
     if let Err(error) = seat.committed().await {
         return vec![Err(error); errand.tasks.len()];
@@ -43,8 +49,10 @@ async fn attempt(seat: &Seat<Groups>, errand: &Errand) -> Vec<Result<(), Respons
         let calls = tasks.iter().map(async |&(partition, task)| {
             let key = SharePartitionKey::new(&errand.group, partition);
             match task {
-                Some(beginning) => share::initialize(shard, key, beginning).await,
-                None => share::delete(shard, key).await,
+                Some(beginning) => {
+                    share::initialize(shard, key, Initialize(warrant, beginning)).await
+                }
+                None => share::delete(shard, key, Delete(warrant)).await,
             }
         });
         outcomes.extend(join_all(calls).await);

@@ -14,7 +14,7 @@ pub const PARTITION_BYTES: usize = 16;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ledger {
     pub topics: BTreeMap<TopicId, Entry>,
-    /// How many there have been. With the group's epoch it makes the epoch of new states.
+    /// How many there have been. With the group's epoch it makes the least epoch of new states.
     pub resets: i32,
 }
 

@@ -3,13 +3,14 @@
 //! A partition is assigned only once the share coordinator has a state for it. The group's ledger
 //! says which have one, and which are to get or lose one, so a later leader finishes what was begun.
 //!
-//! `errands` does what takes time. The other files are pure.
+//! `errands` and `losses` do what takes time. The other files are pure.
 
 mod chores;
 mod description;
 mod errands;
 mod heartbeat;
 mod ledger;
+mod losses;
 mod offsets;
 mod profile;
 mod record;
@@ -21,6 +22,7 @@ use kafka_protocol::ResponseError;
 pub use self::chores::{Chores, Pending};
 pub use self::heartbeat::ShareHeartbeat;
 use self::ledger::Ledger;
+pub use self::losses::{hear_of_lost_states, report_lost_state};
 use self::profile::Profile;
 use super::assignment::Subscriptions;
 use super::managed::{self, Group, Holding, Protocol, Table};

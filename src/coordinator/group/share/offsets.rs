@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError::{self, *};
 use super::ledger::{Entry, PARTITION_BYTES};
 use super::{Pending, Step};
 use crate::coordinator::group::{Groups, Turn};
-use crate::coordinator::share::Initialize;
+use crate::coordinator::share::Beginning;
 use crate::protocol::ApiError;
 use crate::types::{Offset, PartitionId, TopicId};
 
@@ -40,7 +40,7 @@ impl Groups {
             return Err(ApiError::new(GroupMaxSizeReached, message));
         }
         step.store_ledger(|ledger| {
-            // The new epoch fences whoever has read the former states.
+            // A reset always makes a record, and so gets a later warrant than the one before.
             ledger.resets = ledger.resets.wrapping_add(1);
             for (partition, _) in offsets {
                 let topic = image.topic_by_id(partition.topic).expect("it has the partition");
@@ -49,7 +49,7 @@ impl Groups {
         })?;
         let state_epoch = step.state_epoch();
         let reset = |&(partition, offset): &(PartitionId, Offset)| {
-            (partition, Initialize { state_epoch, reset: Some(offset) })
+            (partition, Beginning { state_epoch, reset: Some(offset) })
         };
         step.agenda().resets.extend(offsets.iter().map(reset));
         Ok(step.await_chores())

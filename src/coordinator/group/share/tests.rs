@@ -9,7 +9,7 @@ use super::{Pending, ShareHeartbeat};
 use crate::coordinator::InternalTopic;
 use crate::coordinator::group::stage::{Stage, seeds};
 use crate::coordinator::group::{Client, on_wire};
-use crate::coordinator::share::Initialize;
+use crate::coordinator::share::Beginning;
 use crate::types::limits::MAX_SHARE_GROUP_ID_BYTES;
 use crate::types::{Offset, PartitionId, TopicId};
 
@@ -87,7 +87,7 @@ impl Scene {
         let outcomes = Vec::from_iter(errand.tasks.iter().map(|&(partition, task)| {
             let (lands, is_heard) = luck();
             match task.filter(|_| lands) {
-                Some(Initialize { state_epoch, reset }) => {
+                Some(Beginning { state_epoch, reset }) => {
                     let new = (state_epoch, reset.unwrap_or(Offset::NONE));
                     let state = self.states.entry(partition).or_insert(new);
                     assert!(reset.is_none() || state.0 <= state_epoch, "a reset is fenced");

@@ -29,7 +29,7 @@ fn blank(config: &DeliveryConfig) -> SharePartition {
 
 /// From a log of one batch.
 fn take(partition: &mut SharePartition, records: i64, config: &DeliveryConfig) -> Vec<Acquired> {
-    let appetite = Appetite { records: 500, is_exact: false, range_records: 500 };
+    let appetite = Appetite { records: 500, range_records: 500, ..Appetite::default() };
     let Some(wanted) = partition.wanted(appetite, Offset(records), config) else { return vec![] };
     let found = StretchBounds { offsets: Offset(0)..Offset(records), ..StretchBounds::default() };
     partition.acquire((MEMBER, appetite), (&wanted, &found), Instant::now(), config)
@@ -87,4 +87,28 @@ fn records_that_are_accepted_behind_a_held_one_stay_one_span() {
         }
     }
     assert_eq!((partition.spans.len(), partition.end()), (2, Offset(50)));
+}
+
+#[test]
+fn while_memory_is_short_a_window_may_only_be_joined_or_split_a_little() {
+    let config = config(5);
+    let mut partition = blank(&config);
+    take(&mut partition, 100, &config);
+    let accept = |partition: &mut SharePartition, offsets: &mut dyn Iterator<Item = i64>| {
+        let each = offsets.map(|at| Offset(at)..Offset(at + 1));
+        let each = each.map(|offsets| Acknowledgement { offsets, verdict: Verdict::Accept });
+        partition.acknowledge_sparingly(MEMBER, &Vec::from_iter(each), Instant::now(), &config)
+    };
+    assert!(accept(&mut partition, &mut (1..100).step_by(2)).is_err());
+    assert_eq!(partition.spans.len(), 1);
+    accept(&mut partition, &mut (1..14).step_by(2)).unwrap();
+    assert!(!partition.is_splintered_and_in_use());
+
+    let apart = Acknowledgement { offsets: Offset(50)..Offset(51), verdict: Verdict::Accept };
+    say(&mut partition, &[apart], &config);
+    assert!(partition.is_splintered_and_in_use());
+    assert!(accept(&mut partition, &mut (60..61)).is_err());
+    accept(&mut partition, &mut (51..61)).unwrap();
+    partition.release_all_of(MEMBER, &config);
+    assert!(!partition.is_splintered_and_in_use());
 }

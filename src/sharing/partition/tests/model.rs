@@ -148,7 +148,8 @@ impl World {
 
     fn acquire(&mut self, member: Holder) -> Vec<Acquired> {
         let (records, range_records) = (self.rng.i64(1..25), self.rng.i64(0..25));
-        let appetite = Appetite { records, is_exact: self.rng.bool(), range_records };
+        let appetite =
+            Appetite { records, is_exact: self.rng.bool(), range_records, has_records: false };
         let (start, end) = (self.partition.start, self.partition.end());
         let reach = end.max(start + self.config.max_locks).min(self.log_end());
         let first_open = places(&(start..reach)).find(|&at| self.entries[at].fate == Fate::Open);
