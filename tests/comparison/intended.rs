@@ -162,6 +162,14 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
+        reason: "DescribeShareGroupOffsets gives the start offset that the last acknowledgement has \
+                 led to. Kafka gives the one from before it, with the same lag.",
+        patterns: &[
+            "DescribeShareGroupOffsets * (after 0=1) *.start_offset: Kafka 0, Hotspool 1",
+            "DescribeShareGroupOffsets * (after all) *.start_offset: Kafka 1, Hotspool 8",
+        ],
+    },
+    Intended {
         reason: "AlterShareGroupOffsets does not give the id of a topic that the client may not \
                  read, which would tell that it exists.",
         patterns: &["AlterShareGroupOffsets * (case *, without right 1) .responses[*]: *"],
