@@ -81,6 +81,6 @@ pub fn idle(broker: &mut Broker) -> Result<Vec<Fact>> {
     ])
 }
 
-fn resident_megabytes(broker: &Broker) -> Result<f64> {
+pub fn resident_megabytes(broker: &Broker) -> Result<f64> {
     Ok(meter::resident_bytes(broker.pid())? as f64 / 1e6)
 }

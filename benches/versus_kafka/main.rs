@@ -3,10 +3,12 @@
 mod acls;
 mod broker;
 mod cgroup;
+mod chart;
 mod cleaning;
 mod commits;
 mod console;
 mod failover;
+mod growth;
 mod lifecycle;
 mod load;
 mod meter;
@@ -29,6 +31,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::Parser;
 use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 
 use crate::broker::{Product, Setup};
@@ -47,6 +50,8 @@ fn main() -> Result<()> {
     if options.brokers.contains(&Product::Kafka) || options.rows().iter().any(uses_java_client) {
         harness::output_of(&mut Command::new(INSTALL_KAFKA))?;
     }
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     let mut core = CpuSet::new();
     core.set(GENERATOR_CORE)?;
     sched_setaffinity(Pid::this(), &core).context("the benchmark needs cores 0 and 1")?;
@@ -72,6 +77,9 @@ fn main() -> Result<()> {
     });
     // What was measured before a failure is still worth having.
     print!("{report}");
+    if let Some(path) = &options.chart {
+        std::fs::write(path, report.chart().to_string()).context("cannot write the chart")?;
+    }
     outcome
 }
 
@@ -96,6 +104,8 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
             Row::Acls => acls::measure(setup),
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
+            Row::Topics => setup.start()?.attend(growth::topics),
+            Row::Lookups => setup.start()?.attend(growth::lookups),
             Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),
             Row::Cleaning => for_cleaning.start()?.attend(cleaning::latency_while_cleaning),
             Row::Failover => setup.start()?.attend(failover::measure),

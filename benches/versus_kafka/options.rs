@@ -56,6 +56,10 @@ pub struct Options {
     #[arg(long, default_value = "1")]
     scale: f64,
 
+    /// Where to write a chart of the ratios to Kafka, as SVG
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
+
     /// The Hotspool binary
     #[arg(long, default_value = env!("CARGO_BIN_EXE_hotspool"), hide_default_value = true)]
     pub hotspool: PathBuf,

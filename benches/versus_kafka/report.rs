@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use clap::ValueEnum;
+
 use crate::broker::Product;
+use crate::chart::Chart;
 use crate::lifecycle::Fact;
 use crate::rows::Row;
 use crate::sample::Sample;
@@ -43,6 +46,17 @@ impl Report {
             eprintln!("{product} {row}: {label}: {}", figure(value));
             self.facts.entry((row, label)).or_default().insert(product, value);
         }
+    }
+
+    pub fn chart(&self) -> Chart {
+        let figure = |row, product| {
+            self.speeds.get(&(row, product)).map(|it| it.median.records_per_cpu_second)
+        };
+        let ratio =
+            |&row| Some((row, figure(row, Product::Hotspool)? / figure(row, Product::Kafka)?));
+        let mut ratios = Vec::from_iter(Row::value_variants().iter().filter_map(ratio));
+        ratios.sort_by(|one, other| other.1.total_cmp(&one.1));
+        Chart(ratios)
     }
 
     /// Each of Hotspool's rows for which `baseline` names something measured, divided by that.

@@ -18,6 +18,11 @@ pub enum Row {
     FanOut,
     CatchUp,
     Latency,
+    Tiny,
+    Huge,
+    Hot,
+    Crowd,
+    Backlog,
     PerfTest,
     Commits,
     Transactions,
@@ -30,6 +35,8 @@ pub enum Row {
     Start,
     Crash,
     Idle,
+    Topics,
+    Lookups,
     Compaction,
     Cleaning,
     Settling,
@@ -88,6 +95,13 @@ const FAN_OUT: Shape = Shape {
 pub const LATENCY: Shape =
     Shape { records_per_batch: 1, requests_per_second: Some(5000), consumers: 1, ..BULK };
 
+const TINY: Shape = Shape { records_per_batch: 900, value_bytes: 10, ..DEFAULT };
+
+const HUGE: Shape =
+    Shape { requests_in_flight: 2, records_per_batch: 1, value_bytes: 10_000_000, ..BULK };
+
+pub const HOT: Shape = Shape { partitions: 1, producers: 50, batches_per_request: 1, ..DEFAULT };
+
 /// Each consumer has a group of its own, and commits every partition in each request.
 const COMMITS: Shape = Shape { partitions: 4, producers: 0, consumers: 200, ..CHATTY };
 
@@ -101,11 +115,15 @@ impl Row {
     /// The load that the generator puts on the broker for this row, or the nearest to it.
     pub fn shape(self) -> Shape {
         match self {
-            Self::Bulk | Self::CatchUp | Self::Start | Self::Crash => BULK,
+            Self::Bulk | Self::CatchUp | Self::Backlog | Self::Start | Self::Crash => BULK,
             Self::Default | Self::PerfTest | Self::Compaction | Self::Console => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty | Self::Quotas | Self::Acls => CHATTY,
             Self::TlsProduce | Self::TlsConsume => BULK,
+            Self::Tiny => TINY,
+            Self::Huge => HUGE,
+            Self::Hot | Self::Topics | Self::Lookups => HOT,
+            Self::Crowd => Shape { producers: 10_000, ..CHATTY },
             Self::Lz4 => LZ4,
             Self::Zstd => Shape { codec: Codec::Zstd, ..LZ4 },
             Self::FanOut | Self::FanOutTwoShards => FAN_OUT,
@@ -131,7 +149,7 @@ impl Row {
     pub fn is_lifecycle(self) -> bool {
         matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
             || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
-            || matches!(self, Self::Console | Self::Acls)
+            || matches!(self, Self::Console | Self::Acls | Self::Topics | Self::Lookups)
     }
 
     pub fn uses_tls(self) -> bool {

@@ -75,7 +75,7 @@ pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
         while loaded < share {
             loaded += Duration::from_secs_f64(trial.measure(broker, share - loaded)?.load_seconds);
         }
-        trial.topic.delete(broker)?;
+        trial.end(broker)?;
     }
     Ok(())
 }
@@ -91,6 +91,10 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             let median = median_of_runs(broker, row, || catch_up(broker, &topic))?;
             topic.delete(broker)?;
             Ok(Measured { median, flat })
+        }
+        Row::Backlog => {
+            let flat = warm_up(broker, row, || drain_under_load(broker))?;
+            Ok(Measured { median: median_of_runs(broker, row, || drain_under_load(broker))?, flat })
         }
         Row::TlsConsume => {
             let topic = tls::filled_topic(broker)?;
@@ -112,12 +116,11 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
         _ => {
             let mut trial = Trial::begin(broker, row.shape())?;
             let flat = warm_up(broker, row, || trial.measure(broker, WARM_UP_SLICE))?;
-            trial.topic.delete(broker)?;
+            trial.end(broker)?;
             let median = median_of_runs(broker, row, || {
                 let mut trial = Trial::begin(broker, row.shape())?;
                 let sample = trial.measure(broker, options.seconds)?;
-                trial.topic.delete(broker)?;
-                Ok(sample)
+                trial.end(broker).map(|()| sample)
             })?;
             Ok(Measured { median, flat })
         }
@@ -173,6 +176,19 @@ fn catch_up(broker: &Broker, topic: &Topic) -> Result<Sample> {
     Ok(Sample::new(Work::from(&tally), &cost))
 }
 
+/// A consumer reads a log from its start, while the producers of `bulk` make it twice as long.
+fn drain_under_load(broker: &Broker) -> Result<Sample> {
+    let topic = Topic::create(broker, BULK.partitions)?;
+    let half = Bound::bytes(broker.setup.options.scaled(RUN_BYTES / 2));
+    topic.generator(broker, BULK)?.run(half)?;
+    topic.evict(broker)?;
+    broker.setup.cgroup.fill_page_cache()?;
+    let mut generator = topic.generator(broker, Shape { consumers: 1, ..BULK })?;
+    let (tally, cost) = meter::measure(&broker.pids(), || generator.run(half))?;
+    topic.delete(broker)?;
+    Ok(Sample::new(Work::from(&tally), &cost))
+}
+
 /// A topic with its clients connected, ready to be measured.
 struct Trial {
     shape: Shape,
@@ -191,6 +207,11 @@ impl Trial {
         // Kafka makes a partition's files with the topic, and Hotspool after its first batch.
         meter::wait_until_idle(&broker.pids())?;
         Ok(Self { shape, topic, generator, room_bytes })
+    }
+
+    /// Closes its connections, which would count against the next one's limits.
+    fn end(self, broker: &Broker) -> Result<()> {
+        self.topic.delete(broker)
     }
 
     /// A topic that has had its bytes is replaced first.

@@ -26,7 +26,8 @@ impl Topic {
         let name = format!("load-{:08x}", fastrand::u32(..));
         let partitions = partitions as i32;
         let replicas = broker.setup.cgroup.nodes as i16;
-        let settings: &[_] = if replicas > 1 { &[("min.insync.replicas", "2")] } else { &[] };
+        let in_sync = if replicas > 1 { "2" } else { "1" };
+        let settings = &[("min.insync.replicas", in_sync), ("max.message.bytes", "11000000")];
         let mut client = broker.client()?;
         client.create(creatable(&name, partitions, settings).with_replication_factor(replicas))?;
         let mut topic = Self { name, id: Uuid::nil() };

@@ -283,7 +283,8 @@ impl Generator {
             let consumer = &mut self.consumers[index];
             if readable {
                 consumer.connection.mark_readable();
-                consumer.receive(&self.producers, &mut stretch.tally)?;
+                let paced = self.shape.requests_per_second.map_or(&[][..], |_| &self.producers);
+                consumer.receive(paced, &mut stretch.tally)?;
             }
             return consumer.flush();
         }
