@@ -71,6 +71,7 @@ fn turns_letters_and_counts_on_three_brokers() -> Result<()> {
     cluster.set("group.share.max.share.sessions", 8);
     cluster.start_all()?;
     a_busy_member_does_not_overtake_one_that_waits(&mut cluster)?;
+    a_hang_up_ends_a_fetch_that_waits(&mut cluster)?;
     letters_wait_for_their_topic_on_another_broker(&mut cluster)?;
     a_record_stops_at_its_limit_though_its_broker_dies_each_time(&mut cluster)?;
     a_closed_session_makes_room_for_another(&cluster)
@@ -98,6 +99,23 @@ fn a_busy_member_does_not_overtake_one_that_waits(cluster: &mut Cluster) -> Resu
         assert_eq!(held, (first, first + 99, 1));
         std::mem::swap(&mut busy, &mut waiting);
     }
+    Ok(())
+}
+
+fn a_hang_up_ends_a_fetch_that_waits(cluster: &mut Cluster) -> Result<()> {
+    let mut dying = Worker::found(cluster, "deserted", &[])?;
+    let mut heir = Worker::new(cluster, "deserted", 1)?;
+    heir.client.produce("deserted", 0, &Batch::of(["held"]))?;
+    assert_eq!(dying.take()?, [(0, 0, 1)]);
+    dying.client.send(VERSION, &dying.member.fetch(&[]).with_max_wait_ms(600_000))?;
+    let probe = dying.member.acknowledge(&[]);
+    let mut await_code = |what, code: i16| {
+        wait_for(what, || Ok((heir.client.call(VERSION, &probe)?.error_code == code).then_some(())))
+    };
+    await_code("the wait", 0)?;
+    drop(dying);
+    await_code("the session's end", ResponseError::ShareSessionNotFound.code())?;
+    assert_eq!(heir.take()?, [(0, 0, 2)]);
     Ok(())
 }
 
