@@ -54,7 +54,7 @@ pub mod controller;
 // What one core owns, and the routing between cores.
 pub mod shard;
 
-// Groups and transactions: machines that live in the partitions of internal topics.
+// Groups, transactions and share states: machines that live in the partitions of internal topics.
 pub mod coordinator;
 
 // Handing out records to the members of share groups: sessions, locks and dead letters.

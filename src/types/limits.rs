@@ -2,8 +2,8 @@
 
 // Requests
 
-/// The largest request that lists topics, partitions or settings. Produce is bounded by
-/// `socket.request.max.bytes` alone.
+/// The largest request that lists topics, partitions or settings. Produce is bounded only by
+/// `socket.request.max.bytes` and the shard's memory.
 pub const MAX_LIST_REQUEST_BYTES: usize = 16 << 20;
 
 /// The largest request of an API that has no such list.

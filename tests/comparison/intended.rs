@@ -101,8 +101,8 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         reason: "Only a replica that can still be elected is listed as eligible: none that has \
-                 been reassigned or unregistered. No last known ones are listed, and a \
-                 partition without a leader gives no epoch as a hint.",
+                 been reassigned or unregistered. Only one that may have lost records is listed \
+                 as last known, and a partition without a leader gives no epoch as a hint.",
         patterns: &[
             "DescribeTopicPartitions *.last_known_elr[0]: *, Hotspool absent",
             "DescribeTopicPartitions * (one back) .topics[1].partitions[0].eligible_leader_replicas[0]: Kafka 1, Hotspool absent",

@@ -7,7 +7,7 @@ use super::world;
 const START_MS: i64 = 1_800_000_000_000;
 
 pub fn core_count() -> usize {
-    world::with(|world| world.hardware().core_count)
+    2
 }
 
 /// The machine's address, so that it resolves everywhere.
@@ -16,7 +16,7 @@ pub fn host_name() -> String {
 }
 
 pub fn memory_limit_bytes() -> u64 {
-    world::with(|world| world.hardware().memory_limit_bytes)
+    1 << 30
 }
 
 pub fn wall_clock_ms() -> i64 {

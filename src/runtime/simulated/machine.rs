@@ -17,8 +17,6 @@ const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 pub struct Machine(pub(super) usize);
 
 pub(super) struct Hardware {
-    pub core_count: usize,
-    pub memory_limit_bytes: u64,
     pub disk: Disk,
     pub ports: Ports,
     pub links: Links,
@@ -36,8 +34,6 @@ impl Machine {
         world::with(|world| {
             let machine = Self(world.machines.len());
             world.machines.push(Hardware {
-                core_count: 2,
-                memory_limit_bytes: 1 << 30,
                 disk: Disk::new(world.random.fork()),
                 ports: Ports::default(),
                 links: Links::default(),
@@ -65,14 +61,6 @@ impl Machine {
 
     pub(super) fn with<T>(self, action: impl FnOnce(&mut Hardware) -> T) -> T {
         world::with(|world| action(&mut world.machines[self.0]))
-    }
-
-    pub fn set_core_count(self, count: usize) {
-        self.with(|hardware| hardware.core_count = count);
-    }
-
-    pub fn set_memory_limit_bytes(self, bytes: u64) {
-        self.with(|hardware| hardware.memory_limit_bytes = bytes);
     }
 
     /// Sets what happens to packets from this machine to another. The way back is not affected.
