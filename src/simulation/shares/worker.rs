@@ -58,8 +58,9 @@ impl<'a> Worker<'a> {
                 self.member.session_epoch = 0;
                 sleep(up_to_ms(400)).await;
             } else if !self.held.is_empty() {
-                // At times it outlasts its locks.
-                sleep(if one_in(15) { LOCK + up_to_ms(200) } else { up_to_ms(30) }).await;
+                // Long work lets a fault fall between a delivery and its verdict.
+                let work = up_to_ms(pick(&[30, 700]));
+                sleep(if one_in(15) { LOCK + up_to_ms(200) } else { work }).await;
             }
         }
         if one_in(2) && self.member.session_epoch > 0 {
