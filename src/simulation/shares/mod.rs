@@ -115,7 +115,11 @@ impl Queue {
     async fn set_up(&self, connection: &mut Connection) -> Result<(), Break> {
         let mut settings = vec![FROM_THE_START];
         if self.keeps_dead_letters {
-            let allowed = [("errors.deadletterqueue.group.enable", "true")];
+            // A letter has its broker's time, and a clock that has jumped is never set right.
+            let allowed = [
+                ("errors.deadletterqueue.group.enable", "true"),
+                ("message.timestamp.after.max.ms", "86400000"),
+            ];
             self.create_topic(connection, DEAD_LETTERS, &allowed).await?;
             settings.push(("errors.deadletterqueue.topic.name", DEAD_LETTERS));
         }
