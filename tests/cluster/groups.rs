@@ -36,17 +36,22 @@ const GROUPS: [(&str, &[&str]); 3] =
 /// So that clients soon give up a silent broker.
 const IMPATIENT_JAVA: &str = "request.timeout.ms=2000 \
     socket.connection.setup.timeout.ms=1000 socket.connection.setup.timeout.max.ms=1000";
-const IMPATIENT_LIBRDKAFKA: &str = "socket.timeout.ms=2000 socket.connection.setup.timeout.ms=1000 \
+pub const IMPATIENT_LIBRDKAFKA: &str = "socket.timeout.ms=2000 socket.connection.setup.timeout.ms=1000 \
     reconnect.backoff.max.ms=500 topic.metadata.refresh.interval.ms=1000";
+
+/// A group of each kind, which all read [`TOPIC`].
+pub struct Groups {
+    pub members: Members,
+    partitions: Vec<Partition>,
+    joins: usize,
+}
 
 struct Trial {
     cluster: Cluster,
-    members: Members,
+    groups: Groups,
     java: Host,
     /// It is killed in every round.
     python: Host,
-    partitions: Vec<Partition>,
-    joins: usize,
 }
 
 #[test]
@@ -60,60 +65,77 @@ fn members_churn_while_their_coordinator_fails_over() -> Result<()> {
     let orders = Orders { records_per_second: 12, value_bytes: 16, ..SMALL };
     let producer = Payments::send(&cluster.bootstrap(), TOPIC, ON_THREE_BROKERS.len(), orders)?;
 
-    let mut members = Members::new(cluster.bootstrap())?;
-    let (java, python) = (members.start(Java)?, members.start(ConfluentKafka)?);
-    let partitions = (0..ON_THREE_BROKERS.len() as i32).map(|it| (TOPIC.into(), it)).collect();
-    let mut trial = Trial { cluster, members, java, python, partitions, joins: 0 };
-    trial.join(java)?;
-    trial.join(python)?;
-    trial.await_commits()?;
+    let mut groups = Groups::new(&cluster)?;
+    let (java, python) = (groups.members.start(Java)?, groups.members.start(ConfluentKafka)?);
+    let mut trial = Trial { cluster, groups, java, python };
+    trial.join()?;
+    trial.groups.await_commits()?;
     for (number, fault) in (1..=rounds).zip(Fault::ALL.into_iter().cycle()) {
         let name = format!("round {number}: {fault:?}");
         eprintln!("Beginning {name}");
         trial.round(fault).context(name)?;
     }
-    trial.finish(producer.finish()?.len())
+    trial.groups.finish(&trial.cluster, producer.finish()?.len())
 }
 
 impl Trial {
-    /// One more member for each group.
-    fn join(&mut self, host: Host) -> Result<()> {
-        let patience = if host == self.java { IMPATIENT_JAVA } else { IMPATIENT_LIBRDKAFKA };
-        self.joins += 1;
-        GROUPS.into_iter().try_for_each(|(group, kinds)| {
-            let kind = kinds[self.joins / 2 % kinds.len()];
-            self.members.join(host, group, &format!("{TOPIC} {kind} {patience}")).map(drop)
-        })
+    fn join(&mut self) -> Result<()> {
+        self.groups.join(self.java, IMPATIENT_JAVA)?;
+        self.groups.join(self.python, IMPATIENT_LIBRDKAFKA)
     }
 
     /// The fault strikes while members join, leave and commit.
     fn round(&mut self, fault: Fault) -> Result<()> {
         let offsets = self.cluster.await_in_sync(OFFSETS_TOPIC)?;
         let coordinator = offsets[0].leader.expect("it is in sync");
-        let eldest = GROUPS.map(|(group, _)| self.members.living(group).remove(0));
-        self.members.kill(self.python)?;
-        self.python = self.members.start(ConfluentKafka)?;
-        self.join(self.java)?;
-        self.join(self.python)?;
-        eldest.iter().try_for_each(|name| self.members.ask_to_leave(name))?;
+        let eldest = self.groups.eldest();
+        self.groups.members.kill(self.python)?;
+        self.python = self.groups.members.start(ConfluentKafka)?;
+        self.join()?;
+        eldest.iter().try_for_each(|name| self.groups.members.ask_to_leave(name))?;
 
         fault.inflict(&mut self.cluster, coordinator)?;
-        self.audit()?;
+        self.groups.audit(&self.cluster)?;
         // A client that asks only the broker which is cut off never learns of the new leaders.
         if !matches!(fault, Fault::CutOffFromNodes) {
-            self.await_commits()?;
+            self.groups.await_commits()?;
         }
         fault.mend(&mut self.cluster, coordinator)?;
-        self.await_commits()?;
+        self.groups.await_commits()?;
+        self.groups.await_departure(&eldest)
+    }
+}
+
+impl Groups {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let partitions = (0..ON_THREE_BROKERS.len() as i32).map(|it| (TOPIC.into(), it)).collect();
+        Ok(Self { members: Members::new(cluster.bootstrap())?, partitions, joins: 0 })
+    }
+
+    /// One more member for each group.
+    pub fn join(&mut self, host: Host, settings: &str) -> Result<()> {
+        self.joins += 1;
+        GROUPS.into_iter().try_for_each(|(group, kinds)| {
+            let kind = kinds[self.joins / 2 % kinds.len()];
+            self.members.join(host, group, &format!("{TOPIC} {kind} {settings}")).map(drop)
+        })
+    }
+
+    /// Of each group.
+    pub fn eldest(&self) -> [String; 3] {
+        GROUPS.map(|(group, _)| self.members.living(group).remove(0))
+    }
+
+    pub fn await_departure(&mut self, names: &[String]) -> Result<()> {
         self.members.wait_for("the eldest to leave", |members| {
-            Ok(eldest.iter().all(|name| members.member(name).has_ended).then_some(()))
+            Ok(names.iter().all(|name| members.member(name).has_ended).then_some(()))
         })
     }
 
     /// Asks as soon as there is a coordinator, before new commits can cover up a lost one.
-    fn audit(&mut self) -> Result<()> {
+    pub fn audit(&mut self, cluster: &Cluster) -> Result<()> {
         for (group, _) in GROUPS {
-            let (cluster, partitions) = (&self.cluster, &self.partitions);
+            let partitions = &self.partitions;
             self.members.wait_for("a healthy coordinator", |members| {
                 Ok(members.audit(group, partitions, || offsets(cluster, group))?.then_some(()))
             })?;
@@ -122,7 +144,7 @@ impl Trial {
     }
 
     /// Waits until every group has had a new commit of every partition acknowledged.
-    fn await_commits(&mut self) -> Result<()> {
+    pub fn await_commits(&mut self) -> Result<()> {
         let starts = GROUPS.map(|(group, _)| (group, self.members.history(group).now()));
         starts.into_iter().try_for_each(|(group, start)| {
             self.members.wait_for(&format!("commits in {group}"), |members| {
@@ -133,14 +155,14 @@ impl Trial {
     }
 
     /// Every group must come to the end, having read every record.
-    fn finish(mut self, records: usize) -> Result<()> {
+    pub fn finish(mut self, cluster: &Cluster, records: usize) -> Result<()> {
         for (group, _) in GROUPS {
             self.members.wait_for(&format!("{group} to commit {records} records"), |_| {
-                let committed = offsets(&self.cluster, group)?.unwrap_or_default();
+                let committed = offsets(cluster, group)?.unwrap_or_default();
                 Ok((committed.values().sum::<i64>() == records as i64).then_some(()))
             })?;
         }
-        self.audit()?;
+        self.audit(cluster)?;
         for (group, _) in GROUPS {
             let read = self.members.of(group).flat_map(|(_, member)| &member.read);
             let read = BTreeSet::from_iter(read).len();

@@ -4,6 +4,7 @@ mod availability;
 mod balancing;
 mod disks;
 mod elections;
+mod endurance;
 mod faults;
 mod groups;
 mod ledger;

@@ -7,12 +7,13 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use harness::{Cluster, Library, programs};
 
-use crate::program::{Program, frugal};
-use crate::{nodes, reports};
+use super::program::{Program, common_settings, frugal};
+use super::{nodes, reports};
 
 pub const GROUP: &str = "bank";
 pub const TOPICS: [&str; 2] = ["transfers", "entries"];
@@ -33,6 +34,7 @@ pub enum Stall {
 pub struct Bank {
     library: Library,
     bootstrap: String,
+    common_settings: Vec<String>,
     teller: Program,
     auditor: Program,
     /// All that were ever started, in that order.
@@ -44,14 +46,22 @@ pub struct Bank {
 impl Bank {
     /// With no processors yet.
     pub fn open(cluster: &mut Cluster, library: Library) -> Result<Self> {
+        Self::open_paced(cluster, library, Duration::from_millis(100))
+    }
+
+    /// The teller pauses so long between its transactions.
+    pub fn open_paced(cluster: &mut Cluster, library: Library, pause: Duration) -> Result<Self> {
         nodes::create_topics(cluster, &TOPICS)?;
         let bootstrap = cluster.bootstrap();
-        let order = ["order", &bootstrap, "teller", "teller"];
+        let common_settings = common_settings(cluster);
+        let mut teller = programs::python("bank.py");
+        teller.args(["order", &bootstrap, "teller", "teller", &pause.as_secs_f64().to_string()]);
         Ok(Self {
             library,
-            teller: Program::start("teller", programs::python("bank.py").args(order))?,
+            teller: Program::start("teller", teller.args(&common_settings))?,
             auditor: Program::auditor(cluster, &TOPICS)?,
             bootstrap,
+            common_settings,
             processors: Vec::new(),
             working: BTreeMap::new(),
         })
@@ -62,7 +72,7 @@ impl Bank {
             Library::Java => frugal(programs::java("Bank")?),
             Library::Librdkafka => programs::python("bank.py"),
         };
-        command.args([verb, &self.bootstrap]);
+        command.args([verb, &self.bootstrap]).args(&self.common_settings);
         Ok(command)
     }
 

@@ -10,7 +10,7 @@ use kafka_protocol::messages::describe_transactions_response::TransactionState;
 /// Of every topic. The programs have the same number.
 pub const PARTITIONS: usize = 4;
 
-const SETTINGS: [(&str, u32); 17] = [
+pub const SETTINGS: [(&str, u32); 17] = [
     ("offsets.topic.num.partitions", 3),
     ("transaction.state.log.num.partitions", 3),
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", 500),

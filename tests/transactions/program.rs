@@ -18,6 +18,11 @@ pub fn frugal(mut java: Command) -> Command {
     java
 }
 
+/// The words with which `bank.py` reaches a cluster that has TLS.
+pub fn common_settings(cluster: &Cluster) -> Vec<String> {
+    cluster.librdkafka_settings().iter().map(|setting| format!("all.{setting}")).collect()
+}
+
 /// Killed on drop, when its last words go to the test's output, which a failure shows.
 pub struct Program {
     pub name: String,
@@ -45,7 +50,8 @@ impl Program {
     /// A `read_committed` consumer that follows these topics, and reads to their ends to finish.
     pub fn auditor(cluster: &Cluster, topics: &[&str]) -> Result<Self> {
         let mut command = programs::python("bank.py");
-        Self::start("auditor", command.args(["audit", &cluster.bootstrap()]).args(topics))
+        command.args(["audit", &cluster.bootstrap()]).args(common_settings(cluster));
+        Self::start("auditor", command.args(topics))
     }
 
     pub fn tell(&mut self, line: &str) -> Result<()> {

@@ -7,7 +7,7 @@
 use anyhow::{Context, Result, bail};
 use harness::transactions::{Event, History, Outcome};
 
-use crate::program::Program;
+use super::program::Program;
 
 pub fn history<'a>(programs: impl IntoIterator<Item = &'a Program>) -> Result<History> {
     let mut history = History::default();

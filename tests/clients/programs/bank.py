@@ -1,8 +1,10 @@
 """The clients of a bank, in confluent-kafka. Each runs until its input closes.
 
-bank.py order ADDRESS NAME TRANSACTIONAL_ID
+bank.py order ADDRESS NAME TRANSACTIONAL_ID PAUSE_SECONDS
 bank.py process ADDRESS NAME TRANSACTIONAL_ID [(producer|consumer).SETTING=VALUE]...
 bank.py audit ADDRESS TOPIC...
+
+Each also takes words of the form all.SETTING=VALUE.
 
 tests/transactions/bank.rs describes what they do, and reports.rs what they print.
 """
@@ -46,6 +48,7 @@ READING = QUICK_TO_RECONNECT | {
     "check.crcs": True,
 }
 
+common_settings = {}
 commands = queue.SimpleQueue()
 input_closed = threading.Event()
 
@@ -62,6 +65,10 @@ def read_input():
 
 def report(*words):
     os.write(sys.stdout.fileno(), (" ".join(map(str, words)) + "\n").encode())
+
+
+def settings_in(words, prefix):
+    return dict(word.removeprefix(prefix).split("=") for word in words if word.startswith(prefix))
 
 
 def name_of(message):
@@ -89,6 +96,7 @@ class Transactions:
         self.producer = Producer(
             {"bootstrap.servers": address, "transactional.id": self.id, **NO_TIMEOUT}
             | WRITING
+            | common_settings
             | settings
         )
         persist(self.producer.init_transactions)
@@ -134,7 +142,7 @@ class Transactions:
         report("ended", self.name, outcome)
 
 
-def order(address, name, transactional_id):
+def order(address, name, transactional_id, pause_seconds):
     transactions = Transactions(address, name, transactional_id, {})
     numbers = itertools.count()
 
@@ -144,19 +152,16 @@ def order(address, name, transactional_id):
             amount = random.randint(1, 1000)
             transactions.send("transfers", number % PARTITIONS, number, payer, payee, amount)
 
-    while not input_closed.wait(PAUSE_SECONDS):
+    while not input_closed.wait(float(pause_seconds)):
         transactions.run(send_transfers)
 
 
 class Processor:
     def __init__(self, address, name, transactional_id, *words):
-        def settings(prefix):
-            given = [word.removeprefix(prefix) for word in words if word.startswith(prefix)]
-            return dict(word.split("=") for word in given)
-
-        self.transactions = Transactions(address, name, transactional_id, settings("producer."))
+        writing, reading = settings_in(words, "producer."), settings_in(words, "consumer.")
+        self.transactions = Transactions(address, name, transactional_id, writing)
         self.consumer = Consumer(
-            {"bootstrap.servers": address, "group.id": "bank"} | READING | settings("consumer.")
+            {"bootstrap.servers": address, "group.id": "bank"} | READING | common_settings | reading
         )
         self.batch = []
         self.resumed = set()
@@ -229,6 +234,7 @@ def audit(address, *topics):
     consumer = Consumer(
         {"bootstrap.servers": address, "group.id": "unused"}
         | READING
+        | common_settings
         | {"enable.partition.eof": True, "auto.offset.reset": "error"}
     )
     partitions = [
@@ -270,8 +276,9 @@ def audit(address, *topics):
 def main(verb, *words):
     threading.Thread(target=read_input, daemon=True).start()
     verbs = {"order": order, "process": lambda *words: Processor(*words).run(), "audit": audit}
+    common_settings.update(settings_in(words, "all."))
     try:
-        verbs[verb](*words)
+        verbs[verb](*(word for word in words if not word.startswith("all.")))
     except KafkaException as exception:
         report("fatal", exception.args[0].name(), exception.args[0].str())
         os._exit(1)

@@ -9,6 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::network::Network;
+use crate::tls::{Authority, ECDSA, Identity};
 use crate::{
     Client, Hotspool, HotspoolBuilder, Layout, PartitionView, QuorumView, Role, ScratchDirectory,
     Volume, wait_for,
@@ -27,6 +28,8 @@ pub struct Cluster {
     running: BTreeMap<i32, Hotspool>,
     paused: BTreeSet<i32>,
     cut_off: BTreeSet<i32>,
+    /// Nodes and clients all show this one identity.
+    tls: Option<(Authority, Identity)>,
     network: Network,
     directory: ScratchDirectory,
 }
@@ -44,6 +47,7 @@ impl Cluster {
             running: BTreeMap::new(),
             paused: BTreeSet::new(),
             cut_off: BTreeSet::new(),
+            tls: None,
             directory: ScratchDirectory::new()?,
         };
         cluster.layout.ids().into_iter().try_for_each(|id| cluster.prepare(id))?;
@@ -61,6 +65,34 @@ impl Cluster {
         self.set_on(id, "hotspool.shards", 2);
         self.set_on(id, "log.dirs", self.directory.path().join(format!("node-{id}")).display());
         self.network.add_host(self.layout.host(id))
+    }
+
+    /// Puts TLS with client certificates on every listener, before the nodes start.
+    pub fn secure(&mut self) -> Result<()> {
+        let ids = self.layout.ids();
+        let hosts: Vec<_> = ids.iter().map(|&id| format!("IP:{}", self.layout.host(id))).collect();
+        let names = format!("subjectAltName=DNS:localhost,{}", hosts.join(","));
+        let authority = Authority::new("root")?;
+        let identity = authority.0.issue_with("/CN=cluster", ECDSA, &[&names])?;
+        authority.settings(Some(&identity)).iter().for_each(|(name, value)| self.set(name, value));
+        self.set("listener.security.protocol.map", "SSL:SSL,CONTROLLER:SSL");
+        self.set("inter.broker.listener.name", "SSL");
+        self.set("ssl.client.auth", "required");
+        for id in ids {
+            self.set_on(
+                id,
+                "listeners",
+                self.settings[&id]["listeners"].replace("PLAINTEXT", "SSL"),
+            );
+        }
+        self.tls = Some((authority, identity));
+        Ok(())
+    }
+
+    /// What librdkafka needs besides [`Self::bootstrap`], as `name=value`.
+    pub fn librdkafka_settings(&self) -> Vec<String> {
+        let Some((authority, identity)) = &self.tls else { return Vec::new() };
+        authority.librdkafka_settings(Some(identity))
     }
 
     pub fn layout(&self) -> &Layout {
@@ -195,9 +227,7 @@ impl Cluster {
     fn signal(&mut self, ids: &[i32], signal: Signal) -> Result<()> {
         // Before its status is taken, a process keeps its id even if it has ended.
         self.check_running()?;
-        Ok(ids
-            .iter()
-            .try_for_each(|id| kill(Pid::from_raw(self.running[id].pid() as i32), signal))?)
+        Ok(ids.iter().try_for_each(|id| kill(Pid::from_raw(self.pid(*id) as i32), signal))?)
     }
 
     fn check_running(&mut self) -> Result<()> {
@@ -229,11 +259,19 @@ impl Cluster {
     }
 
     pub fn client(&self, id: i32) -> Result<Client> {
-        Client::connect(self.layout.address(id))
+        let address = self.layout.address(id);
+        match &self.tls {
+            Some((authority, identity)) => Client::connect_tls(address, authority, Some(identity)),
+            None => Client::connect(address),
+        }
     }
 
     pub fn any_client(&self) -> Result<Client> {
         self.client(*self.healthy_brokers().first().context("no broker is healthy")?)
+    }
+
+    pub fn pid(&self, id: i32) -> u32 {
+        self.running[&id].pid()
     }
 
     /// What a node has logged since it last started.

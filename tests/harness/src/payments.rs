@@ -77,9 +77,33 @@ impl Payments {
         Self::spawn(command.args(orders.settings))
     }
 
+    /// A librdkafka producer that sets keys to its records' numbers, or deletes them. The `payer` of
+    /// a receipt is `+KEY` or `-KEY`.
+    pub fn update(
+        bootstrap: &str,
+        topic: &str,
+        partitions: usize,
+        records_per_second: u32,
+        settings: &[&str],
+    ) -> Result<Self> {
+        let mut command = payments_py("update");
+        command.args([bootstrap, topic, &partitions.to_string(), &records_per_second.to_string()]);
+        Self::spawn(command.args(settings))
+    }
+
     /// A librdkafka consumer, from the start of each partition. It fails if a log is cut under it.
     pub fn follow(bootstrap: &str, topic: &str, partitions: usize) -> Result<Self> {
-        Self::spawn(payments_py("follow").args([bootstrap, topic, &partitions.to_string()]))
+        Self::follow_with(bootstrap, topic, partitions, &[])
+    }
+
+    pub fn follow_with(
+        bootstrap: &str,
+        topic: &str,
+        partitions: usize,
+        settings: &[&str],
+    ) -> Result<Self> {
+        let mut command = payments_py("follow");
+        Self::spawn(command.args([bootstrap, topic, &partitions.to_string()]).args(settings))
     }
 
     fn spawn(command: &mut Command) -> Result<Self> {

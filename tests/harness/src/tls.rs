@@ -150,6 +150,19 @@ impl Authority {
             .collect()
     }
 
+    /// The same for librdkafka, as `name=value`.
+    pub fn librdkafka_settings(&self, identity: Option<&Identity>) -> Vec<String> {
+        let mut settings = vec![
+            "security.protocol=SSL".to_owned(),
+            format!("ssl.ca.location={}", self.certificate().display()),
+        ];
+        if let Some(identity) = identity {
+            settings.push(format!("ssl.certificate.location={}", identity.chain().display()));
+            settings.push(format!("ssl.key.location={}", identity.key().display()));
+        }
+        settings
+    }
+
     /// For a client that trusts this and shows `identity`, whoever the server asks for.
     pub fn client_config(
         &self,

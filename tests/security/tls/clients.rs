@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use harness::{RoundTrip, Tools};
 
-use super::{Site, librdkafka_settings, text};
+use super::{Site, text};
 
 #[test]
 fn every_client_produces_and_consumes() -> Result<()> {
@@ -36,7 +36,7 @@ fn every_client_produces_and_consumes() -> Result<()> {
             broker.client()?.create_topic(&topic, 1, &[]).map(|()| topic)
         };
         for library in RoundTrip::ALL {
-            let settings = librdkafka_settings(&site.authority, identity);
+            let settings = site.authority.librdkafka_settings(identity);
             library.run(address, &topic(&format!("{library:?}"))?, &settings)?;
         }
 

@@ -11,7 +11,7 @@ use harness::tls::{Authority, ECDSA};
 use harness::{Batch, Client, Hotspool, Layout, PartitionView, Role, RoundTrip, wait_for};
 use kafka_protocol::ResponseError;
 
-use super::{BINARY, Site, failure, librdkafka_settings, text};
+use super::{BINARY, Site, failure, text};
 
 const NODES: [i32; 3] = [1, 2, 3];
 const BROKERS_PORT: u16 = 19094;
@@ -121,7 +121,7 @@ impl Secured {
 
     /// The coordinator's node leads one of these topics at most, so the others need its links.
     fn run_transactions(&self, topics: &[String]) -> Result<()> {
-        let mut settings = librdkafka_settings(&self.site.authority, None);
+        let mut settings = self.site.authority.librdkafka_settings(None);
         settings.extend([
             "security.protocol=SASL_SSL".to_owned(),
             format!("sasl.mechanism={SCRAM_SHA_512}"),

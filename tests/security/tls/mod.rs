@@ -79,16 +79,3 @@ fn export(identity: &Identity) -> Result<()> {
     identity
         .openssl(&format!("pkcs12 -export -in store.pem -out store.p12 -passout pass:{password}"))
 }
-
-/// For the clients of a [`harness::RoundTrip`].
-fn librdkafka_settings(authority: &Authority, identity: Option<&Identity>) -> Vec<String> {
-    let mut settings = vec![
-        "security.protocol=SSL".to_owned(),
-        format!("ssl.ca.location={}", text(authority.certificate())),
-    ];
-    if let Some(identity) = identity {
-        settings.push(format!("ssl.certificate.location={}", text(identity.chain())));
-        settings.push(format!("ssl.key.location={}", text(identity.key())));
-    }
-    settings
-}
