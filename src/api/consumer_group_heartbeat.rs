@@ -37,9 +37,12 @@ async fn serve(
     names.try_for_each(|name| access.check(Describe, Topic, name))?;
     let heartbeat =
         ConsumerHeartbeat::new(request, version, context.client(), &config.consumer_groups)?
-            .sent_by(access.is_enforced().then(|| context.requester.clone()));
+            .sent_by(access.is_enforced().then(|| context.requester.clone()))
+            .after_a_gap(!context.has_followed_heartbeats.get());
     let beat = move |groups: &mut Groups, turn: &mut Turn<Groups>| {
         groups.consumer_heartbeat(&heartbeat, turn)
     };
-    coordinator::run(&context.shard, &group_id, beat).await?
+    let outcome = coordinator::run(&context.shard, &group_id, beat).await;
+    context.has_followed_heartbeats.set(outcome.is_ok());
+    outcome?
 }

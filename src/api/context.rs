@@ -29,6 +29,8 @@ pub struct Context {
     pub(super) requester: Requester,
     pub(super) quotas: quota::Client,
     pub(super) share_sessions: OpenedSessions,
+    /// Whether there has been a ConsumerGroupHeartbeat, and the last got its coordinator's answer.
+    pub(super) has_followed_heartbeats: Cell<bool>,
     /// These three are of the request in hand. Produce, Fetch and ShareFetch never are.
     api: Cell<ApiKey>,
     client_id: RefCell<Option<StrBytes>>,
@@ -38,10 +40,21 @@ pub struct Context {
 impl Context {
     pub fn new(shard: Rc<Shard>, listener: usize, session: Session) -> Self {
         let (requester, api) = (session.requester(), Cell::new(ApiKey::ApiVersions));
-        let (client_id, permit) = Default::default();
+        let (client_id, permit, has_followed_heartbeats) = Default::default();
         let quotas = quota::Client::new(shard.throttles.clients.clone(), shard.stopwatch.clone());
         let share_sessions = OpenedSessions::new(shard.clone());
-        Self { shard, listener, session, requester, quotas, share_sessions, api, client_id, permit }
+        Self {
+            shard,
+            listener,
+            session,
+            requester,
+            quotas,
+            share_sessions,
+            has_followed_heartbeats,
+            api,
+            client_id,
+            permit,
+        }
     }
 
     pub(super) fn take_in_hand(&self, request: &mut Request, permit: Permit) {

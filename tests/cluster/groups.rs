@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use harness::groups::GroupLibrary::{ConfluentKafka, Java};
 use harness::groups::{Host, Members, Partition};
-use harness::{Cluster, Orders, Payments};
+use harness::requests::{text, topic_name};
+use harness::{Client, Cluster, Orders, Payments, Role};
+use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
 
 use crate::faults::{Fault, IMPATIENT_NODES};
 use crate::load::{ON_THREE_BROKERS, SMALL, TOPIC};
@@ -76,6 +78,36 @@ fn members_churn_while_their_coordinator_fails_over() -> Result<()> {
         trial.round(fault).context(name)?;
     }
     trial.groups.finish(&trial.cluster, producer.finish()?.len())
+}
+
+#[test]
+fn a_member_that_lost_a_reply_gets_its_assignment_on_its_next_connection() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, &[Role::Combined])?;
+    cluster.set("offsets.topic.num.partitions", 1);
+    cluster.set("group.consumer.assignment.interval.ms", 0);
+    cluster.start_all()?;
+    topics::create(&mut cluster, TOPIC, &[&[1], &[1]])?;
+    cluster.wait_for("a coordinator", |cluster| offsets(cluster, "g"))?;
+    let beat = |member: &str, epoch| {
+        let request = ConsumerGroupHeartbeatRequest::default().with_group_id(text("g").into());
+        request.with_member_id(text(member)).with_member_epoch(epoch)
+    };
+    let join = |member| {
+        let request = beat(member, 0).with_subscribed_topic_names(Some(vec![topic_name(TOPIC)]));
+        request.with_rebalance_timeout_ms(600_000).with_topic_partitions(Some(Vec::new()))
+    };
+    let mut first = cluster.client(1)?;
+    let epoch = first.call(1, &join("m"))?.member_epoch;
+    let assigned = |client: &mut Client| -> Result<Option<usize>> {
+        let reply = client.call(1, &beat("m", epoch))?;
+        assert_eq!(reply.error_code, 0);
+        Ok(reply.assignment.map(|it| it.topic_partitions[0].partitions.len()))
+    };
+    cluster.client(1)?.call(1, &join("n"))?;
+    assert_eq!(assigned(&mut first)?, Some(1), "this is the reply that is lost");
+    let mut second = cluster.client(1)?;
+    assert_eq!([assigned(&mut second)?, assigned(&mut second)?], [Some(1), None]);
+    Ok(())
 }
 
 impl Trial {

@@ -112,8 +112,9 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         reason: "A member of a consumer group is sent its assignment again for as long as the \
-                 partitions that it reports differ from it. Kafka sends it once, and a member \
-                 that misses that reply leaves its partitions unread.",
+                 partitions that it reports differ from it, or if it reports none on a new \
+                 connection. Kafka sends it once, and a member that misses that reply leaves \
+                 its partitions unread.",
         patterns: &[
             "ConsumerGroupHeartbeat * (it reports no partitions) .assignment: Kafka None, *",
         ],

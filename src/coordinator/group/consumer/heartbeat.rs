@@ -33,6 +33,7 @@ pub struct ConsumerHeartbeat {
     requester: Option<Requester>,
     names: Option<Arc<BTreeSet<Id>>>,
     owned: Option<Partitions>,
+    is_after_a_gap: bool,
 }
 
 impl ConsumerHeartbeat {
@@ -61,11 +62,17 @@ impl ConsumerHeartbeat {
         let owned = request.topic_partitions.take().map(|topics| {
             Partitions::from_topics(topics.iter().map(|it| (TopicId(it.topic_id), &*it.partitions)))
         });
-        Ok(Self { request, client, requester: None, names, owned })
+        Ok(Self { request, client, requester: None, names, owned, is_after_a_gap: false })
     }
 
     pub fn sent_by(self, requester: Option<Requester>) -> Self {
         Self { requester, ..self }
+    }
+
+    /// Whether the member's last heartbeat may have taken effect without its reply arriving.
+    /// librdkafka repeats such a one as it was, with no partitions that would show what it missed.
+    pub fn after_a_gap(self, is_after_a_gap: bool) -> Self {
+        Self { is_after_a_gap, ..self }
     }
 
     fn is_joining(&self) -> bool {
@@ -213,7 +220,8 @@ impl Step<'_, '_> {
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;
         // The reply that had the assignment may have gone to a connection that it had given up.
-        let has_missed_it = owned.as_ref().is_some_and(|owned| *owned != holding.assignment());
+        let has_missed_it =
+            owned.as_ref().map_or(heartbeat.is_after_a_gap, |owned| *owned != holding.assignment());
         let id = if request.member_id.is_empty() {
             id.to_string().into()
         } else {
