@@ -14,6 +14,13 @@ use crate::protocol::ResourceType::Topic;
 use crate::replication::Replica;
 use crate::types::{LeaderEpoch, Offset};
 
+#[derive(Clone)]
+struct Question {
+    asked: LeaderEpoch,
+    current: LeaderEpoch,
+    may_be_deposed: bool,
+}
+
 pub async fn handle(
     context: &Context,
     request: OffsetForLeaderEpochRequest,
@@ -21,12 +28,17 @@ pub async fn handle(
 ) -> OffsetForLeaderEpochResponse {
     let access = context.access();
     let is_broker = access.allows_on_cluster(ClusterAction);
+    let may_be_deposed = context.shard.controller().may_be_deposed();
     let questions = request.topics.iter().flat_map(|topic| {
         let permitted =
             if is_broker { Ok(()) } else { access.check(Describe, Topic, &topic.topic) };
         topic.partitions.iter().map(move |asked| {
-            let epochs = (LeaderEpoch(asked.leader_epoch), LeaderEpoch(asked.current_leader_epoch));
-            (&topic.topic, asked.partition, permitted.map(|()| epochs))
+            let question = Question {
+                asked: LeaderEpoch(asked.leader_epoch),
+                current: LeaderEpoch(asked.current_leader_epoch),
+                may_be_deposed,
+            };
+            (&topic.topic, asked.partition, permitted.map(|()| question))
         })
     });
     let mut answers = on_leaders::ask(&context.shard, questions, end_of_epoch).await;
@@ -50,9 +62,13 @@ pub async fn handle(
 
 async fn end_of_epoch(
     leader: Rc<Replica>,
-    (asked, current): (LeaderEpoch, LeaderEpoch),
+    Question { asked, current, may_be_deposed }: Question,
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
     leader.check_epoch(current)?;
     leader.check_leads()?;
+    // A consumer that is told of no such epoch resets its position.
+    if asked > leader.epoch() && may_be_deposed && leader.has_other_replicas() {
+        return Err(ResponseError::NotLeaderOrFollower);
+    }
     Ok(leader.log.end_of_epoch(asked, leader.epoch()))
 }

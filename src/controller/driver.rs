@@ -197,8 +197,6 @@ impl Driver {
             Ok(command) => command,
             Err(error) => return drop(caller.send(error.into())),
         };
-        // A broker loses nothing by a heartbeat's answer from a leader that has been replaced.
-        let needs_proof = !matches!(command, Command::Heartbeat { .. });
         let mut draft = self.draft();
         let answer = encode(&self.active.decide(&mut draft, command, runtime::now()));
         let proposed = match self.propose(draft).await {
@@ -209,7 +207,7 @@ impl Driver {
         let entry = proposed.unwrap_or_else(|| quorum.raft.node().last());
         runtime::spawn(async move {
             let settling = async {
-                if proposed.is_none() && needs_proof && !quorum.raft.confirm_lead(term).await {
+                if proposed.is_none() && !quorum.raft.confirm_lead(term).await {
                     return Reply::NotLeader;
                 }
                 quorum.reply_when_settled(entry, answer).await

@@ -1,8 +1,8 @@
 //! How any shard reaches the controller: a method for each command.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest, TopicName};
@@ -18,6 +18,7 @@ use super::{Election, IsrChange, NameAndId, Outcomes, Resource, Targets};
 use crate::config::Alteration;
 use crate::metadata::{Acl, DelegationToken, Topic};
 use crate::protocol::ApiError;
+use crate::runtime;
 use crate::security::acl::Filter;
 use crate::types::{BrokerEpoch, NodeId, PartitionId, ProducerId};
 
@@ -40,6 +41,8 @@ macro_rules! ask {
 pub struct Handle {
     pub(super) submitter: Submitter,
     registered: Arc<OnceLock<Sender>>,
+    /// The earliest moment at which the controller could end this broker's session.
+    session_end: Arc<Mutex<Option<Instant>>>,
     producer_ids: Arc<ProducerIdStock>,
     /// The client that its one command is charged to, and the pause that this came to.
     metered: Option<Arc<(Mutator, OnceLock<Duration>)>>,
@@ -53,7 +56,8 @@ pub(super) struct Heard {
 
 impl Handle {
     pub(super) fn new(submitter: Submitter) -> Self {
-        Self { submitter, registered: Arc::default(), producer_ids: Arc::default(), metered: None }
+        let (registered, session_end, producer_ids, metered) = Default::default();
+        Self { submitter, registered, session_end, producer_ids, metered }
     }
 
     /// Charges the one command of `work` to a client, and returns how long that has to pause.
@@ -110,8 +114,24 @@ impl Handle {
     }
 
     pub(super) async fn heartbeat(&self, wish: Wish) -> Result<Heard, ApiError> {
-        ask!(self, Command::Heartbeat { sender: self.sender()?, wish },
-            Answer::Heard { fenced, session_timeout_ms } => Heard { fenced, session_timeout_ms })
+        let sent = runtime::now();
+        let heard = ask!(self, Command::Heartbeat { sender: self.sender()?, wish },
+            Answer::Heard { fenced, session_timeout_ms } => Heard { fenced, session_timeout_ms })?;
+        if !heard.fenced {
+            // A new controller may leave a silent broker no more than half a session.
+            let mut end = self.session_end();
+            *end = sent.checked_add(Duration::from_millis(heard.session_timeout_ms / 2)).max(*end);
+        }
+        Ok(heard)
+    }
+
+    /// Whether other brokers may have taken over this one's partitions without its knowing.
+    pub fn may_be_deposed(&self) -> bool {
+        *self.session_end() <= Some(runtime::now())
+    }
+
+    fn session_end(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.session_end.lock().expect("nothing panics under this lock")
     }
 
     pub async fn unregister_broker(&self, id: NodeId) -> Result<(), ApiError> {

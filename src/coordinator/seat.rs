@@ -301,7 +301,7 @@ impl<M: Machine> Seat<M> {
                 return Err(NotCoordinator);
             }
             let waiting = self.replica.log.wait_until(is_committed);
-            let outcome = if self.replica.partition().replicas.len() > 1 {
+            let outcome = if self.replica.has_other_replicas() {
                 let patience = M::TOPIC.commit_timeout(&self.occupant.borrow().config);
                 runtime::timeout(patience, waiting).await.unwrap_or(Err(CoordinatorNotAvailable))
             } else {

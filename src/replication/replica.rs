@@ -139,6 +139,11 @@ impl Replica {
         self.partition().replicas.contains(&self.node)
     }
 
+    #[inline]
+    pub fn has_other_replicas(&self) -> bool {
+        self.partition().replicas.len() > 1
+    }
+
     pub fn is_in_sync(&self) -> bool {
         self.partition().isr.contains(&self.node)
     }

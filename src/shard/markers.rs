@@ -56,7 +56,7 @@ fn append(
     let commits = markers.into_iter().map(|(place, partition, marker, transaction_version)| {
         let commit = shard.replica(partition).and_then(|replica| {
             let appended = replica.append_marker(marker, transaction_version, now_ms)?;
-            if replica.partition().replicas.len() > 1 {
+            if replica.has_other_replicas() {
                 let timeout = Duration::from_millis(MARKER_TIMEOUT_MS);
                 deadline.get_or_insert_with(|| runtime::now() + timeout);
             }

@@ -4,6 +4,13 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use harness::Role::{Broker, Controller};
+use harness::requests::{fetch, topic_name};
+use harness::{Batch, Client};
+use kafka_protocol::ResponseError::{NotLeaderOrFollower, OffsetOutOfRange};
+use kafka_protocol::messages::OffsetForLeaderEpochRequest;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
 
 use crate::load::{Load, TOPIC};
 use crate::tools::{assert_says, read, send};
@@ -75,4 +82,33 @@ fn partitions_serve_while_the_quorum_is_down() -> Result<()> {
     cluster.active_controller()?;
     topics::create(&mut cluster, "later", &[&[1, 2, 3]])?;
     load.finish(&mut cluster)
+}
+
+#[test]
+fn a_leader_that_is_cut_off_makes_no_consumer_reset_its_position() -> Result<()> {
+    let mut cluster = started(THREE_COMBINED)?;
+    topics::create(&mut cluster, "probe", &[&[1, 2, 3]])?;
+    let error_at = |client: &mut Client, offset| {
+        let reply = client.call(12, &fetch("probe", [(0, offset)]))?;
+        anyhow::Ok(reply.responses[0].partitions[0].error_code)
+    };
+    let mut deposed = cluster.client(1)?;
+    cluster.wait_for("a leader that refuses a wrong offset", |_| {
+        Ok((error_at(&mut deposed, 1)? == OffsetOutOfRange.code()).then_some(()))
+    })?;
+
+    cluster.cut_off_from_nodes(1)?;
+    let partitions = cluster.await_partitions("probe", |it| it.leader > Some(1))?;
+    let heir = partitions[0].leader.expect("it has a leader");
+    cluster.client(heir)?.produce("probe", 0, &Batch::of(["read, and committed"]))?;
+
+    assert_eq!(error_at(&mut deposed, 1)?, NotLeaderOrFollower.code());
+    let later_epoch = OffsetForLeaderPartition::default().with_leader_epoch(1);
+    let topic = OffsetForLeaderTopic::default()
+        .with_topic(topic_name("probe"))
+        .with_partitions(vec![later_epoch]);
+    let reply =
+        deposed.call(4, &OffsetForLeaderEpochRequest::default().with_topics(vec![topic]))?;
+    assert_eq!(reply.topics[0].partitions[0].error_code, NotLeaderOrFollower.code());
+    Ok(())
 }

@@ -170,6 +170,15 @@ async fn read_one(
     let is_follower = matches!(terms.reader, Reader::Follower(..));
     let (diverging_epoch, is_out_of_range) = match check(&replica, position, &terms.reader) {
         Err(ResponseError::OffsetOutOfRange) if is_follower => (None, true),
+        // The consumer would reset its position, which a later leader may well have.
+        Err(ResponseError::OffsetOutOfRange) | Ok(Some(_))
+            if !is_follower
+                && position.offset >= log.start_offset()
+                && replica.has_other_replicas()
+                && shard.controller().may_be_deposed() =>
+        {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
         checked => (checked?, false),
     };
     let (mut preferred_replica, mut throttle_rate) = (None, None);

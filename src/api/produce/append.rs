@@ -41,8 +41,7 @@ pub fn append(
             .and_then(|replica| Ok((append_one(&replica, batch, turn)?, replica)));
         let response = match appending {
             Ok((appended, replica)) => {
-                if acks == Acks::All && deadline.is_none() && replica.partition().replicas.len() > 1
-                {
+                if acks == Acks::All && deadline.is_none() && replica.has_other_replicas() {
                     deadline = Some(runtime::now() + timeout);
                 }
                 if appended.original_timestamp.is_none() {
