@@ -44,17 +44,28 @@ async fn serve(
     let group_id = request.group_id.clone();
     check_member(context, &group_id)?;
     check_topics(context, &request)?;
-    let heartbeat = StreamsHeartbeat::new(request, version, context.client())?;
+    let principal =
+        context.access().is_enforced().then(|| context.session.principal.as_str().into());
+    let heartbeat =
+        StreamsHeartbeat::new(request, version, context.client())?.sent_by(principal.clone());
     let beat = move |groups: &mut Groups, turn: &mut Turn<Groups>| {
         groups.streams_heartbeat(&heartbeat, turn)
     };
-    let StreamsReply { mut response, missing_topics } =
+    let StreamsReply { mut response, endpoints, missing_topics } =
         coordinator::run(&context.shard, &group_id, beat).await??;
+    response.partitions_by_user_endpoint = endpoints.map(|list| list.on_wire());
     let mut statuses = response.status.iter_mut().flatten();
     if let Some(status) = statuses.find(|status| status.status_code == MISSING_INTERNAL_TOPICS)
+        && !missing_topics.is_empty()
         && let Err(failure) = Box::pin(create(context, missing_topics)).await
     {
         status.status_detail = format!("{} {failure}", status.status_detail.as_str()).into();
+        let id = group_id.clone();
+        let note = move |groups: &mut Groups, turn: &mut Turn<Groups>| {
+            groups.note_failed_creation(turn, &id, principal, failure);
+        };
+        // Another coordinator makes its own attempt.
+        _ = coordinator::run(&context.shard, &group_id, note).await;
     }
     Ok(response)
 }

@@ -94,6 +94,11 @@ impl Room {
         (self.share_bytes / 8 * 7).saturating_sub(self.used_bytes)
     }
 
+    /// For what a machine can do without, which must leave room for new keys.
+    pub fn spare_bytes(self) -> usize {
+        (self.share_bytes / 4).saturating_sub(self.used_bytes)
+    }
+
     /// For what is held only until it replaces something else.
     pub fn takes_replacement(self) -> bool {
         self.used_bytes < self.share_bytes

@@ -128,6 +128,10 @@ pub const MAX_BALANCING_STEPS: usize = 20_000_000;
 /// The longest id of a subtopology or a process in a streams group. Every task repeats both.
 pub const MAX_STREAMS_ID_BYTES: usize = 255;
 
+/// The longest pause before the internal topics of a streams group are tried again. Pauses double
+/// from one second.
+pub const MAX_INTERNAL_TOPIC_PAUSE_MS: u64 = 30_000;
+
 /// How often one run of the sticky assignor goes over the standby tasks to even out the members'
 /// loads. The next run goes on from there.
 pub const MAX_STANDBY_BALANCING_PASSES: usize = 8;

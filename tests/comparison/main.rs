@@ -11,19 +11,33 @@ mod suite;
 use std::collections::BTreeSet;
 
 use intended::{INTENDED, matches};
+use kafka_protocol::messages::ApiKey;
+use suite::Scenario;
+
+/// The advertised API keys and versions that none of these scenarios compares.
+fn missed_by(scenarios: impl Iterator<Item = &'static Scenario>) -> Vec<(i16, i16)> {
+    let compared: BTreeSet<_> = scenarios.flat_map(|it| &it.outcome().compared).collect();
+    let advertised = suite::advertised_by_hotspool().into_iter().flat_map(|api| {
+        (api.min_version..=api.max_version).map(move |version| (api.api_key, version))
+    });
+    advertised.filter(|key_and_version| !compared.contains(key_and_version)).collect()
+}
 
 #[test]
 fn every_advertised_version_is_compared() {
-    let compared: BTreeSet<_> =
-        api::scenarios().flat_map(|scenario| &scenario.outcome().compared).collect();
-    let missed: Vec<_> = suite::advertised_by_hotspool()
-        .into_iter()
-        .flat_map(|api| {
-            (api.min_version..=api.max_version).map(move |version| (api.api_key, version))
-        })
-        .filter(|key_and_version| !compared.contains(key_and_version))
-        .collect();
+    let missed = missed_by(api::scenarios());
     assert!(missed.is_empty(), "no scenario compares these API keys and versions: {missed:?}");
+}
+
+#[test]
+fn an_api_or_a_version_that_no_scenario_sends_is_missed() {
+    // It describes no group, and sends its heartbeats in the newest version.
+    let missed = missed_by(api::scenarios().filter(|scenario| scenario.name == "shutdown"));
+    let versions = |api: ApiKey| {
+        Vec::from_iter(missed.iter().filter(|(key, _)| *key == api as i16).map(|it| it.1))
+    };
+    assert_eq!(versions(ApiKey::StreamsGroupDescribe), [0, 1]);
+    assert_eq!(versions(ApiKey::StreamsGroupHeartbeat), [0]);
 }
 
 #[test]

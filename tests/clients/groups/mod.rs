@@ -6,5 +6,6 @@ mod libraries;
 mod migration;
 mod offsets;
 mod scene;
+mod streams_tool;
 mod timeouts;
 mod tools;

@@ -76,6 +76,7 @@ fn transcript(tools: &mut Tools, address: SocketAddr) -> Result<Transcript> {
     scene.leave_all("billing")?;
     let afterwards = AFTERWARDS.replace("FILE", &file.to_string_lossy());
     transcript.add(tools, address, &member_ids, &afterwards)?;
+    super::streams_tool::add(&mut transcript, tools, address)?;
     Ok(transcript)
 }
 
@@ -110,7 +111,7 @@ fn set_up(scene: &mut Scene) -> Result<Vec<String>> {
 }
 
 #[test]
-fn five_tools_print_what_they_print_against_kafka() -> Result<()> {
+fn six_tools_print_what_they_print_against_kafka() -> Result<()> {
     let settings = [
         ("node.id", "1"),
         ("offsets.topic.num.partitions", "2"),

@@ -4,6 +4,7 @@ mod clients;
 mod enforcement;
 mod nodes;
 mod share_states;
+mod streams;
 
 use std::net::SocketAddr;
 

@@ -14,7 +14,7 @@ use crate::config::ConsumerGroupConfig;
 use crate::coordinator::Pattern;
 use crate::coordinator::group::assignment::{Partitions, Subscription};
 use crate::coordinator::group::managed::{
-    AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH, UNCHANGED_TIMEOUT, is_blank,
+    AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH, UNCHANGED_TIMEOUT, full, is_blank,
 };
 use crate::coordinator::group::{Client, Groups, Id, Turn};
 use crate::protocol::ApiError;
@@ -200,7 +200,8 @@ impl Step<'_, '_> {
         let (id, predecessor) = if heartbeat.is_joining() {
             let own = Some(&*request.member_id).filter(|id| !id.is_empty());
             let id = own.map_or_else(|| self.new_member_id(), Id::from);
-            (id, self.predecessor(request.instance_id.as_deref())?)
+            let predecessor = self.predecessor(&id, request.instance_id.as_deref())?;
+            (id, predecessor)
         } else {
             if !self.group().members.contains_key(request.member_id.as_str()) {
                 self.check_size()?;
@@ -213,10 +214,15 @@ impl Step<'_, '_> {
             Some(member) => heartbeat.revise(&member.profile),
             None => heartbeat.revise(&Profile::default()),
         };
+        let is_new = predecessor.is_none() && !self.group().members.contains_key(&id);
         let resubscribed = self.subscribe(&id, profile, predecessor.as_ref())?;
         self.renew_session(&id);
         heartbeat.requester.iter().for_each(|requester| self.note_subscriber(&id, requester));
         self.catch_up()?;
+        if is_new && self.is_target_due() {
+            self.remove_members(std::slice::from_ref(&id))?;
+            full("The coordinator has no room for the group's partitions.".into())?;
+        }
         let reassigned = self.reconcile(&id, owned.as_ref(), resubscribed)?;
         let holding = &self.group().member(&id)?.1.holding;
         // The reply that had the assignment may have gone to a connection that it had given up.

@@ -144,6 +144,7 @@ impl Protocol for Consumer {
     }
 
     fn before_removal(step: &mut Step, leavers: &[Id]) -> Result<bool, ResponseError> {
+        step.reserve_units();
         step.downgrade(leavers)
     }
 

@@ -54,12 +54,17 @@ impl Step<'_, '_> {
     }
 
     /// Follows the topics, and makes a target for the group's epoch unless it has one or must wait.
+    /// One that there is no room for stays due.
     pub(super) fn catch_up(&mut self) -> Result<(), ResponseError> {
         self.follow_topics()?;
         if !self.is_target_due() {
             return Ok(());
         }
         let (group, image) = (self.group(), self.turn.image);
+        let topics = group.own.subscriptions.existing(image);
+        if topics.map(|topic| topic.partitions.len()).sum::<usize>() > self.room_for_units() {
+            return Ok(());
+        }
         let members = group.members.iter().map(|(id, member)| Candidate {
             id,
             instance_id: member.profile.instance_id.as_deref(),

@@ -2,7 +2,6 @@
 
 use kafka_protocol::ResponseError::{self, GroupIdNotFound};
 
-use super::step::full;
 use super::{AWAY_EPOCH, Change, Holding, JOINING_EPOCH, Member, MemberProfile, Protocol, Step};
 use crate::coordinator::group::membership::Membership;
 use crate::coordinator::group::record::GroupRecord;
@@ -40,14 +39,22 @@ impl<P: Protocol> Step<'_, '_, P> {
     }
 
     /// The static member whose place a joining one takes.
-    pub fn predecessor(&self, instance_id: Option<&str>) -> Result<Option<Id>, ApiError> {
-        match instance_id.and_then(|instance_id| self.group().static_member(instance_id).ok()) {
+    pub fn predecessor(&self, id: &str, instance_id: Option<&str>) -> Result<Option<Id>, ApiError> {
+        let (group, Some(instance_id)) = (self.group(), instance_id) else { return Ok(None) };
+        let is_another =
+            |it: &Member<P>| it.profile.instance_id().is_none_or(|it| **it != *instance_id);
+        match group.static_member(instance_id).ok() {
             // The classic protocol has no way to announce a restart.
             Some((_, member))
                 if member.holding.epoch != AWAY_EPOCH && !member.profile.is_classic() =>
             {
                 let message = "A member with this instance id has not left the group.";
                 Err(ApiError::new(ResponseError::UnreleasedInstanceId, message))
+            }
+            // That member's units would be given away while it works on them.
+            _ if group.members.get(id).is_some_and(is_another) => {
+                let message = "A member that is not this instance has this member id.";
+                Err(ApiError::new(ResponseError::FencedInstanceId, message))
             }
             found => Ok(found.map(|(id, _)| id.clone())),
         }
@@ -68,7 +75,7 @@ impl<P: Protocol> Step<'_, '_, P> {
         if predecessor.is_none() && along.is_none() && old == Some(&profile) {
             return Ok(false);
         }
-        self.check_room(id, old, &profile)?;
+        self.check_room(id, old, &profile, along.as_ref())?;
         let raises_epoch = profile.raises_epoch(old.unwrap_or(&P::Profile::default()));
         let mut changes =
             Vec::from_iter(predecessor.into_iter().flat_map(Change::member_tombstones));
@@ -90,31 +97,6 @@ impl<P: Protocol> Step<'_, '_, P> {
         // From here on it must expire, even if its request fails.
         self.renew_session(id);
         Ok(raises_epoch)
-    }
-
-    pub fn check_size(&self) -> Result<(), ApiError> {
-        match P::max_size(self.turn.config) {
-            max_size if self.group().members.len() < max_size => Ok(()),
-            max_size => full(format!("The group has reached its limit of {max_size} members.")),
-        }
-    }
-
-    fn check_room(
-        &self,
-        id: &str,
-        old: Option<&P::Profile>,
-        new: &P::Profile,
-    ) -> Result<(), ApiError> {
-        if old.is_none() {
-            self.check_size()?;
-        }
-        let grows = old.is_none_or(|old| new.weight_bytes(id) > old.weight_bytes(id));
-        if grows && self.turn.room.growth_bytes() == 0
-            || self.groups.group(&self.id).is_none() && !self.groups.has_room_for_group(self.turn)
-        {
-            return full("The coordinator has no room for more groups or members.".into());
-        }
-        Ok(())
     }
 }
 

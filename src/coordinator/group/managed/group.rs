@@ -24,7 +24,12 @@ pub struct Group<P: Protocol> {
     pub members: BTreeMap<Id, Member<P>>,
     pub members_by_instance: BTreeMap<Id, Id>,
     pub own: P,
+    /// Of the members' profiles.
     weight_bytes: usize,
+    targeted_units: usize,
+    held_units: usize,
+    /// Room that members who left have passed on to the next target. No record holds it.
+    pub(super) reserved_units: usize,
     /// The image's digest of topics and count of partitions when the basis was last checked. It
     /// only spares work, and no record holds it.
     pub followed: Option<(i64, usize)>,
@@ -40,6 +45,9 @@ impl<P: Protocol> Default for Group<P> {
             members_by_instance: BTreeMap::new(),
             own: P::default(),
             weight_bytes: 0,
+            targeted_units: 0,
+            held_units: 0,
+            reserved_units: 0,
             followed: None,
         }
     }
@@ -53,6 +61,7 @@ impl<P: Protocol> Group<P> {
             }
             Change::TargetEpoch(value) => {
                 (self.target.epoch, self.target.timestamp_ms) = value.unwrap_or((FIRST_EPOCH, 0));
+                self.reserved_units = 0;
             }
             Change::Profile(id, Some(profile)) => self.set_profile(&id, *profile),
             Change::Holding(id, Some(holding)) => self.set_holding(&id, holding),
@@ -67,7 +76,8 @@ impl<P: Protocol> Group<P> {
             }
             Change::Target(id, units) => {
                 let old = self.target.by_member.remove(&id).unwrap_or_default();
-                self.reweigh(old.len(), units.as_ref().map_or(0, |new| new.len()));
+                self.targeted_units += units.as_ref().map_or(0, |new| new.len());
+                self.targeted_units -= old.len();
                 self.target.by_member.extend(units.map(|units| (id, units)));
             }
             Change::Extra(name, extra) => {
@@ -79,12 +89,15 @@ impl<P: Protocol> Group<P> {
 
     /// The id counts again for each member, whose records repeat it: one turn may write them all.
     pub(super) fn weigh(&self, id: &str) -> usize {
-        self.weight_bytes + self.own.extra_bytes() + id.len() * (1 + self.members.len())
+        self.weight_bytes
+            + self.weighed_units() * P::UNIT_BYTES
+            + self.own.extra_bytes()
+            + id.len() * (1 + self.members.len())
     }
 
-    fn reweigh(&mut self, old_entries: usize, new_entries: usize) {
-        self.weight_bytes =
-            self.weight_bytes + new_entries * ENTRY_BYTES - old_entries * ENTRY_BYTES;
+    /// A unit weighs in full from when it is in the target, so that members can always take it.
+    pub(super) fn weighed_units(&self) -> usize {
+        self.targeted_units.max(self.held_units).max(self.reserved_units)
     }
 
     /// After compaction, either of a member's records may be its first.
@@ -97,14 +110,16 @@ impl<P: Protocol> Group<P> {
 
     fn set_holding(&mut self, id: &Id, new: Holding<P::Unit>) {
         let old = std::mem::replace(&mut self.member_mut(id).holding, new);
-        let Member { profile, holding: new } = &self.members[id];
+        let member @ Member { profile, holding: new } = &self.members[id];
         self.own.replace_holding(profile, &old, new);
-        self.reweigh(old.units().count(), new.units().count());
+        self.own.note_member(id, member);
+        self.held_units = self.held_units + new.units().count() - old.units().count();
     }
 
     fn set_profile(&mut self, id: &Id, new: P::Profile) {
         let old = std::mem::replace(&mut self.member_mut(id).profile, new);
-        let Member { profile: new, holding } = &self.members[id];
+        let member @ Member { profile: new, holding } = &self.members[id];
+        self.own.note_member(id, member);
         if let Some(instance) = old.instance_id()
             && self.members_by_instance.get(instance) == Some(id)
         {

@@ -12,6 +12,7 @@ mod member;
 mod protocol;
 pub mod record;
 mod removal;
+mod room;
 mod step;
 
 use std::collections::BTreeMap;
@@ -25,7 +26,8 @@ pub use self::member::{AWAY_EPOCH, Held, Holding, JOINING_EPOCH, LEAVING_EPOCH};
 pub use self::member::{Member, Outlook, Progress, UNCHANGED_TIMEOUT};
 pub use self::protocol::{MemberProfile, Protocol};
 pub use self::record::Change;
-pub use self::step::{Step, full};
+pub use self::room::full;
+pub use self::step::Step;
 use super::{Id, Kind, Membership};
 use crate::coordinator::Timers;
 
@@ -43,6 +45,14 @@ pub struct Table<P: Protocol> {
 impl<P: Protocol> Table<P> {
     pub fn bytes(&self) -> usize {
         self.weight_bytes
+    }
+
+    /// Keeps room for so many units, until the group's next target.
+    pub fn reserve(&mut self, id: &str, units: usize) {
+        let Some(group) = self.groups.get_mut(id) else { return };
+        self.weight_bytes -= group.weigh(id);
+        group.reserved_units = units;
+        self.weight_bytes += group.weigh(id);
     }
 
     pub fn replay(&mut self, id: Id, change: Change<P>) {

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use kafka_protocol::ResponseError;
 
-use super::{Change, Group, Holding, Step, Table};
+use super::{Change, ENTRY_BYTES, Group, Holding, Member, Step, Table};
 use crate::config::{BrokerConfig, GroupTiming, Settings};
 use crate::coordinator::group::record::GroupRecord;
 use crate::coordinator::group::{Committer, Groups, Id};
@@ -22,6 +22,8 @@ pub trait Protocol: Debug + Default + Eq + 'static {
 
     /// The group's type and its protocol type.
     const NAME: &'static str;
+    /// About what a unit takes in the target, in its holder and in the protocol's own tables.
+    const UNIT_BYTES: usize = 2 * ENTRY_BYTES;
 
     fn table(groups: &Groups) -> &Table<Self>;
 
@@ -50,6 +52,9 @@ pub trait Protocol: Debug + Default + Eq + 'static {
     ) {
     }
 
+    /// Follows either replacement.
+    fn note_member(&mut self, _id: &Id, _member: &Member<Self>) {}
+
     fn replay_extra(&mut self, name: Id, extra: Option<Self::Extra>);
 
     /// Those of the extra records that the group has.
@@ -57,6 +62,11 @@ pub trait Protocol: Debug + Default + Eq + 'static {
 
     /// About what they take in memory. Asked at every record.
     fn extra_bytes(&self) -> usize;
+
+    /// What one that comes with a joining member would add to that.
+    fn weigh_extra(_extra: &Self::Extra) -> usize {
+        0
+    }
 
     /// A record that goes with the removal of a member that has this profile.
     fn release(&self, _profile: &Self::Profile) -> Option<Change<Self>> {

@@ -11,7 +11,6 @@ use super::{Change, Group, Holding, Protocol};
 use crate::config::GroupTiming;
 use crate::coordinator::group::assignment::{Assignment, matching_digest};
 use crate::coordinator::group::{Groups, Id, Turn};
-use crate::protocol::ApiError;
 
 pub struct Step<'a, 'turn, P> {
     pub groups: &'a mut Groups,
@@ -19,6 +18,8 @@ pub struct Step<'a, 'turn, P> {
     pub id: Id,
     /// Whether the group's epoch has risen in this step. Once is enough until a target is made.
     bumped: bool,
+    /// What the protocol's groups weighed when the turn's room was measured.
+    pub(super) first_bytes: usize,
     protocol: PhantomData<P>,
 }
 
@@ -26,7 +27,8 @@ impl<'a, 'turn, P: Protocol> Step<'a, 'turn, P> {
     pub fn new(groups: &'a mut Groups, turn: &'a mut Turn<'turn>, id: &str) -> Self {
         let known = P::table(groups).groups.get_key_value(id);
         let id = known.map_or_else(|| id.into(), |(id, _)| id.clone());
-        Self { groups, turn, id, bumped: false, protocol: PhantomData }
+        let first_bytes = P::table(groups).bytes();
+        Self { groups, turn, id, bumped: false, first_bytes, protocol: PhantomData }
     }
 
     pub fn exists(&self) -> bool {
@@ -135,8 +137,4 @@ impl<'a, 'turn, P: Protocol> Step<'a, 'turn, P> {
         self.watch_revocation(id);
         Ok(reassigned)
     }
-}
-
-pub fn full(message: String) -> Result<(), ApiError> {
-    Err(ApiError::new(ResponseError::GroupMaxSizeReached, message))
 }

@@ -70,7 +70,7 @@ fn topology(topology: &Topology, image: Option<&Image>) -> shown::Topology {
 fn member(group: &Group, id: &Id, Member { profile, holding }: &Member) -> shown::Member {
     let endpoint =
         |(host, port): &(Id, u16)| Endpoint::default().with_host(on_wire(host)).with_port(*port);
-    let reported = group.own.unrecorded.offsets.get(id);
+    let reported = group.own.unrecorded.offsets.of(id);
     shown::Member::default()
         .with_member_id(on_wire(id))
         .with_member_epoch(holding.epoch)
@@ -82,8 +82,8 @@ fn member(group: &Group, id: &Id, Member { profile, holding }: &Member) -> shown
         .with_process_id(on_wire(&profile.process_id))
         .with_user_endpoint(profile.endpoint.as_ref().map(endpoint))
         .with_client_tags(profile.tags.iter().map(|(key, value)| pair(key, value)).collect())
-        .with_task_offsets(reported.iter().flat_map(|it| &it.reached).map(offset).collect())
-        .with_task_end_offsets(reported.iter().flat_map(|it| &it.ends).map(offset).collect())
+        .with_task_offsets(reported.reached.iter().map(offset).collect())
+        .with_task_end_offsets(reported.ends.iter().map(offset).collect())
         .with_assignment(assignment(&holding.assignment()))
         .with_target_assignment(assignment(group.target.of(id)))
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::task::TaskId;
 use super::topology::{Copartition, Counts, InternalTopic, Subtopology, Topology};
@@ -15,7 +16,7 @@ pub struct Layout {
     pub metadata_hash: i64,
     pub obstacle: Option<Obstacle>,
     /// Empty while there is an obstacle.
-    pub subtopologies: BTreeMap<Id, Shape>,
+    pub subtopologies: Arc<BTreeMap<Id, Shape>>,
     /// The subtopology that reads each topic.
     readers: BTreeMap<TopicId, Id>,
 }
@@ -60,7 +61,7 @@ impl Layout {
         let parts = topology.subtopologies.iter().filter(|_| obstacle.is_none());
         Self {
             metadata_hash: metadata_hash(needed.into_iter().filter_map(|name| image.topic(name))),
-            subtopologies: parts.map(|(id, part)| (id.clone(), shape(part))).collect(),
+            subtopologies: Arc::new(parts.map(|(id, part)| (id.clone(), shape(part))).collect()),
             obstacle,
             readers,
         }

@@ -5,29 +5,35 @@
 //! members of one process hold a task at once, since they would share its directory.
 
 mod assignor;
+mod creation;
 mod description;
 mod endpoints;
 mod heartbeat;
 mod layout;
+mod offsets;
 mod profile;
 mod record;
 mod request;
+mod status;
 mod step;
 mod task;
 #[cfg(test)]
 mod tests;
 mod topology;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
-pub use self::heartbeat::{MISSING_INTERNAL_TOPICS, StreamsReply};
+use self::creation::Attempts;
+use self::endpoints::Endpoints;
+pub use self::heartbeat::StreamsReply;
 use self::layout::Layout;
+use self::offsets::Reports;
 use self::profile::Profile;
 pub use self::request::StreamsHeartbeat;
-use self::task::{Role, Task, TaskId, TaskOffsets};
+pub use self::status::MISSING_INTERNAL_TOPICS;
+use self::task::{Role, Task, TaskId};
 use self::topology::Topology;
 use super::assignment::Tally;
 use super::managed::{self, ENTRY_BYTES, Protocol, Table};
@@ -48,6 +54,7 @@ pub struct Streams {
     active: Tally<TaskId>,
     /// Each task that a member holds in any role, with the member's process.
     by_process: Tally<(TaskId, Id)>,
+    endpoints: Endpoints,
     unrecorded: Unrecorded,
 }
 
@@ -55,12 +62,10 @@ pub struct Streams {
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Unrecorded {
     layout: Layout,
-    /// Changes whenever the partitions behind the members' endpoints do.
-    endpoint_epoch: i32,
     /// The first member that asked for the whole application to stop.
     shutdown_by: Option<Id>,
-    offsets: BTreeMap<Id, TaskOffsets>,
-    offset_bytes: usize,
+    offsets: Reports,
+    attempts: Attempts,
 }
 
 /// What a target depends on, besides the members.
@@ -73,18 +78,6 @@ pub struct Basis {
     rack_tags: Id,
 }
 
-impl Unrecorded {
-    fn replace_offsets(&mut self, member: &Id, new: Option<TaskOffsets>) {
-        self.offset_bytes += new.as_ref().map_or(0, TaskOffsets::weight_bytes);
-        self.offset_bytes -= self.offsets.remove(member).map_or(0, |old| old.weight_bytes());
-        self.offsets.extend(new.map(|new| (member.clone(), new)));
-    }
-
-    fn move_endpoints(&mut self) {
-        self.endpoint_epoch = self.endpoint_epoch.wrapping_add(1);
-    }
-}
-
 impl Groups {
     pub(super) fn resume_streams_groups(&mut self, turn: &mut Turn) {
         self.resume_groups::<Streams>(turn);
@@ -93,7 +86,7 @@ impl Groups {
         for id in Vec::from_iter(self.streams.groups.keys().cloned()) {
             let mut step = Step::new(self, turn, &id);
             step.lay_out();
-            step.amend(|own| own.unrecorded.endpoint_epoch = endpoint_epoch);
+            step.amend(|own| own.endpoints.epoch = endpoint_epoch);
         }
     }
 }
@@ -113,6 +106,7 @@ impl Protocol for Streams {
     type Extra = Arc<Topology>;
 
     const NAME: &'static str = "streams";
+    const UNIT_BYTES: usize = 3 * ENTRY_BYTES;
 
     fn table(groups: &Groups) -> &Table<Self> {
         &groups.streams
@@ -146,6 +140,10 @@ impl Protocol for Streams {
         self.by_process.replace(in_process(old, profile), in_process(new, profile));
     }
 
+    fn note_member(&mut self, id: &Id, member: &Member) {
+        self.endpoints.note(id, member);
+    }
+
     fn replay_extra(&mut self, _: Id, topology: Option<Arc<Topology>>) {
         self.topology = topology;
     }
@@ -156,9 +154,13 @@ impl Protocol for Streams {
 
     fn extra_bytes(&self) -> usize {
         self.topology.as_ref().map_or(0, |topology| topology.weight_bytes)
-            + self.by_process.iter().len() * ENTRY_BYTES
-            + self.unrecorded.offset_bytes
+            + self.unrecorded.offsets.weight_bytes()
+            + self.unrecorded.attempts.weight_bytes()
             + self.unrecorded.shutdown_by.as_ref().map_or(0, |id| id.len())
+    }
+
+    fn weigh_extra(topology: &Arc<Topology>) -> usize {
+        topology.weight_bytes
     }
 
     fn follow_topics(step: &mut Step) -> Result<(), ResponseError> {
@@ -166,16 +168,17 @@ impl Protocol for Streams {
     }
 
     fn before_removal(step: &mut Step, leavers: &[Id]) -> Result<bool, ResponseError> {
-        leavers.iter().for_each(|id| step.forget(id));
+        step.reserve_units();
+        step.amend(|own| leavers.iter().for_each(|id| own.unrecorded.offsets.forget(id)));
         Ok(false)
     }
 
-    /// The initial delay is over.
+    /// The initial delay is over. A failure is left to the next heartbeat, which can report it.
     fn meet_deadline(step: &mut Step) -> Result<(), ResponseError> {
-        match step.group().members.is_empty() {
-            true => Ok(()),
-            false => step.catch_up(&step.settings()),
+        if !step.group().members.is_empty() {
+            _ = step.catch_up(&step.settings());
         }
+        Ok(())
     }
 
     fn state(group: &Group) -> &'static str {

@@ -15,6 +15,8 @@ pub struct Profile {
     pub rebalance_timeout_ms: i32,
     /// `None` only until it has joined.
     pub topology_epoch: Option<i32>,
+    /// Under access control, the principal that sent its topology.
+    pub topology_sender: Option<Id>,
     pub process_id: Id,
     /// The host and port at which its process answers interactive queries.
     pub endpoint: Option<(Id, u16)>,
@@ -30,7 +32,7 @@ impl MemberProfile for Profile {
         const PER_MEMBER: usize = 1024;
         const PER_TEXT: usize = 96;
         let texts = ([&self.client_id, &self.client_host, &self.process_id].into_iter())
-            .chain(self.instance_id.iter().chain(&self.rack_id))
+            .chain(self.instance_id.iter().chain(&self.rack_id).chain(&self.topology_sender))
             .chain(self.endpoint.iter().map(|(host, _)| host))
             .chain(self.tags.iter().flat_map(|(key, value)| [key, value]));
         PER_MEMBER + member_id.len() + texts.map(|text| PER_TEXT + text.len()).sum::<usize>()

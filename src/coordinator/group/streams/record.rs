@@ -14,6 +14,8 @@ use crate::protocol::{Malformed, Reader, Writer};
 
 const VALIDATED_EPOCH_TAG: usize = 0;
 const SETTINGS_TAG: usize = 1;
+/// Kafka's format has no such field, and numbers its tags from 0.
+const TOPOLOGY_SENDER_TAG: usize = 10_000;
 const STANDBY_REPLICAS: &str = "num.standby.replicas";
 const RACK_TAGS: &str = "rack.aware.assignment.tags";
 
@@ -71,7 +73,10 @@ impl Format for Streams {
             value.no_tagged_fields();
         }
         value.array(profile.tags.iter().map(|(key, tag)| (&**key, &**tag)), write_pair);
-        value.no_tagged_fields();
+        value.varint(profile.topology_sender.is_some().into());
+        if let Some(sender) = &profile.topology_sender {
+            value.tagged_field(TOPOLOGY_SENDER_TAG, |value| value.string(Some(sender)));
+        }
     }
 
     fn read_profile(value: &mut Reader) -> Result<Profile, Malformed> {
@@ -79,17 +84,25 @@ impl Format for Streams {
             let endpoint = (value.owned_string()?, value.i16()?.cast_unsigned());
             value.skip_tagged_fields().map(|()| endpoint)
         };
-        Ok(Profile {
+        let mut profile = Profile {
             instance_id: nullable_text(value)?,
             rack_id: nullable_text(value)?,
             client_id: value.owned_string()?,
             client_host: value.owned_string()?,
             rebalance_timeout_ms: value.i32()?,
             topology_epoch: Some(value.i32()?),
+            topology_sender: None,
             process_id: value.owned_string()?,
             endpoint: (value.i8()? > 0).then(|| endpoint(value)).transpose()?,
             tags: Arc::new(value.array(read_pair)?),
-        })
+        };
+        value.tagged_fields(|tag, content| {
+            if tag == TOPOLOGY_SENDER_TAG {
+                profile.topology_sender = Some(content.owned_string()?);
+            }
+            Ok(())
+        })?;
+        Ok(profile)
     }
 
     fn write_target(value: &mut Writer, target: &Tasks) {

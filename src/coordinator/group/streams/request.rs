@@ -7,11 +7,11 @@ use kafka_protocol::ResponseError::{
     InvalidRequest, StreamsInvalidTopology, StreamsInvalidTopologyEpoch,
 };
 use kafka_protocol::messages::StreamsGroupHeartbeatRequest;
-use kafka_protocol::messages::streams_group_heartbeat_request::{self as sent, TaskOffset};
+use kafka_protocol::messages::streams_group_heartbeat_request as sent;
 use kafka_protocol::protocol::StrBytes;
 
 use super::profile::Profile;
-use super::task::{ROLES, Task, TaskId, Tasks};
+use super::task::{ROLES, Task, Tasks};
 use super::topology::{Topology, pairs};
 use crate::coordinator::group::managed::{
     AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH, UNCHANGED_TIMEOUT, is_blank,
@@ -27,8 +27,8 @@ pub struct StreamsHeartbeat {
     /// Only a joining member has one.
     pub(super) topology: Option<Arc<Topology>>,
     pub(super) owned: Option<Tasks>,
-    pub(super) offsets: Option<Vec<(TaskId, i64)>>,
-    pub(super) end_offsets: Option<Vec<(TaskId, i64)>>,
+    /// `None` if there is no access control.
+    pub(super) principal: Option<Id>,
     client: Client,
     tags: Option<Arc<BTreeMap<Id, Id>>>,
 }
@@ -49,14 +49,12 @@ impl StreamsHeartbeat {
             })
         });
         let owned = request.active_tasks.is_some().then(|| tasks.collect());
-        let offset = |sent: &TaskOffset| {
-            let subtopology = sent.subtopology_id.as_str().into();
-            (TaskId { subtopology, partition: sent.partition }, sent.offset)
-        };
-        let [offsets, end_offsets] = [request.task_offsets.take(), request.task_end_offsets.take()]
-            .map(|list| list.map(|list| list.iter().map(offset).collect()));
         let tags = request.client_tags.take().map(|tags| Arc::new(pairs(&tags).collect()));
-        Ok(Self { request, version, topology, owned, offsets, end_offsets, client, tags })
+        Ok(Self { request, version, topology, owned, principal: None, client, tags })
+    }
+
+    pub fn sent_by(self, principal: Option<Id>) -> Self {
+        Self { principal, ..self }
     }
 
     pub(super) fn is_joining(&self) -> bool {
@@ -77,6 +75,10 @@ impl StreamsHeartbeat {
                 timeout_ms => timeout_ms,
             },
             topology_epoch: self.topology.as_ref().map(|it| it.epoch).or(old.topology_epoch),
+            topology_sender: match self.topology {
+                Some(_) => self.principal.clone(),
+                None => old.topology_sender.clone(),
+            },
             process_id: text(&request.process_id).unwrap_or_else(|| old.process_id.clone()),
             endpoint: endpoint.or_else(|| old.endpoint.clone().filter(|_| !self.is_joining())),
             tags: self.tags.as_ref().unwrap_or(&old.tags).clone(),
@@ -114,9 +116,7 @@ fn check(request: &StreamsGroupHeartbeatRequest) -> Result<(), &'static str> {
     let mut texts = (ids().chain(request.user_endpoint.iter().map(|endpoint| &endpoint.host)))
         .chain(pairs.flat_map(|pair| [&pair.key, &pair.value]));
     let lists = [&request.active_tasks, &request.standby_tasks, &request.warmup_tasks];
-    let offsets = request.task_offsets.iter().chain(&request.task_end_offsets).flatten();
     let mut short_ids = (lists.into_iter().flatten().flatten().map(|run| &run.subtopology_id))
-        .chain(offsets.map(|offset| &offset.subtopology_id))
         .chain(&request.process_id);
     require(
         texts.all(|text| text.len() <= MAX_GROUP_TEXT_BYTES)

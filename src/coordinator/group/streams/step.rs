@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use kafka_protocol::ResponseError;
 
 use super::assignor::{self, Candidate};
-use super::layout::Layout;
+use super::creation::Attempts;
+use super::layout::{Layout, Shape};
 use super::task::{ROLES, Role, Task, Tasks};
 use super::{Basis, Group, Holding, Member, Step};
 use crate::config::StreamsSettings;
 use crate::coordinator::group::Id;
-use crate::coordinator::group::managed::{Deadline, Outlook};
+use crate::coordinator::group::managed::{Deadline, Outlook, Progress};
 
 impl<'turn> Step<'_, 'turn> {
     pub(super) fn settings(&self) -> Cow<'turn, StreamsSettings> {
@@ -20,7 +21,13 @@ impl<'turn> Step<'_, 'turn> {
     pub(super) fn lay_out(&mut self) {
         let Some(topology) = &self.group().own.topology else { return };
         let layout = Layout::new(topology, self.turn.image);
-        self.amend(|own| own.unrecorded.layout = layout);
+        self.amend(|own| {
+            if layout.metadata_hash != own.unrecorded.layout.metadata_hash {
+                own.unrecorded.attempts = Attempts::default();
+            }
+            own.endpoints.follow(&layout);
+            own.unrecorded.layout = layout;
+        });
         self.note_followed();
     }
 
@@ -40,33 +47,56 @@ impl<'turn> Step<'_, 'turn> {
         })
     }
 
-    /// Follows, and makes a target for the group's epoch unless it has one or must wait.
+    /// Follows, and makes a target for the group's epoch unless it has one or must wait. One that
+    /// there is no room for stays due.
     pub(super) fn catch_up(&mut self, settings: &StreamsSettings) -> Result<(), ResponseError> {
         self.follow(settings)?;
         if !self.is_target_due() || self.has_deadline(Deadline::Group) {
             return Ok(());
         }
-        let Group { members, target, own, basis, .. } = self.group();
+        let Some(standby_replicas) = self.affordable_standbys() else { return Ok(()) };
+        let Group { members, target, own, .. } = self.group();
         let candidates = Vec::from_iter(members.iter().map(|(id, member)| Candidate {
             process_id: &member.profile.process_id,
             tasks: target.of(id),
-            offsets: own.unrecorded.offsets.get(id).map_or(&[], |offsets| &offsets.reached),
+            offsets: &own.unrecorded.offsets.of(id).reached,
         }));
         let subtopologies = &own.unrecorded.layout.subtopologies;
-        let parts = assignor::assign(subtopologies, &candidates, basis.standby_replicas);
+        let parts = assignor::assign(subtopologies, &candidates, standby_replicas);
         self.store_target(target.changes(members.keys().zip(parts)))
     }
 
-    /// Drops what no record holds of a member that is going.
-    pub(super) fn forget(&mut self, id: &Id) {
-        let members = &self.group().members;
-        let has_endpoint = members.get(id).is_some_and(|it| it.profile.endpoint.is_some());
-        self.amend(|own| {
-            own.unrecorded.replace_offsets(id, None);
-            if has_endpoint {
-                own.unrecorded.move_endpoints();
-            }
-        });
+    /// As many as the group wants and the coordinator has room for. `None` if it has none even for
+    /// the active tasks.
+    fn affordable_standbys(&self) -> Option<usize> {
+        let Group { own, basis, .. } = self.group();
+        let shapes = || own.unrecorded.layout.subtopologies.values();
+        let count = |shape: &Shape| shape.task_count() as usize;
+        let stateful: usize = shapes().filter(|shape| shape.is_stateful).map(count).sum();
+        let spare = self.room_for_units().checked_sub(shapes().map(count).sum())?;
+        let replicas =
+            basis.standby_replicas.min(spare.checked_div(stateful).unwrap_or(usize::MAX));
+        if replicas < basis.standby_replicas {
+            tracing::warn!(
+                "the group {:?} has room for only {replicas} standbys of each task",
+                self.id
+            );
+        }
+        Some(replicas)
+    }
+
+    /// A member that joins runs nothing yet. It may have come back in another process, where
+    /// others hold some of the tasks that were kept for it.
+    pub(super) fn drop_tasks_of_siblings(&mut self, id: &Id) -> Result<(), ResponseError> {
+        let group = self.group();
+        let (_, member) = group.member(id)?;
+        let mut next = member.holding.clone();
+        next.assigned.retain(|task, _| !is_with_sibling(group, member, task));
+        if next.assigned.len() < member.holding.assigned.len() {
+            next.progress = Progress::Waiting;
+            self.advance(id, Some(next))?;
+        }
+        Ok(())
     }
 
     /// Moves a member toward the target. Returns whether its assignment has changed.
@@ -84,6 +114,12 @@ impl<'turn> Step<'_, 'turn> {
     }
 }
 
+/// Whether another member of its process holds the task, in any role.
+fn is_with_sibling(group: &Group, Member { holding, profile }: &Member, task: &Task) -> bool {
+    let own = ROLES.into_iter().filter(|&role| holding.held_since(&task.in_role(role)).is_some());
+    group.own.by_process.count(&(task.id.clone(), profile.process_id.clone())) > own.count()
+}
+
 /// A task that stays with its member in another role changes role in one reply. The client then
 /// keeps its state open, where it would otherwise close it and lose what is only in memory.
 fn next_holding(
@@ -92,22 +128,26 @@ fn next_holding(
     target: &Tasks,
     owned: Option<&Tasks>,
 ) -> Option<Holding> {
-    let Member { holding, profile } = member;
+    let holding = &member.holding;
     let is_held = |task: &Task| {
-        let own =
-            ROLES.into_iter().filter(|&role| holding.held_since(&task.in_role(role)).is_some());
-        let in_process = group.own.by_process.count(&(task.id.clone(), profile.process_id.clone()));
-        in_process > own.count()
+        is_with_sibling(group, member, task)
             || task.role == Role::Active && group.own.active.count(&task.id) > 0
     };
     let awaiting_promotion = (target.iter().filter(|task| task.role == Role::Active))
         .map(|task| task.in_role(Role::Standby))
         .filter(|standby| holding.assigned.contains_key(standby));
     let awaiting_promotion = Vec::from_iter(awaiting_promotion);
+    // One that has missed a promotion still has the task open, though it names it as a standby.
+    let as_held = |task: Task| match holding.assigned.contains_key(&task) || target.contains(&task)
+    {
+        false if task.role == Role::Standby => [task.in_role(Role::Active), task],
+        _ => [task.clone(), task],
+    };
+    let owned = owned.map(|owned| Tasks::from_iter(owned.iter().flat_map(as_held)));
     let outlook = Outlook {
         target_epoch: group.target.epoch,
         target: &target.iter().chain(awaiting_promotion.iter().cloned()).collect(),
-        owned,
+        owned: owned.as_ref(),
         is_subscribed: &|_| true,
         is_held: &is_held,
     };

@@ -50,18 +50,3 @@ pub fn by_subtopology(tasks: impl Iterator<Item = Task>, role: Role) -> Vec<(Id,
     }
     runs
 }
-
-/// What a member has last said of the state on its disk: sums over each task's changelogs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct TaskOffsets {
-    pub reached: Vec<(TaskId, i64)>,
-    pub ends: Vec<(TaskId, i64)>,
-}
-
-impl TaskOffsets {
-    pub fn weight_bytes(&self) -> usize {
-        const PER_OFFSET: usize = 64;
-        let offsets = self.reached.iter().chain(&self.ends);
-        offsets.map(|(id, _)| PER_OFFSET + id.subtopology.len()).sum()
-    }
-}

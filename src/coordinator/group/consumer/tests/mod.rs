@@ -43,6 +43,7 @@ impl Stage {
         for group in before.groups.values_mut() {
             (group.followed, group.own.scanned) = Default::default();
         }
+        Vec::from_iter(before.groups.keys().cloned()).iter().for_each(|id| before.reserve(id, 0));
         self.rehearsal.compact();
         self.rehearsal.reload();
         let after = &self.rehearsal.machine.consumer;

@@ -147,6 +147,40 @@ fn patterns_and_memory_are_bounded() {
 }
 
 #[test]
+fn partitions_without_room_are_not_assigned_and_those_of_a_leaver_always_are() {
+    let mut stage = Stage::new(&[], &[("a", 2), ("wide", 1_000)]);
+    stage.rehearsal.share_bytes = 100_000;
+    assert_eq!(stage.send(join("m", &["wide"])).unwrap_err(), GroupMaxSizeReached);
+    assert!(members(&stage).is_empty());
+    let epoch = stage.send(join("m", &["a"])).unwrap().member_epoch;
+    stage.grow("a", 1_000);
+    assert_eq!(count(stage.send(beat("m", epoch))), None);
+    assert_eq!(stage.group().progress(), "Assigning");
+
+    stage.rehearsal.share_bytes = 1 << 20;
+    let epoch = stage.send(join("n", &["a"])).unwrap().member_epoch;
+    stage.rehearsal.share_bytes = 0;
+    stage.send(beat("m", -1)).unwrap();
+    assert_eq!(count(stage.send(beat("n", epoch))), Some(1_002));
+}
+
+#[test]
+fn a_static_member_cannot_join_under_the_id_of_another() {
+    let mut stage = Stage::new(&[], &[("a", 2)]);
+    let instance = |id: &str| Some(on_wire(id));
+    stage.send(join("m", &["a"])).unwrap();
+    stage.send(join("n", &["a"]).with_instance_id(instance("away"))).unwrap();
+    stage.send(beat("n", -2).with_instance_id(instance("away"))).unwrap();
+    let written = stage.rehearsal.log_length();
+    for (member, id) in [("m", "away"), ("m", "new"), ("n", "new")] {
+        let request = join(member, &["a"]).with_instance_id(instance(id));
+        assert_eq!(stage.send(request).unwrap_err(), FencedInstanceId);
+    }
+    assert_eq!(stage.rehearsal.log_length(), written);
+    stage.send(join("n", &["a"]).with_instance_id(instance("away"))).unwrap();
+}
+
+#[test]
 fn the_migration_policy_decides_in_which_directions_a_live_group_moves() {
     for (policy, kinds) in [
         ("bidirectional", ["consumer", "classic", "classic"]),

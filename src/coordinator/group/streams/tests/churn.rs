@@ -86,7 +86,9 @@ impl Churn {
                     }));
                 }
                 if instance_id.is_some() && self.random.u8(..4) > 0 {
-                    self.start(gone.process(), instance_id);
+                    // A process that has lost its disk has another id.
+                    let other = self.random.bool().then(|| self.random.u8(..4).to_string());
+                    self.start(other.as_deref().unwrap_or(gone.process()), instance_id);
                 }
             }
             (7, _) => {
@@ -122,20 +124,17 @@ impl Churn {
         }
         let before = thread.member.next.clone();
         thread.member.learn(&reply.response);
-        let next = &mut thread.member.next;
+        let next = &thread.member.next;
         let had = Vec::from_iter(before.standby_tasks.iter().flatten());
         let is_promoted = |run: &&TaskIds| had.contains(run);
         self.promotions += next.active_tasks.iter().flatten().filter(is_promoted).count();
-        if next.active_tasks.is_none() {
-            (next.active_tasks, next.standby_tasks, next.warmup_tasks) =
-                (before.active_tasks, before.standby_tasks, before.warmup_tasks);
-        }
+        keep_tasks(&mut thread.member, before);
     }
 
     fn round(&mut self, faults: bool) {
         for place in 0..self.threads.len() {
             if !faults || self.random.u8(..4) > 0 {
-                let is_reply_lost = faults && self.random.u8(..8) == 0;
+                let is_reply_lost = faults && self.random.u8(..4) == 0;
                 self.beat(place, is_reply_lost);
             }
             let (mut running, mut open) = (BTreeSet::new(), BTreeSet::new());

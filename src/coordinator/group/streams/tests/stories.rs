@@ -1,30 +1,25 @@
-//! What needs a clock, a reload or a full coordinator.
+//! What needs a clock, a reload or a lost reply.
+
+use std::sync::Arc;
 
 use harness::streams::tasks;
 use kafka_protocol::ResponseError::*;
-use kafka_protocol::messages::StreamsGroupHeartbeatResponse;
-use kafka_protocol::messages::streams_group_heartbeat_request::TaskOffset;
+use kafka_protocol::messages::streams_group_heartbeat_request::TaskIds;
 
 use super::*;
 use crate::coordinator::group::{Commit, Committer, PartitionCommit, on_wire};
 use crate::types::PartitionId;
-use crate::types::limits::MAX_STREAMS_ID_BYTES;
 
-fn stage(settings: &[(&str, &str)]) -> Stage {
-    Stage::new(settings, &[("orders", 2), ("totals", 2)])
+/// The active and the standby tasks that it was last given.
+fn held(member: &StreamsMember) -> [Option<Vec<TaskIds>>; 2] {
+    [member.next.active_tasks.clone(), member.next.standby_tasks.clone()]
 }
 
-fn member(id: &str) -> StreamsMember {
-    StreamsMember::of(GROUP, id, &[Part::reading(&["orders"]).with_store("totals")])
+fn of(active: &[i32], standby: &[i32]) -> [Option<Vec<TaskIds>>; 2] {
+    [active, standby].map(|it| Some(Vec::from_iter((!it.is_empty()).then(|| tasks("0", it)))))
 }
 
 impl Stage {
-    fn answer(&mut self, member: &mut StreamsMember) -> StreamsGroupHeartbeatResponse {
-        let response = self.exchange(member).unwrap().response;
-        member.learn(&response);
-        response
-    }
-
     fn commit_as(&mut self, member: &str, epoch: i32, index: i32) -> Result<(), ResponseError> {
         let partition = PartitionId { topic: self.image.topic("orders").unwrap().id, index };
         let committer = Committer {
@@ -63,8 +58,6 @@ fn a_task_changes_its_role_in_one_reply_even_if_that_is_lost() {
     let mut stage = stage(&[]);
     stage.set_standbys(1);
     let [mut first, mut second] = [member("m"), member("n")];
-    let held = |it: &StreamsMember| [it.next.active_tasks.clone(), it.next.standby_tasks.clone()];
-    let of = |active, standby| [active, standby].map(|it: &[i32]| Some(vec![tasks("0", it)]));
     stage.answer(&mut first);
     stage.answer(&mut second);
     stage.answer(&mut first);
@@ -75,7 +68,7 @@ fn a_task_changes_its_role_in_one_reply_even_if_that_is_lost() {
     stage.exchange(&first.in_epoch(-1)).unwrap();
     stage.exchange(&second).unwrap();
     stage.answer(&mut second);
-    assert_eq!(held(&second), [Some(vec![tasks("0", &[0, 1])]), Some(vec![])]);
+    assert_eq!(held(&second), of(&[0, 1], &[]));
 }
 
 #[test]
@@ -111,55 +104,73 @@ fn offsets_expire_only_without_members_and_take_the_group_with_them() {
 }
 
 #[test]
-fn a_full_coordinator_refuses_members_and_does_without_their_offsets() {
-    let (mut stage, mut first) = (stage(&[]), member("m"));
-    stage.answer(&mut first);
-    let weight = |stage: &Stage| stage.rehearsal.machine.streams.bytes();
-    let without_offsets = weight(&stage);
-    for (share_bytes, is_kept) in [(without_offsets, false), (1 << 20, true)] {
-        stage.rehearsal.share_bytes = share_bytes;
-        first.next.task_offsets = Some(vec![TaskOffset::default(); 100]);
-        stage.answer(&mut first);
-        assert_eq!(weight(&stage) > without_offsets, is_kept);
-        assert_eq!(stage.exchange(&member("n")).err(), (!is_kept).then_some(GroupMaxSizeReached));
-    }
+fn a_static_member_that_returns_in_another_process_leaves_its_new_siblings_their_tasks() {
+    let mut stage = stage(&[("group.streams.assignment.interval.ms", "1000")]);
+    stage.set_standbys(1);
+    let mut members = [member("m").instance("i"), member("n")];
+    stage.settle(&mut members);
+    assert_eq!(held(&members[0]), of(&[0], &[1]));
+    // A new target, so that the next one must wait.
+    stage.answer(&mut member("idle").process("process-n"));
+    stage.exchange(&members[0].in_epoch(-2)).unwrap();
+    members[0] = member("o").instance("i").process("process-n");
+    stage.answer(&mut members[0]);
+    assert_eq!(held(&members[0]), of(&[], &[]));
+    stage.exchange(&member("idle").in_epoch(-1)).unwrap();
+    stage.settle(&mut members);
+    assert_eq!(members.each_ref().map(held), [of(&[0], &[]), of(&[1], &[])]);
 }
 
 #[test]
-fn what_exceeds_a_limit_is_refused_and_leaves_no_group() {
+fn a_task_waits_for_a_sibling_that_has_missed_its_promotion_and_still_has_the_standby() {
     let mut stage = stage(&[]);
-    let long = "x".repeat(MAX_STREAMS_ID_BYTES + 1);
-    let [mut long_id, mut negative, mut twice] = ["m"; 3].map(member);
-    long_id.topology().subtopologies[0].subtopology_id = on_wire(&long);
-    negative.topology().epoch = -1;
-    twice
-        .topology()
-        .subtopologies
-        .push(Part::reading(&["other"]).0.with_subtopology_id("0".into()));
-    let names = Vec::from_iter((0..5_000).map(|number| format!("{number:0249}")));
-    let huge = Part::reading(&Vec::from_iter(names.iter().map(String::as_str)));
-    for (member, error) in [
-        (member("m").process(&long), InvalidRequest),
-        (long_id, StreamsInvalidTopology),
-        (twice, StreamsInvalidTopology),
-        (negative, StreamsInvalidTopologyEpoch),
-        (StreamsMember::of(GROUP, "m", &[huge]), MessageTooLarge),
-    ] {
-        assert_eq!(stage.exchange(&member).err(), Some(error));
-    }
-    assert!(stage.rehearsal.machine.group(GROUP).is_none());
+    stage.set_standbys(1);
+    let mut members = [member("m"), member("n")];
+    stage.settle(&mut members);
+    let [first, mut second] = members;
+    stage.exchange(&first.in_epoch(-1)).unwrap();
+    stage.answer(&mut second);
+    assert_eq!(held(&second), of(&[0, 1], &[]));
+    let mut sibling = member("o").process("process-n");
+    stage.answer(&mut sibling);
+    // It names both as standbys, so that the test holds whichever it must give up.
+    [second.next.active_tasks, second.next.standby_tasks] = of(&[], &[0, 1]);
+    stage.answer(&mut second);
+    assert_eq!(stage.answer(&mut sibling).active_tasks, None);
+    let mut members = [second, sibling];
+    stage.settle(&mut members);
+    assert_eq!(members.each_ref().map(held), [of(&[0], &[]), of(&[1], &[])]);
 }
 
 #[test]
-fn a_count_passes_along_a_long_chain_that_is_numbered_backwards() {
-    const LINKS: usize = 5_000;
-    let link = |place: usize| {
-        Part::reading(&[])
-            .and_repartitioned(&format!("t{}", place + 1), 0)
-            .writing(&format!("t{place}"))
+fn a_static_member_cannot_join_under_the_id_of_another() {
+    let mut stage = stage(&[]);
+    let mut members = [member("m"), member("n").instance("i")];
+    stage.settle(&mut members);
+    stage.exchange(&members[1].in_epoch(-2)).unwrap();
+    let written = stage.rehearsal.log_length();
+    assert_eq!(stage.exchange(&member("m").instance("i")).err(), Some(FencedInstanceId));
+    assert_eq!(stage.rehearsal.log_length(), written);
+}
+
+#[test]
+fn a_change_renews_only_its_own_endpoint_and_each_member_is_sent_the_list_once() {
+    let mut stage = stage(&[]);
+    stage.grow("refunds", 1);
+    let parts = [Part::reading(&["orders", "refunds"])];
+    let mut members = ["m", "n"].map(|id| StreamsMember::of(GROUP, id, &parts).endpoint(1));
+    stage.settle(&mut members);
+    let before = stage.application().own.endpoints.list();
+    members[1] = members[1].clone().endpoint(2);
+    let after = stage.exchange(&members[1]).unwrap().endpoints.unwrap();
+    let is_shared = |id: &str| Arc::ptr_eq(&before.entries[id], &after.entries[id]);
+    assert_eq!(["m", "n"].map(is_shared), [true, false]);
+    let mut inputs = |stage: &mut Stage| {
+        let list = stage.answer(&mut members[0]).partitions_by_user_endpoint?;
+        Some(Vec::from_iter(list.iter().map(|entry| entry.active_partitions.len())))
     };
-    let source = Part::reading(&["orders"]).writing(&format!("t{LINKS}"));
-    let parts = Vec::from_iter((0..LINKS).map(link).chain([source]));
-    let reply = stage(&[]).exchange(&StreamsMember::of(GROUP, "m", &parts)).unwrap();
-    assert_eq!(Vec::from_iter(reply.missing_topics.iter().map(|it| it.num_partitions)), [2; LINKS]);
+    assert_eq!([(); 2].map(|()| inputs(&mut stage)), [Some(vec![2, 1]), None]);
+    // No task moves, but one has another partition.
+    stage.grow("refunds", 1);
+    assert_eq!([(); 2].map(|()| inputs(&mut stage)), [Some(vec![2, 2]), None]);
 }
