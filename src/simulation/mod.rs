@@ -5,7 +5,7 @@
 //! fault, under the same clients. The first broken invariant ends the run.
 //!
 //! `HOTSPOOL_SEEDS=10000` sets how many seeds `every_invariant_holds` runs, and `HOTSPOOL_SEED=17`
-//! runs one, with the broker's log and the story of the run. `docs/testing.md` has the rest.
+//! runs one, with the broker's log and the story of the run. `docs/simulator.md` has the rest.
 
 mod admin;
 mod client;
