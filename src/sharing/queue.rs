@@ -270,7 +270,9 @@ impl Queue {
             if errand.caller.is_gone() {
                 break;
             }
-            (found.offsets.end, now) = (found.offsets.end.min(visible_end), runtime::now());
+            now = runtime::now();
+            found.offsets =
+                found.offsets.start.min(visible_end)..found.offsets.end.min(visible_end);
             // Aborted batches at the start are only passed over, so that they need not be sent.
             let begins_aborted =
                 found.aborted.first().is_some_and(|it| it.start == found.offsets.start);

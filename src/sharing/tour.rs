@@ -161,18 +161,23 @@ fn visit(
 
         let onward = tour(&shard, errand, stops);
         let deadline = now + Duration::from_millis(SHARE_COMMIT_TIMEOUT_MS);
-        for (place, queue, version, has_acknowledged) in commits {
+        for &(place, ref queue, version, has_acknowledged) in &commits {
             let outcome = runtime::timeout_at(deadline, queue.committed(version)).await;
             let failure = outcome.unwrap_or(Err(CoordinatorNotAvailable)).err();
             // The acknowledgements may yet be committed.
             if let Some(error) = failure.filter(|_| has_acknowledged) {
                 reports[place].acknowledge_error = Some(for_clients(error).into());
             }
-            if failure.is_some() || caller.is_gone() {
-                reports[place].take_back(&queue, caller.member.holder, failure);
+            if failure.is_some() {
+                reports[place].take_back(queue, caller.member.holder, failure);
             }
         }
         reports.extend(onward.await);
+        if caller.is_gone() {
+            for (place, queue, ..) in commits {
+                reports[place].take_back(&queue, caller.member.holder, None);
+            }
+        }
         reports
     }
     .boxed_local()

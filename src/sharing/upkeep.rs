@@ -95,6 +95,8 @@ impl Queue {
     async fn load(&self) -> Result<(), ResponseError> {
         let mut backoff = Backoff::new();
         let stored = loop {
+            // A deposed leader must not speak in its successor's epoch.
+            self.check_open()?;
             let epoch = self.replica.epoch();
             let end_of = |former| Some(self.replica.log.end_of_epoch(former, epoch)?.1);
             match share::read(&self.shard, self.key.clone(), epoch, end_of).await {
@@ -131,23 +133,28 @@ impl Queue {
     async fn store_changes(&self) -> Result<(), ResponseError> {
         loop {
             self.has_change.wait().await;
-            let version = self.partition.borrow().version();
             let Some(change) = self.partition.borrow_mut().take_change() else { continue };
-            self.store(change).await?;
-            self.committed_version.set(version);
+            self.committed_version.set(self.store(change).await?);
             self.enter(Phase::Serving)?;
         }
     }
 
-    async fn store(&self, change: ShareState) -> Result<(), ResponseError> {
+    /// Returns the version that it has stored.
+    async fn store(&self, mut change: ShareState) -> Result<u64, ResponseError> {
         let mut backoff = Backoff::new();
         loop {
+            self.check_open()?;
+            let version = self.partition.borrow().version();
             let (key, epoch) = (self.key.clone(), self.replica.epoch());
             match share::write(&self.shard, key, epoch, change.clone()).await {
                 Err(error) if share::is_retriable(error) => self.enter(Phase::Stalled)?,
-                result => return result,
+                result => return result.map(|()| version),
             }
             backoff.pause().await;
+            // It may join ranges for which the coordinator has no room.
+            if let Some(later) = self.partition.borrow_mut().take_change() {
+                change.absorb(&later);
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ pub use self::calls::{delete, initialize, is_retriable, read, serve, summarize, 
 pub use self::key::SharePartitionKey;
 pub use self::notice::{LossNotice, ResetNotice};
 pub use self::operations::{
-    Beginning, Delete, Initialize, Overlap, Read, ShareState, Summarize, Summary, Write,
+    Beginning, Delete, Initialize, Origin, Overlap, Read, ShareState, Summarize, Summary, Write,
 };
 pub use self::resets::{ResetListener, hear_resets};
 pub use self::states::ShareStates;

@@ -45,8 +45,38 @@ pub struct Initialize(pub Warrant, pub Beginning);
 pub struct Beginning {
     /// The least. A new state's epoch is above that of any before it.
     pub state_epoch: i32,
-    /// The start offset that replaces any state. Without one, any state stays.
-    pub reset: Option<Offset>,
+    pub origin: Origin,
+}
+
+/// Only a reset replaces a state that exists.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    /// The first leader chooses, by the group's setting.
+    Unchosen,
+    FirstRecord,
+    Reset(Offset),
+}
+
+impl Origin {
+    pub fn start_offset(self) -> Offset {
+        match self {
+            Self::Unchosen => Offset::NONE,
+            Self::FirstRecord => Offset(0),
+            Self::Reset(offset) => offset,
+        }
+    }
+
+    pub fn is_reset(self) -> bool {
+        matches!(self, Self::Reset(_))
+    }
+}
+
+impl ShareState {
+    /// Makes one change of this and a later one.
+    pub fn absorb(&mut self, later: &Self) {
+        self.start_offset = later.start_offset;
+        self.batches = combine(&self.batches, &later.batches, later.start_offset);
+    }
 }
 
 /// From here on, leaders of earlier epochs are refused.
@@ -69,14 +99,14 @@ impl Operation for Initialize {
     type Outcome = ();
 
     fn apply(self, key: Key, states: &mut ShareStates, turn: &mut Turn) -> Result<()> {
-        let Self(warrant, Beginning { state_epoch, reset }) = self;
-        let (start_offset, now_ms) = (reset.unwrap_or(Offset::NONE), turn.wall_clock_ms);
+        let Self(warrant, Beginning { state_epoch, origin }) = self;
+        let (start_offset, now_ms) = (origin.start_offset(), turn.wall_clock_ms);
         if start_offset < Offset::NONE {
             return Err(InvalidRequest);
         }
         let partition = turn.image.partition(key.partition).ok_or(UnknownTopicOrPartition)?;
         // An offset belongs to the log as it is now, which the next leader must compare with its own.
-        let leader_epoch = reset.map_or(LeaderEpoch(0), |_| partition.leader_epoch);
+        let leader_epoch = if origin.is_reset() { partition.leader_epoch } else { LeaderEpoch(0) };
         let last_epoch = states.admit(&key, warrant, turn)?;
         let state_epoch = last_epoch.map_or(state_epoch, |it| state_epoch.max(it.wrapping_add(1)));
         let blank = |snapshot_epoch, leader_epoch| {
@@ -96,7 +126,7 @@ impl Operation for Initialize {
             None => blank(0, leader_epoch),
             Some(entry) if entry.snapshot.warrant == warrant => return Ok(()),
             // Only the warrant changes, so that a reset which comes late is refused.
-            Some(entry) if reset.is_none() && entry.snapshot.warrant.precedes(warrant) => {
+            Some(entry) if !origin.is_reset() && entry.snapshot.warrant.precedes(warrant) => {
                 let progress = Progress { batches: entry.batches(), ..*entry.latest() };
                 Snapshot { warrant, ..entry.next_snapshot(progress, now_ms) }
             }

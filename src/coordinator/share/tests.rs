@@ -52,7 +52,8 @@ fn warrant(number: i32) -> Warrant {
 
 /// The epoch is the number of its warrant too.
 fn begin(state_epoch: i32, reset: Option<i64>) -> Initialize {
-    Initialize(warrant(state_epoch), Beginning { state_epoch, reset: reset.map(Offset) })
+    let origin = reset.map_or(Origin::Unchosen, |offset| Origin::Reset(Offset(offset)));
+    Initialize(warrant(state_epoch), Beginning { state_epoch, origin })
 }
 
 struct Coordinator(Rehearsal<ShareStates>);
@@ -214,7 +215,9 @@ fn former_leaders_and_former_states_are_fenced() {
 #[test]
 fn late_orders_are_refused_and_a_group_that_is_made_anew_repeats_no_epoch() {
     let (mut coordinator, unmade, key) = (Coordinator::new(), key("workers", 1), key("workers", 0));
-    let anew = |number| Initialize(warrant(number), Beginning { state_epoch: 1, reset: None });
+    let anew = |number| {
+        Initialize(warrant(number), Beginning { state_epoch: 1, origin: Origin::Unchosen })
+    };
     coordinator.ask(&key, anew(1)).unwrap();
     for key in [&key, &unmade] {
         coordinator.ask(key, Delete(warrant(2))).unwrap();
@@ -301,6 +304,9 @@ fn nonsense_is_refused_and_a_full_coordinator_lets_consumers_go_on() {
     assert_eq!(coordinator.ask(&other, begin(1, None)), Err(PolicyViolation));
     let many = Vec::from_iter((0..100).map(|n| batch(2 * n, 2 * n, Archived, 1)));
     assert_eq!(coordinator.ask(&key, change(0, 1, 0, &many)), Err(CoordinatorNotAvailable));
+    let mut refused = change(0, 1, 0, &many);
+    refused.1.absorb(&change(0, 1, 1, &[batch(1, 199, Archived, 1)]).1);
+    coordinator.ask(&key, refused).unwrap();
     coordinator.ask(&key, change(0, 1, 3, &[batch(5, i64::MAX - 1, Archived, 1)])).unwrap();
     assert_eq!(coordinator.ask(&key, Summarize).unwrap().delivery_complete_count, i32::MAX);
 }

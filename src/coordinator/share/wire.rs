@@ -12,8 +12,8 @@ use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::operations::Operation;
 use super::{
-    Beginning, Delete, Initialize, Overlap, Read, SharePartitionKey, ShareState, StateBatch,
-    Summarize, Summary, Warrant, Write,
+    Beginning, Delete, Initialize, Origin, Overlap, Read, SharePartitionKey, ShareState,
+    StateBatch, Summarize, Summary, Warrant, Write,
 };
 use crate::types::limits::MAX_SHARE_GROUP_ID_BYTES;
 use crate::types::{LeaderEpoch, Offset, PartitionId, TopicId};
@@ -24,8 +24,9 @@ const GROUP_TAG: i32 = 10_000;
 const WARRANT_TAG: i32 = 10_000;
 const OVERLAP_TAG: i32 = 10_001;
 
-/// In the place of a start offset, for an initialization that is no reset.
-const NO_RESET: Offset = Offset(-2);
+/// In the place of a start offset, for initializations that are no resets.
+const UNCHOSEN: i64 = -2;
+const FIRST_RECORD: i64 = -3;
 
 type Outcome<O> = Result<<O as Operation>::Outcome, ResponseError>;
 
@@ -193,15 +194,23 @@ fn overlap_in(fields: &BTreeMap<i32, Bytes>) -> Option<Overlap> {
 wire! {
     Initialize, version 0, large false, |_| 0,
     initialize_share_group_state_request::{InitializeShareGroupStateRequest, InitializeStateData},
-    |entry, Initialize(warrant, Beginning { state_epoch, reset })| {
+    |entry, Initialize(warrant, Beginning { state_epoch, origin })| {
         entry
             .with_state_epoch(state_epoch)
-            .with_start_offset(reset.unwrap_or(NO_RESET).0)
+            .with_start_offset(match origin {
+                Origin::Unchosen => UNCHOSEN,
+                Origin::FirstRecord => FIRST_RECORD,
+                Origin::Reset(offset) => offset.0,
+            })
             .with_unknown_tagged_fields(warrant_field(warrant))
     },
     |entry| Some(Initialize(warrant_in(&entry.unknown_tagged_fields), Beginning {
         state_epoch: entry.state_epoch,
-        reset: Some(Offset(entry.start_offset)).filter(|&offset| offset != NO_RESET),
+        origin: match entry.start_offset {
+            UNCHOSEN => Origin::Unchosen,
+            FIRST_RECORD => Origin::FirstRecord,
+            offset => Origin::Reset(Offset(offset)),
+        },
     })),
     initialize_share_group_state_response::{
         InitializeShareGroupStateResponse, InitializeStateResult

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use futures::future::join_all;
-use harness::Batch;
 use harness::classic::ClassicMember;
 use harness::requests::{self, text, topic_name};
 use harness::shares::{Answer, FROM_THE_START, ShareMember, Verdict};
+use harness::{Batch, Record};
 use kafka_protocol::ResponseError::UnknownServerError;
 use kafka_protocol::messages::*;
 use uuid::Uuid;
@@ -207,6 +207,25 @@ fn records_that_keep_failing_have_a_reply_to_themselves_and_still_get_their_turn
                 taken.into_iter().map(|(index, offsets, _)| (index, offsets, verdict)).collect();
         }
         assert_eq!((accepted, deaths), (11, 5));
+    });
+}
+
+#[test]
+fn one_fetch_crosses_a_gap_of_any_length() {
+    on_sites(1, async |site| {
+        site.restart_for_sharing(&[("log.cleaner.backoff.ms", "100")]).await;
+        let eager = [("cleanup.policy", "compact"), ("max.compaction.lag.ms", "1000")];
+        site.create_with("table", 1, &eager).await;
+        site.found("table", &[]).await;
+        for records in [20_000, 1] {
+            let batch = Batch::new((0..records).map(|_| Record::new("").key("key")));
+            site.call(0, 9, &requests::produce("table", [(0, batch.encode())])).await.unwrap();
+        }
+        sleep_ms(10_000).await;
+        let mut worker = site.worker(0, (GROUP, 1), "table").await;
+        let request = worker.member.fetch(&[]).with_max_records(1).with_max_wait_ms(0);
+        worker.send(&request).await;
+        assert_eq!(worker.receive().await, [(0, 20_000..=20_000, 1)]);
     });
 }
 

@@ -25,7 +25,8 @@ pub struct StretchRequest {
 
 #[derive(Default)]
 pub struct StretchBounds {
-    /// From the first batch's start to the last one's end. The wanted offsets before it are a gap.
+    /// From the first batch's start to the last one's end. The offsets from the first wanted one up
+    /// to it are a gap, which may reach far past the last.
     pub offsets: Range<Offset>,
     pub batch_starts: Vec<Offset>,
     /// The batches of aborted transactions, without their markers.
@@ -74,7 +75,7 @@ async fn read_within(
     let first_header = reader.header_at(first.start).await?;
     let (base_offset, first_batch_bytes) = (first_header.base_offset, first_header.size());
     if base_offset >= end || (first_batch_bytes > request.max_bytes && !request.at_least_one) {
-        return Ok(gap_until(base_offset.min(end)));
+        return Ok(gap_until(base_offset));
     }
     let (mut last, mut last_header) = (first.clone(), first_header);
     if first_header.last_offset() + 1 < end {

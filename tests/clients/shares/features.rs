@@ -18,7 +18,7 @@ const LIMIT: &str = "share.delivery.count.limit";
 const RESET: &str = "share.auto.offset.reset";
 const ONE_AT_A_TIME: &str = " share.acquire.mode=record_limit max.poll.records=1";
 
-const STORIES: [fn(&mut Queue) -> Result<()>; 12] = [
+const STORIES: [fn(&mut Queue) -> Result<()>; 13] = [
     each_record_has_its_own_verdict,
     releases_end_at_the_limit,
     leaving_releases_what_was_held,
@@ -31,6 +31,7 @@ const STORIES: [fn(&mut Queue) -> Result<()>; 12] = [
     read_uncommitted_gets_all_but_markers,
     a_group_begins_at_the_end,
     a_group_begins_some_time_ago,
+    an_added_partition_is_read_from_its_first_record,
 ];
 
 #[test]
@@ -226,5 +227,18 @@ fn a_group_begins_some_time_ago(queue: &mut Queue) -> Result<()> {
     }
     let worker = queue.join("")?;
     assert_eq!(queue.take(&worker)?, "recent:1");
+    Ok(())
+}
+
+fn an_added_partition_is_read_from_its_first_record(queue: &mut Queue) -> Result<()> {
+    queue.open("grown", &[(RESET, "latest")])?;
+    let worker = queue.join("")?;
+    queue.workers.order(&worker, "work")?;
+    queue.await_progress(|it| it.lag == 0)?;
+    queue.leave(&worker)?;
+    queue.client.grow_topic(queue.name, 2)?;
+    queue.client.produce(queue.name, 1, &Batch::of(["early"]))?;
+    let worker = queue.join("")?;
+    assert_eq!(queue.take(&worker)?, "early:1");
     Ok(())
 }

@@ -1,7 +1,6 @@
-use harness::requests::{delete_topics, text, topic_name};
+use harness::requests::{delete_topics, grow_topic, text};
 use harness::wait_for;
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, CreatePartitionsRequest};
+use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
 
 use crate::suite::{Consumer, Session, describe_consumer_groups};
 
@@ -136,9 +135,7 @@ fn changes_of_topics(session: &mut Session) {
     session.reconcile("created", &mut [&mut member]);
     session.create("refunds", 1, &[]);
     session.reconcile("another topic", &mut [&mut member]);
-    let more = CreatePartitionsTopic::default().with_name(topic_name("orders")).with_count(3);
-    let more = CreatePartitionsRequest::default().with_topics(vec![more.with_assignments(None)]);
-    session.ask("one more partition", &more.with_timeout_ms(60_000));
+    session.ask("one more partition", &grow_topic("orders", 3));
     session.reconcile("grown", &mut [&mut member]);
     session.ask_at(5, "deleting it", &delete_topics(["orders"]));
     session.describe_consumers("before it has heard", "readers");

@@ -1,11 +1,8 @@
 use harness::Batch;
-use harness::requests::{creatable, create_topics, delete_topics, text, topic_name};
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use harness::requests::{creatable, create_topics, delete_topics, grow_topic, text, topic_name};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{
-    CreatePartitionsRequest, DescribeConfigsRequest, FindCoordinatorRequest, MetadataRequest,
-};
+use kafka_protocol::messages::{DescribeConfigsRequest, FindCoordinatorRequest, MetadataRequest};
 
 use crate::suite::{INTERNAL_PARTITIONS, Session};
 
@@ -58,10 +55,7 @@ fn internal_topics(session: &mut Session) {
             .ask("its settings", &DescribeConfigsRequest::default().with_resources(vec![resource]));
         session.ask("it exists", &create_topics([creatable(topic, 1, &[])]));
         session.append("a client's batch", topic, 0, &Batch::of(["value"]));
-        let more = CreatePartitionsTopic::default().with_name(topic_name(topic)).with_count(9);
-        let request =
-            CreatePartitionsRequest::default().with_validate_only(true).with_timeout_ms(60_000);
-        session.ask("an internal topic", &request.with_topics(vec![more.with_assignments(None)]));
+        session.ask("an internal topic", &grow_topic(topic, 9).with_validate_only(true));
     }
     session.list_topics();
     session.ask_at(5, "deleting them", &delete_topics(INTERNAL_TOPICS));

@@ -218,6 +218,17 @@ fn first_offsets(session: &mut Session) {
     session.share(("latest", "orders"), &[], |session, [mut taker, ..]| {
         session.fill("orders", 0, &[1]);
         session.take("latest", &mut taker, "");
+        session.side().grow_topic("orders", 2).unwrap();
+        session.fill("orders", 1, &[2]);
+        let mut late = Taker::new(session, "latest", 4, "orders");
+        let assigned = harness::wait_for("the added partition", || {
+            let reply = session.side().call(1, &late.member.heartbeat())?;
+            late.member.follow(reply);
+            Ok(late.member.assigned.contains(&1).then_some(()))
+        });
+        assigned.unwrap();
+        late.member.assigned = vec![1];
+        session.take("an added partition", &mut late, "");
     });
     let name = "share.auto.offset.reset";
     for text in ["P", "PT", "P1", "P1W", "P1M", "P1Y", "PT-1H", "PT0S", "PT1h", "P2DT3H4M5.6S"] {

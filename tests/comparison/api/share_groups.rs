@@ -1,8 +1,7 @@
 //! The membership of share groups, and what the APIs of other groups make of them.
 
 use harness::classic::{ClassicMember, describe_groups};
-use harness::requests::{delete_topics, text, topic_name};
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use harness::requests::{delete_topics, grow_topic, text, topic_name};
 use kafka_protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
@@ -85,12 +84,7 @@ fn topics_come_and_go(session: &mut Session) {
     session.share_beat("neither exists", &mut member);
     session.create("jobs", 1, &[]);
     session.share_beat_for_states(&mut member, 1);
-    let grown = CreatePartitionsTopic::default().with_name(topic_name("jobs")).with_count(3);
-    let grown = vec![grown.with_assignments(None)];
-    session.ask(
-        "growing",
-        &CreatePartitionsRequest::default().with_topics(grown).with_timeout_ms(30_000),
-    );
+    session.ask("growing", &grow_topic("jobs", 3));
     session.share_beat_for_states(&mut member, 3);
     session.create("chores", 1, &[]);
     session.share_beat_for_states(&mut member, 4);

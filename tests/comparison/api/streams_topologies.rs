@@ -1,11 +1,8 @@
 //! The topologies of streams groups, and their internal topics.
 
-use harness::requests::{delete_topics, text, topic_name};
+use harness::requests::{delete_topics, grow_topic, text};
 use harness::streams::{Part, StreamsMember, pair};
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::{
-    CreatePartitionsRequest, StreamsGroupTopologyDescriptionUpdateRequest,
-};
+use kafka_protocol::messages::StreamsGroupTopologyDescriptionUpdateRequest;
 
 use super::describe_configs::describe;
 use super::streams_group_heartbeat::{GROUP, member, prepare};
@@ -132,10 +129,7 @@ fn changes_of_topics(session: &mut Session) {
     session.await_topics(&["totals"]);
     session.settle_tasks("both exist", &mut [&mut member]);
     for name in ["orders", "totals"] {
-        let more = CreatePartitionsTopic::default().with_name(topic_name(name)).with_count(3);
-        let more =
-            CreatePartitionsRequest::default().with_topics(vec![more.with_assignments(None)]);
-        session.ask("one more partition", &more.with_timeout_ms(60_000));
+        session.ask("one more partition", &grow_topic(name, 3));
         session.settle_tasks(&format!("{name} has grown"), &mut [&mut member]);
     }
     session.ask_at(5, "deleting the source", &delete_topics(["orders"]));

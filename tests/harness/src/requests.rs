@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kafka_protocol::error::ParseResponseErrorCode;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
@@ -16,9 +17,9 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
-    IncrementalAlterConfigsRequest, InitProducerIdRequest, ListOffsetsRequest, ProduceRequest,
-    TopicName,
+    CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest,
+    FetchRequest, IncrementalAlterConfigsRequest, InitProducerIdRequest, ListOffsetsRequest,
+    ProduceRequest, TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
 
@@ -65,6 +66,13 @@ pub fn create_topics(topics: impl IntoIterator<Item = CreatableTopic>) -> Create
 }
 
 /// For versions up to 5, which list names.
+pub fn grow_topic(name: &str, count: i32) -> CreatePartitionsRequest {
+    let topic = CreatePartitionsTopic::default().with_name(topic_name(name)).with_count(count);
+    CreatePartitionsRequest::default()
+        .with_topics(vec![topic.with_assignments(None)])
+        .with_timeout_ms(TIMEOUT_MS)
+}
+
 pub fn delete_topics<'a>(names: impl IntoIterator<Item = &'a str>) -> DeleteTopicsRequest {
     let names = names.into_iter().map(topic_name).collect();
     DeleteTopicsRequest::default().with_topic_names(names).with_timeout_ms(TIMEOUT_MS)
@@ -174,6 +182,11 @@ impl Client {
         check(topic.error_code)
             .with_context(|| format!("{}: {:?}", topic.name.0, topic.error_message))?;
         Ok(topic.num_partitions)
+    }
+
+    pub fn grow_topic(&mut self, name: &str, count: i32) -> Result<()> {
+        check(self.call(3, &grow_topic(name, count))?.results[0].error_code)?;
+        self.await_leaders(name, count)
     }
 
     pub fn set_topic(&mut self, name: &str, settings: &[(&str, &str)]) -> Result<()> {

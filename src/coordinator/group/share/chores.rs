@@ -186,8 +186,9 @@ impl Step<'_, '_> {
             (0..count as i32).map(move |index| (PartitionId { topic, index }, None))
         }));
         if tasks.is_empty() {
-            let plain = Beginning { state_epoch: self.state_epoch(), reset: None };
-            tasks.extend(group.own.ledger.partitions(|entry| &entry.initializing).map(|it| {
+            let (ledger, state_epoch) = (&group.own.ledger, self.state_epoch());
+            tasks.extend(ledger.partitions(|entry| &entry.initializing).map(|it| {
+                let plain = Beginning { state_epoch, origin: ledger.origin(it) };
                 (it, Some(agenda.and_then(|agenda| agenda.resets.get(&it)).map_or(plain, |it| *it)))
             }));
         }

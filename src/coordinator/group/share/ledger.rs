@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::coordinator::group::Id;
+use crate::coordinator::share::Origin;
 use crate::metadata::Topic;
 use crate::types::{PartitionId, TopicId};
 
@@ -26,6 +27,8 @@ pub struct Entry {
     pub initializing: BTreeSet<i32>,
     /// All of the topic's states are to go, before any is made anew.
     pub is_deleting: bool,
+    /// How many partitions the topic had when the group began on it.
+    pub original_count: i32,
 }
 
 impl Entry {
@@ -33,18 +36,28 @@ impl Entry {
         self.initialized.contains(&index) || self.initializing.contains(&index)
     }
 
+    pub fn known_count(&self) -> i32 {
+        (self.initialized.len() + self.initializing.len()) as i32
+    }
+
     pub fn begin_deletion(&mut self) {
         *self = Self { name: self.name.clone(), is_deleting: true, ..Self::default() };
     }
 
     pub fn is_blank(&self) -> bool {
-        !self.is_deleting && self.initialized.is_empty() && self.initializing.is_empty()
+        !self.is_deleting && self.known_count() == 0
     }
 }
 
 impl Ledger {
     pub fn is_initialized(&self, PartitionId { topic, index }: PartitionId) -> bool {
         self.topics.get(&topic).is_some_and(|entry| entry.initialized.contains(&index))
+    }
+
+    /// All that an added partition holds was written after the group began.
+    pub fn origin(&self, PartitionId { topic, index }: PartitionId) -> Origin {
+        let is_added = self.topics.get(&topic).is_some_and(|entry| index >= entry.original_count);
+        if is_added { Origin::FirstRecord } else { Origin::Unchosen }
     }
 
     pub fn has_chores(&self) -> bool {
@@ -63,6 +76,9 @@ impl Ledger {
     pub fn begin_initialization(&mut self, topic: &Topic, index: i32) {
         let blank = || Entry { name: topic.name.clone(), ..Entry::default() };
         let entry = self.topics.entry(topic.id).or_insert_with(blank);
+        if entry.known_count() == 0 {
+            entry.original_count = topic.partitions.len() as i32;
+        }
         entry.initialized.remove(&index);
         entry.initializing.insert(index);
     }
@@ -77,8 +93,7 @@ impl Ledger {
     }
 
     pub fn weight_bytes(&self) -> usize {
-        let partitions = |entry: &Entry| entry.initialized.len() + entry.initializing.len();
-        let entries = self.topics.values();
-        entries.map(|it| TOPIC_BYTES + it.name.len() + partitions(it) * PARTITION_BYTES).sum()
+        let bytes = |it: &Entry| it.name.len() + it.known_count() as usize * PARTITION_BYTES;
+        self.topics.values().map(|entry| TOPIC_BYTES + bytes(entry)).sum()
     }
 }

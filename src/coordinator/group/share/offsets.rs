@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError::{self, *};
 use super::ledger::{Entry, PARTITION_BYTES};
 use super::{Pending, Step};
 use crate::coordinator::group::{Groups, Turn};
-use crate::coordinator::share::Beginning;
+use crate::coordinator::share::{Beginning, Origin};
 use crate::protocol::ApiError;
 use crate::types::{Offset, PartitionId, TopicId};
 
@@ -49,7 +49,7 @@ impl Groups {
         })?;
         let state_epoch = step.state_epoch();
         let reset = |&(partition, offset): &(PartitionId, Offset)| {
-            (partition, Beginning { state_epoch, reset: Some(offset) })
+            (partition, Beginning { state_epoch, origin: Origin::Reset(offset) })
         };
         step.agenda().resets.extend(offsets.iter().map(reset));
         Ok(step.await_chores())

@@ -18,6 +18,8 @@ use crate::types::{PartitionId, TopicId};
 
 /// Far from Kafka's tags.
 const RESETS_TAG: usize = 10_000;
+/// In a topic's entry. Left out while the lists hold that many of its partitions.
+const ORIGINAL_COUNT_TAG: usize = 10_000;
 
 impl Format for Share {
     const TYPES: [i16; 6] = [11, 12, 10, 13, 14, 15];
@@ -76,7 +78,11 @@ impl Format for Share {
                     value.uuid(id.0);
                     value.string(Some(&entry.name));
                     set.inspect(|set| value.array(set(entry).iter().copied(), Writer::i32));
-                    value.no_tagged_fields();
+                    let has_tag = entry.original_count != entry.known_count();
+                    value.varint(has_tag.into());
+                    if has_tag {
+                        value.tagged_field(ORIGINAL_COUNT_TAG, |it| it.i32(entry.original_count));
+                    }
                 });
             };
         write_list(|it| !it.initializing.is_empty(), Some(|it| &it.initializing));
@@ -104,8 +110,14 @@ impl Format for Share {
                 let entry = ledger.topics.entry(TopicId(value.uuid()?)).or_default();
                 entry.name = value.owned_string()?;
                 read_rest(value, entry)?;
-                value.skip_tagged_fields()
+                value.tagged_fields(|tag, field| match tag {
+                    ORIGINAL_COUNT_TAG => field.i32().map(|count| entry.original_count = count),
+                    _ => Ok(()),
+                })
             })?;
+        }
+        for entry in ledger.topics.values_mut().filter(|entry| entry.original_count == 0) {
+            entry.original_count = entry.known_count();
         }
         value.tagged_fields(|tag, field| match tag {
             RESETS_TAG => field.i32().map(|count| ledger.resets = count),

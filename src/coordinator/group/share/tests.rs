@@ -87,11 +87,11 @@ impl Scene {
         let outcomes = Vec::from_iter(errand.tasks.iter().map(|&(partition, task)| {
             let (lands, is_heard) = luck();
             match task.filter(|_| lands) {
-                Some(Beginning { state_epoch, reset }) => {
-                    let new = (state_epoch, reset.unwrap_or(Offset::NONE));
+                Some(Beginning { state_epoch, origin }) => {
+                    let new = (state_epoch, origin.start_offset());
                     let state = self.states.entry(partition).or_insert(new);
-                    assert!(reset.is_none() || state.0 <= state_epoch, "a reset is fenced");
-                    if reset.is_some() && state.0 < state_epoch {
+                    assert!(!origin.is_reset() || state.0 <= state_epoch, "a reset is fenced");
+                    if origin.is_reset() && state.0 < state_epoch {
                         *state = new;
                     }
                 }
@@ -253,6 +253,21 @@ fn states_are_made_anew_when_their_topic_has_been_deleted() {
     scene.stage.grow(InternalTopic::ShareState.name(), 1);
     scene.settle();
     assert_eq!(scene.beat("a", &["jobs"]).len(), 3);
+}
+
+#[test]
+fn only_added_partitions_begin_at_their_first_record() {
+    let mut scene = Scene::new(&[]);
+    scene.reset(scene.first_of("jobs"), Offset(7));
+    scene.settle();
+    scene.fail_over(true);
+    scene.stage.grow("jobs", 1);
+    scene.beat("a", &["jobs"]);
+    scene.fail_over(true);
+    scene.beat("a", &["jobs"]);
+    scene.settle();
+    let starts = Vec::from_iter(scene.states.values().map(|(_, start)| start.0));
+    assert_eq!(starts, [7, -1, -1, 0]);
 }
 
 #[test]
