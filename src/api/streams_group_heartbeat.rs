@@ -1,13 +1,15 @@
 //! StreamsGroupHeartbeat: all that a member says under the streams protocol.
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError::{self, StreamsInvalidTopology};
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::{
     CreateTopicsRequest, StreamsGroupHeartbeatRequest, StreamsGroupHeartbeatResponse,
 };
 
-use super::Context;
 use super::error_fields::group_code_and_message;
+use super::{Context, ShardState};
 use crate::controller::check_topic_name;
 use crate::coordinator::group::{Groups, MISSING_INTERNAL_TOPICS, StreamsHeartbeat, StreamsReply};
 use crate::coordinator::{self, Turn};
@@ -15,7 +17,11 @@ use crate::metadata::is_internal_topic;
 use crate::protocol::AclOperation::{Create, Describe, Read};
 use crate::protocol::ApiError;
 use crate::protocol::ResourceType::{Group, Topic};
+use crate::runtime;
 use crate::types::limits::MAX_NEW_PARTITIONS_PER_REQUEST;
+
+/// The wait for a controller holds up the member's commits too. A later heartbeat tries again.
+const CREATION_PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn handle(
     context: &Context,
@@ -53,11 +59,11 @@ async fn serve(
     };
     let StreamsReply { mut response, endpoints, missing_topics } =
         coordinator::run(&context.shard, &group_id, beat).await??;
-    response.partitions_by_user_endpoint = endpoints.map(|list| list.on_wire());
     let mut statuses = response.status.iter_mut().flatten();
     if let Some(status) = statuses.find(|status| status.status_code == MISSING_INTERNAL_TOPICS)
         && !missing_topics.is_empty()
-        && let Err(failure) = Box::pin(create(context, missing_topics)).await
+        && let Some(Err(failure)) =
+            runtime::timeout(CREATION_PATIENCE, Box::pin(create(context, missing_topics))).await
     {
         status.status_detail = format!("{} {failure}", status.status_detail.as_str()).into();
         let id = group_id.clone();
@@ -66,6 +72,13 @@ async fn serve(
         };
         // Another coordinator makes its own attempt.
         _ = coordinator::run(&context.shard, &group_id, note).await;
+    }
+    let replies = &context.shard.attachment::<ShardState>().connections.replies;
+    // Under another epoch than the group's, the member asks for the list again.
+    if endpoints.is_some() && replies.frames_overflow() {
+        response.endpoint_information_epoch = response.endpoint_information_epoch.wrapping_sub(1);
+    } else {
+        response.partitions_by_user_endpoint = endpoints.map(|list| list.on_wire());
     }
     Ok(response)
 }

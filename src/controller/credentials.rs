@@ -57,7 +57,14 @@ pub fn create_token(
     token: Arc<DelegationToken>,
     lifetime_ms: i64,
 ) -> Result<Arc<DelegationToken>, ApiError> {
-    let is_full = |it: &Draft| it.image().credentials().tokens().len() >= MAX_DELEGATION_TOKENS;
+    let is_full = |draft: &Draft| {
+        let credentials = draft.image().credentials();
+        let count = credentials.tokens().len();
+        let free = MAX_DELEGATION_TOKENS.saturating_sub(count);
+        // No requester takes all. Owners would not do, since without ACLs anyone may name any.
+        let own = credentials.tokens().filter(|other| other.requester == token.requester);
+        free <= count && own.count() >= free
+    };
     if is_full(draft) {
         remove_expired_tokens(draft, token.issued_ms);
     }

@@ -26,7 +26,7 @@ pub enum Closing {
     LoginFailed(String),
     #[error("it took too long to log in")]
     LoginTooSlow,
-    #[error("other logins held all the memory for large SASL messages")]
+    #[error("later logins needed the memory of its large SASL message")]
     LoginsCrowded,
     #[error("its SASL session had ended, and it did not log in again")]
     SessionExpired,

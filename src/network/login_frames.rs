@@ -1,8 +1,10 @@
 //! Reading the frames of a client that has not logged in, in little memory.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::VecDeque;
+use std::sync::Mutex;
 
 use bytes::{Buf, Bytes, BytesMut};
+use futures::channel::mpsc::UnboundedSender;
 use kafka_protocol::messages::ApiKey;
 
 use super::{Closing, Stream};
@@ -11,23 +13,36 @@ use crate::types::limits::{MAX_LARGE_LOGIN_FRAMES_BYTES, UNRESERVED_LOGIN_FRAME_
 
 const FIRST_READ_BYTES: usize = 512;
 
-/// The bytes that one listener's large frames hold, on all threads.
+/// Tells a login to end, and closes when that has ended.
+type Ouster = UnboundedSender<()>;
+
+/// The sizes of one listener's large frames, on all threads, oldest first. Each counts until its
+/// login ends, since what was read may be kept.
 #[derive(Default)]
-pub struct LargeFrames(AtomicUsize);
+pub struct LargeFrames(Mutex<VecDeque<(usize, Ouster)>>);
+
+impl LargeFrames {
+    /// The oldest make way, so that those who stall keep nobody out.
+    fn reserve(&self, size: usize, ouster: Ouster) -> Result<(), Closing> {
+        let room = MAX_LARGE_LOGIN_FRAMES_BYTES.checked_sub(size).ok_or(Closing::LoginsCrowded)?;
+        let mut frames = self.0.lock().expect("nothing panics under this lock");
+        frames.retain(|(_, ouster)| !ouster.is_closed());
+        let mut held: usize = frames.iter().map(|(size, _)| size).sum();
+        while let Some((size, oldest)) = frames.pop_front_if(|_| held > room) {
+            _ = oldest.unbounded_send(());
+            held -= size;
+        }
+        frames.push_back((size, ouster));
+        Ok(())
+    }
+}
 
 pub struct LoginFrames<'a> {
     stream: &'a Stream,
     buffer: &'a mut BytesMut,
     max_bytes: usize,
     large_frames: &'a LargeFrames,
-    /// Kept until the login ends, since what was read may be too.
-    reserved_bytes: usize,
-}
-
-impl Drop for LoginFrames<'_> {
-    fn drop(&mut self) {
-        self.large_frames.0.fetch_sub(self.reserved_bytes, Ordering::Relaxed);
-    }
+    ouster: Ouster,
 }
 
 impl<'a> LoginFrames<'a> {
@@ -36,8 +51,9 @@ impl<'a> LoginFrames<'a> {
         buffer: &'a mut BytesMut,
         max_bytes: usize,
         large_frames: &'a LargeFrames,
+        ouster: Ouster,
     ) -> Self {
-        Self { stream, buffer, max_bytes, large_frames, reserved_bytes: 0 }
+        Self { stream, buffer, max_bytes, large_frames, ouster }
     }
 
     /// A request that has no part in a login is refused by its first bytes.
@@ -65,11 +81,7 @@ impl<'a> LoginFrames<'a> {
             )));
         }
         if size > UNRESERVED_LOGIN_FRAME_BYTES {
-            let add =
-                |held: usize| Some(held + size).filter(|&it| it <= MAX_LARGE_LOGIN_FRAMES_BYTES);
-            (self.large_frames.0.try_update(Ordering::Relaxed, Ordering::Relaxed, add))
-                .map_err(|_| Closing::LoginsCrowded)?;
-            self.reserved_bytes += size;
+            self.large_frames.reserve(size, self.ouster.clone())?;
         }
         self.fill(SIZE_PREFIX_BYTES + size).await?;
         let rest = BytesMut::from(&self.buffer[SIZE_PREFIX_BYTES + size..]);

@@ -102,6 +102,11 @@ impl Replies {
         !self.records.has_room_for(self.free_cache_bytes)
     }
 
+    /// Then a reply that does not wait in [`Self::build`] should leave out what can come later.
+    pub fn frames_overflow(&self) -> bool {
+        !self.frames.has_room_for(0)
+    }
+
     /// The most that another consumer's fetch should get.
     pub fn fetch_room_bytes(&self) -> usize {
         self.records.free_bytes().saturating_sub(self.free_cache_bytes) / 2

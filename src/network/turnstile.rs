@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedReceiver};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsResponse, SaslAuthenticateRequest, SaslAuthenticateResponse,
@@ -124,6 +126,11 @@ impl Admitted {
         conversation.run(None).await.map(drop)
     }
 
+    /// Whether the login was checked against the metadata, and not against the settings.
+    pub fn is_by_scram(&self) -> bool {
+        matches!(self.mechanism, Mechanism::Scram(_))
+    }
+
     pub fn expires_at(&self) -> Option<Instant> {
         self.expires_at.get()
     }
@@ -153,6 +160,8 @@ type Outcome = (Mechanism, Identity, Option<Duration>);
 struct Conversation<'a> {
     gate: &'a Gate,
     frames: LoginFrames<'a>,
+    /// Taken by `run`.
+    ousted: Option<UnboundedReceiver<()>>,
     image: &'a dyn Fn() -> Arc<Image>,
     renewed: Option<&'a Admitted>,
     /// The request that the next answer replies to. `None` after SaslHandshake v0, whose messages
@@ -168,11 +177,21 @@ impl<'a> Conversation<'a> {
         image: &'a dyn Fn() -> Arc<Image>,
         renewed: Option<&'a Admitted>,
     ) -> Self {
-        let frames = LoginFrames::new(stream, received, gate.max_frame_bytes, large_frames);
-        Self { gate, frames, image, renewed, request: None }
+        let (ouster, ousted) = mpsc::unbounded();
+        let frames = LoginFrames::new(stream, received, gate.max_frame_bytes, large_frames, ouster);
+        Self { gate, frames, ousted: Some(ousted), image, renewed, request: None }
     }
 
     async fn run(mut self, versions: Option<Versions>) -> Result<Outcome, Closing> {
+        let mut ousted = self.ousted.take().expect("it runs once");
+        let conversing = runtime::first(self.converse(versions), async {
+            ousted.next().await;
+            Err(Closing::LoginsCrowded)
+        });
+        conversing.await
+    }
+
+    async fn converse(mut self, versions: Option<Versions>) -> Result<Outcome, Closing> {
         let conversing = async {
             let exchange = self.shake_hands(versions).await?;
             self.authenticate(exchange).await

@@ -8,10 +8,11 @@ use futures::FutureExt;
 use futures::future::pending;
 
 use super::Doorman;
+use super::doorman::REVIEW_INTERVAL;
 use super::lobby::Lobby;
 use super::wire::{GREETING_PATIENCE, Greeting, Line, MARK};
 use crate::metadata::Image;
-use crate::network::{self, ClosingLog, Connector, Stream, Turnstile, Versions};
+use crate::network::{self, Admitted, ClosingLog, Connector, Stream, Turnstile, Versions};
 use crate::runtime::{self, Listener, first};
 use crate::security::tls::Tls;
 
@@ -71,16 +72,30 @@ impl Door {
                     let mut line = Line::new(socket, received);
                     let greeted =
                         runtime::timeout(GREETING_PATIENCE, line.greet(&host.greeting())).await;
-                    Some((line, greeted?.ok()?))
+                    Some((line, greeted?.ok()?, is_login_in_doubt))
                 };
                 let node = first(Box::pin(identifying), crowded_out.map(|()| None)).await;
-                let Some((line, peer)) = node else { return };
+                let Some((line, peer, is_login_in_doubt)) = node else { return };
                 let caller = line.socket.clone();
-                let watching = doorman.watch(&caller, trusted_image);
+                let watching = async {
+                    if is_login_in_doubt && caller.admitted().is_some_and(Admitted::is_by_scram) {
+                        end_when_caught_up(&caller, &*host).await;
+                    }
+                    doorman.watch(&caller, trusted_image).await
+                };
                 first(Box::pin(host.clone().receive(line, peer)), watching).await;
             });
         }
     }
+}
+
+/// So that the caller logs in again, against the present credentials.
+async fn end_when_caught_up(caller: &Stream, host: &impl Host) {
+    while !host.has_caught_up() {
+        runtime::sleep(REVIEW_INTERVAL).await;
+    }
+    tracing::info!("A node that logged in before this controller had caught up must log in again");
+    caller.shut_down();
 }
 
 async fn first_bytes(stream: &Stream, received: BytesMut) -> Option<BytesMut> {

@@ -16,7 +16,7 @@ use crate::runtime;
 use crate::security::acl::{Denials, allowed_operations};
 
 /// How long a node keeps its link after it has lost the right.
-const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
+pub(super) const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Doorman {
     authorizer: Option<Arc<AuthorizerConfig>>,

@@ -128,6 +128,9 @@ pub const MAX_BALANCING_STEPS: usize = 20_000_000;
 /// The longest id of a subtopology or a process in a streams group. Every task repeats both.
 pub const MAX_STREAMS_ID_BYTES: usize = 255;
 
+/// The most tasks that a member of a streams group reports: more than its record can hold by default.
+pub const MAX_REPORTED_TASKS: usize = 150_000;
+
 /// The longest pause before the internal topics of a streams group are tried again. Pauses double
 /// from one second.
 pub const MAX_INTERNAL_TOPIC_PAUSE_MS: u64 = 30_000;

@@ -120,8 +120,8 @@ pub const INTENDED: &[Intended] = &[
         ],
     },
     Intended {
-        reason: "So is a member of a streams group, whose group also hears at once that a leaving \
-                 member's endpoint is gone.",
+        reason: "A member of a streams group is sent its tasks again for as long as those that it \
+                 reports differ. Its group hears at once that a leaving member's endpoint is gone.",
         patterns: &[
             "StreamsGroupHeartbeat * (it has not yet) .*_tasks: Kafka None, *",
             "StreamsGroupHeartbeat * (it reports no tasks) .*_tasks: Kafka None, *",

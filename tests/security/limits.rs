@@ -8,9 +8,11 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use harness::classic::{ClassicMember, describe_groups};
 use harness::requests::{self, text};
+use harness::shares::ShareMember;
+use harness::streams::{Part, StreamsMember};
 use harness::{Batch, Client, Hotspool, MemoryCgroup, ScratchDirectory, encode_request, frame};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest};
+use kafka_protocol::messages::{ApiVersionsRequest, ConsumerGroupHeartbeatRequest, ProduceRequest};
 use kafka_protocol::protocol::Request;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{setsockopt, sockopt};
@@ -123,6 +125,46 @@ fn until_refused(
     anyhow::bail!("{most} requests brought no {expected}")
 }
 
+/// Each small heartbeat asks for a list of 3 MB.
+fn flood_with_endpoints(scene: &mut Scene) -> Result<()> {
+    let member = |id: &str| StreamsMember::of("queried", id, &[Part::reading(&["bystander"])]);
+    let mut client = scene.broker.client()?;
+    for number in 0..100 {
+        let mut host = member(&number.to_string()).endpoint(1);
+        host.next.user_endpoint.as_mut().expect("it has one").host = text(&"h".repeat(30_000));
+        harness::wait_for("a coordinator", || Ok(host.beat(&mut client).ok()))?;
+    }
+    let asking = member("asking").next.with_endpoint_information_epoch(-1);
+    scene.flood("unread endpoints", &[framed(0, &asking)?])
+}
+
+/// Of the three kinds in turn, so that each has a part of the room before it is refused.
+fn flood_with_managed_groups(offender: &mut Client) -> Result<()> {
+    let (rack, topic_id) = (Some(text(&"r".repeat(30_000))), offender.topic_id("target")?);
+    let full = ResponseError::GroupMaxSizeReached;
+    until_refused(5000, full, |number| {
+        let consumer = ConsumerGroupHeartbeatRequest::default()
+            .with_group_id(text(&format!("consumers-{number}")).into())
+            .with_member_id(text("member"))
+            .with_rebalance_timeout_ms(60_000)
+            .with_subscribed_topic_names(Some(vec![requests::topic_name("absent")]))
+            .with_topic_partitions(Some(Vec::new()));
+        let sharer = ShareMember::new(&format!("sharers-{number}"), 0, "absent", topic_id);
+        let streamer = StreamsMember::of(
+            &format!("streams-{number}"),
+            "member",
+            &[Part::reading(&["target"])],
+        );
+        let codes = [
+            offender.call(1, &consumer.with_rack_id(rack.clone()))?.error_code,
+            offender.call(1, &sharer.heartbeat().with_rack_id(rack.clone()))?.error_code,
+            offender.call(0, &streamer.next.with_rack_id(rack.clone()))?.error_code,
+        ];
+        ensure!(number < 100 || codes.iter().all(|it| [0, full.code()].contains(it)), "{codes:?}");
+        Ok(if codes == [full.code(); 3] { full.code() } else { 0 })
+    })
+}
+
 /// What these leave stays in memory, so the floods of connections come on top of all of it.
 fn fill_with_state(scene: &mut Scene) -> Result<()> {
     let mut offender = scene.broker.client()?;
@@ -137,6 +179,7 @@ fn fill_with_state(scene: &mut Scene) -> Result<()> {
     })?;
     scene.assert_holds("a flood of producer ids")?;
 
+    flood_with_managed_groups(&mut offender)?;
     until_refused(5000, ResponseError::InvalidCommitOffsetSize, |number| {
         let mut commit = ClassicMember::of(&number.to_string()).commit("target", (0..200).zip(0..));
         let partitions = commit.topics[0].partitions.iter_mut();
@@ -170,6 +213,7 @@ fn fill_with_state(scene: &mut Scene) -> Result<()> {
 #[test]
 fn no_misbehaviour_takes_the_broker_past_its_budget() -> Result<()> {
     let mut scene = Scene::new()?;
+    flood_with_endpoints(&mut scene)?;
     fill_with_state(&mut scene)?;
     scene.flood("idle connections", &[framed(3, &ApiVersionsRequest::default())?])?;
 

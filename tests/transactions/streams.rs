@@ -57,6 +57,14 @@ fn results_are_exact_through_broker_kills_and_a_lost_state_directory() -> Result
         let starts = nodes::offsets(cluster, "spending-by-account-repartition", Bound::LogStart)?;
         Ok(starts.filter(|starts| starts.iter().any(|&start| start > 0)).map(drop))
     })?;
+
+    // Its offsets and internal topics serve under the other protocol too.
+    shop.application.finish()?;
+    let coordinator = Duty::GroupCoordinator("spending").node(&mut cluster)?;
+    cluster.client(coordinator)?.await_group("spending", |it| *it.group_state == *"Empty")?;
+    let settings = &["group.protocol=streams", "num.stream.threads=2"];
+    shop.application = start_application(&cluster, "convert", settings)?;
+    shop.await_progress(&mut cluster).context("under the streams protocol")?;
     shop.close(&mut cluster)
 }
 
@@ -68,6 +76,7 @@ fn results_are_exact_under_the_streams_protocol_while_instances_come_and_go() ->
     let mut shop = Shop::open(&mut cluster, settings)?;
     let mut second = start_application(&cluster, "second", settings)?;
     let two = await_tasks(&mut cluster, 2)?;
+    cluster.await_partitions("spending-totals-changelog", |it| it.replicas.len() == 3)?;
     shop.await_progress(&mut cluster)?;
     cluster.wait_for("a standby task to copy totals, and queries to find both copies", |_| {
         second.tell(&owner(0))?;

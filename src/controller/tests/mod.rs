@@ -10,6 +10,7 @@ mod placement;
 mod quorum;
 mod random_histories;
 mod reassignment;
+mod tokens;
 
 use std::sync::Arc;
 

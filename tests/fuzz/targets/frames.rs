@@ -13,7 +13,7 @@ use anyhow::Result;
 use futures::channel::oneshot;
 use harness::{Batch, Client, ScratchDirectory, output_of, requests, wait_for};
 use hotspool::config::BrokerConfig;
-use hotspool::protocol::{APIS, Api};
+use hotspool::protocol::{APIS, Api, SHARE_STATE_APIS};
 use hotspool::runtime::linux::task;
 use hotspool::server;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, FindCoordinatorRequest};
@@ -36,7 +36,7 @@ struct Broker {
 
 /// These stop a broker by design.
 fn fuzzed_apis() -> impl Iterator<Item = &'static Api> + Clone {
-    APIS.iter().filter(|api| api.key != ApiKey::UnregisterBroker)
+    APIS.iter().chain(SHARE_STATE_APIS).filter(|api| api.key != ApiKey::UnregisterBroker)
 }
 
 pub fn samples() -> Vec<Vec<u8>> {

@@ -5,6 +5,7 @@ mod frames;
 mod indexes;
 mod jaas;
 mod journal;
+mod oauth;
 mod produce;
 mod scram;
 mod shard;
@@ -23,6 +24,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "batches", samples: batches::samples, check: batches::check },
     Target { name: "scram", samples: scram::samples, check: scram::check },
     Target { name: "jaas", samples: jaas::samples, check: jaas::check },
+    Target { name: "oauth", samples: oauth::samples, check: oauth::check },
     Target { name: "journal", samples: journal::samples, check: journal::check },
     Target { name: "indexes", samples: indexes::samples, check: indexes::check },
 ];

@@ -101,24 +101,22 @@ fn nothing_is_served_before_the_login_and_a_failure_is_told_late() {
 }
 
 #[test]
-fn strangers_with_large_messages_share_a_budget_and_keep_no_usual_login_out() {
+fn strangers_with_large_messages_share_a_budget_and_keep_no_login_out() {
     let (broker, _data) = start(&[]);
     let large_login = || {
         let error = Client::connect_as(broker.address(), "alice", &"x".repeat(5000)).err().unwrap();
         error.to_string().contains("error 58")
     };
     assert!(large_login());
-    let stalled = Vec::from_iter((0..33).map(|_| {
+    let _stalled = Vec::from_iter((0..33).map(|_| {
         let mut client = broker.client().unwrap();
         client.call(0, &handshake(PLAIN)).unwrap();
         client.send_raw(&(512u32 << 10).to_be_bytes()).unwrap();
         client
     }));
-    await_log(&broker, "other logins held all the memory");
-    assert!(!large_login());
+    await_log(&broker, "later logins needed the memory");
+    assert!(large_login());
     assert!(is_served(&mut Client::connect_as(broker.address(), "alice", PASSWORD).unwrap()));
-    drop(stalled);
-    wait_for("the memory to come back", || Ok(large_login().then_some(()))).unwrap();
 }
 
 #[test]

@@ -105,7 +105,10 @@ fn provider() -> Provider {
 
 #[test]
 fn by_scram_from_the_first_start() {
-    Pair::launch([SCRAM_SHA_512, SCRAM_SHA_256], &provider(), &[]).replicates_across_sessions();
+    let pair = Pair::launch([SCRAM_SHA_512, SCRAM_SHA_256], &provider(), &[]);
+    let doubts = |node: &Hotspool| node.stderr().contains("had caught up must log in again");
+    wait_for("the first links to end", || Ok(pair.nodes.iter().any(doubts).then_some(()))).unwrap();
+    pair.replicates_across_sessions();
 }
 
 #[test]

@@ -83,8 +83,11 @@ impl Step<'_, '_> {
         }
         let topics = topics.iter().map(creatable).collect();
         self.amend(|own| {
-            let attempt = own.unrecorded.attempts.0.entry(principal.clone()).or_default();
+            let attempts = &mut own.unrecorded.attempts.0;
             let longest = Duration::from_millis(MAX_INTERNAL_TOPIC_PAUSE_MS);
+            // Those of principals that have left.
+            attempts.retain(|other, it| other == principal || now < it.at + 2 * longest);
+            let attempt = attempts.entry(principal.clone()).or_default();
             (attempt.at, attempt.pause) = (now, (attempt.pause * 2).clamp(FIRST_PAUSE, longest));
         });
         Creation::Due(topics)

@@ -18,7 +18,7 @@ use crate::coordinator::group::managed::{
 };
 use crate::coordinator::group::{Client, Id};
 use crate::protocol::ApiError;
-use crate::types::limits::{MAX_GROUP_TEXT_BYTES, MAX_STREAMS_ID_BYTES};
+use crate::types::limits::{MAX_GROUP_TEXT_BYTES, MAX_REPORTED_TASKS, MAX_STREAMS_ID_BYTES};
 
 /// `None` means "as before".
 pub struct StreamsHeartbeat {
@@ -123,6 +123,8 @@ fn check(request: &StreamsGroupHeartbeatRequest) -> Result<(), &'static str> {
             && short_ids.all(|id| id.len() <= MAX_STREAMS_ID_BYTES),
         "An id, a tag, a host or a topic's setting is too long.",
     )?;
+    let counts = lists.into_iter().flatten().flatten().map(|run| run.partitions.len());
+    require(counts.sum::<usize>() <= MAX_REPORTED_TASKS, "A member reports too many tasks.")?;
     require(
         lists.iter().all(|list| list.is_some() == request.active_tasks.is_some()),
         "A member sends all three lists of tasks, or none.",

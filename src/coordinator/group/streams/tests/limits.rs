@@ -6,7 +6,7 @@ use kafka_protocol::messages::streams_group_heartbeat_request::TaskOffset;
 use super::super::task::Role;
 use super::*;
 use crate::coordinator::group::on_wire;
-use crate::types::limits::MAX_STREAMS_ID_BYTES;
+use crate::types::limits::{MAX_REPORTED_TASKS, MAX_STREAMS_ID_BYTES};
 
 impl Stage {
     /// The active tasks and the standbys that the members hold.
@@ -33,7 +33,9 @@ fn what_exceeds_a_limit_is_refused_and_leaves_no_group() {
         .push(Part::reading(&["other"]).0.with_subtopology_id("0".into()));
     let names = Vec::from_iter((0..5_000).map(|number| format!("{number:0249}")));
     let huge = Part::reading(&Vec::from_iter(names.iter().map(String::as_str)));
+    let tasks = harness::streams::tasks("0", &vec![0; MAX_REPORTED_TASKS + 1]);
     for (member, error) in [
+        (member("m").in_epoch(1).owning(vec![tasks]), InvalidRequest),
         (member("m").process(&long), InvalidRequest),
         (long_id, StreamsInvalidTopology),
         (twice, StreamsInvalidTopology),
