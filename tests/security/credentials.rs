@@ -8,8 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use harness::requests::{set_cluster, text};
-use harness::sasl::{PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, client_properties, free_address, jaas};
-use harness::{Batch, Client, Hotspool, HotspoolBuilder, Ports, ScratchDirectory, Tools, wait_for};
+use harness::sasl::{PLAIN, SCRAM_SHA_256, SCRAM_SHA_512, client_properties, jaas};
+use harness::{
+    Batch, Client, Hotspool, HotspoolBuilder, Ports, ScratchDirectory, Tools, free_address,
+    wait_for,
+};
 use hotspool::config::{Alteration, Operation, Settings};
 use hotspool::metadata::{Image, Record};
 use kafka_protocol::ResponseError;

@@ -7,7 +7,8 @@ use std::net::SocketAddr;
 
 use harness::Ports;
 use harness::acls::{AUTHORIZER, Resource, allow, every_acl};
-use harness::sasl::{free_address, listener_settings};
+use harness::free_address;
+use harness::sasl::listener_settings;
 
 use super::Session;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,7 +11,7 @@ use kafka_protocol::messages::MetadataRequest;
 use nix::sys::signal::Signal;
 
 use crate::process::Process;
-use crate::{Client, ScratchDirectory, output_of, sasl};
+use crate::{Client, Ports, ScratchDirectory, output_of};
 
 /// Tests wait on a JVM's start far more than on its compiled code.
 const QUICK_START_FLAGS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
@@ -33,54 +33,6 @@ pub fn kafka_tool(name: &str) -> Result<Command> {
     let mut command = Command::new(script);
     command.env("KAFKA_JVM_PERFORMANCE_OPTS", QUICK_START_FLAGS);
     Ok(command)
-}
-
-/// The loopback ports of a node that is both broker and controller.
-#[derive(Clone, Copy)]
-pub struct Ports {
-    pub clients: u16,
-    pub controller: u16,
-}
-
-impl Ports {
-    pub fn free() -> Result<Self> {
-        let bound = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        Ok(Self {
-            clients: bound[0].local_addr()?.port(),
-            controller: bound[1].local_addr()?.port(),
-        })
-    }
-
-    /// What makes node 1 a cluster of its own on these ports.
-    pub fn settings(self) -> [(String, String); 5] {
-        let Self { clients, controller } = self;
-        [
-            ("node.id", "1".into()),
-            ("process.roles", "broker,controller".into()),
-            ("controller.listener.names", "CONTROLLER".into()),
-            ("controller.quorum.voters", format!("1@127.0.0.1:{controller}")),
-            (
-                "listeners",
-                format!("PLAINTEXT://127.0.0.1:{clients},CONTROLLER://127.0.0.1:{controller}"),
-            ),
-        ]
-        .map(|(name, value)| (name.into(), value))
-    }
-
-    /// The same, with one more listener, `SASL_PLAINTEXT`, for [`sasl::listener_settings`].
-    pub fn settings_with_sasl(
-        self,
-        address: SocketAddr,
-        users: &[(&str, &str)],
-    ) -> BTreeMap<String, String> {
-        let mut settings = BTreeMap::from(self.settings());
-        let listeners = format!("{},SASL_PLAINTEXT://{address}", settings["listeners"]);
-        let protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT";
-        settings.insert("listeners".into(), listeners);
-        settings.insert("listener.security.protocol.map".into(), protocols.into());
-        settings.extend(sasl::listener_settings("SASL_PLAINTEXT", users));
-        settings
-    }
 }
 
 /// How to start a Kafka node. Made by [`Kafka::builder`].

@@ -1,6 +1,6 @@
 //! Logging in by SASL, and the settings of listeners and clients that do.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, ensure};
@@ -53,10 +53,6 @@ pub fn client_properties(mechanism: &str, user: &str, password: &str) -> String 
     format!(
         "security.protocol=SASL_PLAINTEXT\nsasl.mechanism={mechanism}\nsasl.jaas.config={jaas}\n"
     )
-}
-
-pub fn free_address() -> Result<SocketAddr> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
 pub fn handshake(mechanism: &str) -> SaslHandshakeRequest {

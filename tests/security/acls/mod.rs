@@ -9,8 +9,8 @@ mod streams;
 use std::net::SocketAddr;
 
 use harness::acls::AUTHORIZER;
-use harness::sasl::{free_address, listener_settings};
-use harness::{Client, Hotspool, HotspoolBuilder, ScratchDirectory};
+use harness::sasl::listener_settings;
+use harness::{Client, Hotspool, HotspoolBuilder, ScratchDirectory, free_address};
 
 const PASSWORD: &str = "secret";
 

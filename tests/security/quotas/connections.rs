@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use harness::quotas::CONNECTIONS;
-use harness::sasl::free_address;
-use harness::{Client, Ports, wait_for};
+use harness::{Client, Ports, free_address, wait_for};
 use kafka_protocol::messages::ApiVersionsRequest;
 
 use super::{Broker, kcat, kcat_command};

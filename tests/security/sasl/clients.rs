@@ -38,7 +38,7 @@ static SITE: LazyLock<Site> = LazyLock::new(|| {
     let (data, authority) = (ScratchDirectory::new().unwrap(), Authority::new("root").unwrap());
     let (identity, signer) = (authority.issue("/CN=broker").unwrap(), Signer::rsa("one").unwrap());
     let provider = Provider::start(signer.clone(), None).unwrap();
-    let [open, clear, with_tls, unsigned] = [(); 4].map(|()| sasl::free_address().unwrap());
+    let [open, clear, with_tls, unsigned] = [(); 4].map(|()| harness::free_address().unwrap());
     let relay = Relay::to(clear);
     let mut settings = authority.settings(Some(&identity));
     for listener in ["sasl_plaintext", "sasl_ssl"] {

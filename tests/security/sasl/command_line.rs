@@ -140,7 +140,7 @@ fn by_each_grant_of_a_provider() {
 #[test]
 fn a_producer_renews_its_session_with_requests_in_flight() {
     let (data, files) = (ScratchDirectory::new().unwrap(), ScratchDirectory::new().unwrap());
-    let [open, guarded] = [(); 2].map(|()| sasl::free_address().unwrap());
+    let [open, guarded] = [(); 2].map(|()| harness::free_address().unwrap());
     let relay = Relay::to(guarded);
     let listeners = |guarded| format!("PLAINTEXT://{open},SASL_PLAINTEXT://{guarded}");
     let broker =

@@ -61,7 +61,7 @@ fn an_unknown_user_cannot_be_told_from_a_wrong_password() {
 
 #[test]
 fn nothing_is_served_before_the_login_and_a_failure_is_told_late() {
-    let http = sasl::free_address().unwrap();
+    let http = harness::free_address().unwrap();
     let (broker, _data) = start(&[
         ("hotspool.http.listener", &http.to_string()),
         ("connection.failed.authentication.delay.ms", "300"),
