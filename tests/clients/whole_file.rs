@@ -58,6 +58,32 @@ round_trips! {
     java    Java    { none 2 to 1, gzip 1 to 2, snappy 2 to 1, lz4 1 to 3, zstd 2 to 1 }
 }
 
+#[test]
+fn sixteen_shards_serve_a_group_and_a_transaction_through_a_kill() -> Result<()> {
+    fn sorted(text: &str) -> Vec<&str> {
+        let mut lines = Vec::from_iter(text.lines());
+        lines.sort_unstable();
+        lines
+    }
+    let text = filled_lines(2 << 20);
+    let mut broker = Broker::start(&[
+        ("hotspool.shards", "16"),
+        ("hotspool.memory.bytes", "1073741824"),
+        ("group.initial.rebalance.delay.ms", "0"),
+    ])?;
+    broker.create_topic("text", 64, &[])?;
+    broker.produce("-t text -X transactional.id=one -X sticky.partitioning.linger.ms=0", &text)?;
+    assert!(sorted(&broker.consume("-t text")?) == sorted(&text));
+
+    broker.process.kill()?;
+    broker.process.restart()?;
+    let count = text.lines().count();
+    let read =
+        broker.kcat(&format!("-G readers -q -c {count} -X auto.offset.reset=earliest text"))?;
+    assert!(sorted(&read) == sorted(&text));
+    Ok(())
+}
+
 /// The tool draws lines at random, so each record can only be checked to be a line of its file.
 #[test]
 fn kafka_producer_perf_test_sends_lines_in_each_codec() -> Result<()> {

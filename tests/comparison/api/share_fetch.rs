@@ -220,7 +220,7 @@ fn first_offsets(session: &mut Session) {
         session.take("latest", &mut taker, "");
         session.side().grow_topic("orders", 2).unwrap();
         session.fill("orders", 1, &[2]);
-        let mut late = Taker::new(session, "latest", 4, "orders");
+        let mut late = Taker::new(session, "latest", 0, "orders");
         let assigned = harness::wait_for("the added partition", || {
             let reply = session.side().call(1, &late.member.heartbeat())?;
             late.member.follow(reply);

@@ -92,12 +92,12 @@ fn rebalances(session: &mut Session) {
     for version in session.versions::<StreamsGroupHeartbeatRequest>() {
         let member = |id| StreamsMember { version, ..member(id) };
         let mut first = session.start_streaming("the first", member("m"));
+        let mut still_owning = first.clone();
         session.stream("it acknowledges", &mut first);
         let mut second = session.start_streaming("the second", member("n"));
         session.describe_streams("before the first has heard", GROUP);
-        let still_owning = first.clone();
         session.stream("it must give up one", &mut first);
-        session.stream("it has not yet", &mut still_owning.clone());
+        session.stream("it has not yet", &mut still_owning);
         session.stream("the second waits", &mut second);
         session.describe_streams("while it gives it up", GROUP);
         session.settle_tasks("two members", &mut [&mut first, &mut second]);

@@ -41,7 +41,7 @@ impl MemberProfile for Profile {
     /// A static member may come back from another address without moving anything.
     fn raises_epoch(&self, old: &Self) -> bool {
         match self.instance_id {
-            None => self != old,
+            None => *self != Self { topology_sender: self.topology_sender.clone(), ..old.clone() },
             Some(_) => {
                 (self.topology_epoch, &self.process_id, &self.rack_id, &self.tags)
                     != (old.topology_epoch, &old.process_id, &old.rack_id, &old.tags)
