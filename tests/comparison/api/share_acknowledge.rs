@@ -138,7 +138,8 @@ fn changed_limit(session: &mut Session, name: &str, [mut taker, ..]: [Taker; 3])
     session.take("once", &mut taker, "");
     session.take("twice", &mut taker, "0=2");
     session.set_group(name, &[(LIMIT, "5")]);
-    session.take("under a higher limit", &mut taker, "0=2");
+    session.answer("under a higher limit", &mut taker, "0=2");
+    session.take_released("a third time", &mut taker);
     session.set_group(name, &[(LIMIT, "3")]);
     session.answer("under a lower limit", &mut taker, "0=2");
     session.glance("it is given up", &mut taker, "");

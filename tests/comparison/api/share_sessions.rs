@@ -97,11 +97,11 @@ fn ends(session: &mut Session, first: &mut Taker, second: &mut Taker, mut third:
     session.glance("it has kept its locks", second, "");
     session.glance("closing with an answer", first.leaving(), &format!("1/{offset}=1"));
     session.glance("closing again", first.leaving(), "");
-    session.take("what the closed one held", second, "");
+    session.take_released("what the closed one held", second);
     session.answer("closing", second.leaving(), "");
-    session.on(2).take("released by ShareAcknowledge", &mut third, "");
+    session.on(2).take_released("released by ShareAcknowledge", &mut third);
     session.reconnect();
     second.member.session_epoch = 0;
-    session.on(0).take("released by a lost connection", second, "");
+    session.on(0).take_released("released by a lost connection", second);
     session.glance("its session went too", &mut third, "");
 }

@@ -175,6 +175,17 @@ impl Session {
         ranges
     }
 
+    /// Compares the first fetch that brings records. Kafka releases them in the background, and may
+    /// then leave a waiting fetch to wait out its time.
+    pub fn take_released(&mut self, label: &str, taker: &mut Taker) {
+        let taken = wait_for(label, || {
+            let is_empty = self.glance(label, taker, "").is_empty();
+            self.steps.pop_if(|_| is_empty);
+            Ok((!is_empty).then_some(()))
+        });
+        taken.unwrap();
+    }
+
     /// Compares a fetch that does not wait.
     pub fn glance(&mut self, label: &str, taker: &mut Taker, answers: &str) -> Vec<(i64, i64)> {
         acquired(&self.ask_at(taker.version, label, &taker.glance(answers)))
