@@ -10,6 +10,7 @@ mod broker_loggers;
 mod client_quotas;
 mod cluster;
 mod compaction;
+mod connections;
 mod consumer_group_heartbeat;
 mod consumer_groups;
 mod create_partitions;
@@ -92,6 +93,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &client_quotas::SCENARIOS,
         &cluster::SCENARIOS,
         &compaction::SCENARIOS,
+        &connections::SCENARIOS,
         &consumer_group_heartbeat::SCENARIOS,
         &consumer_groups::SCENARIOS,
         &create_partitions::SCENARIOS,
