@@ -86,11 +86,10 @@ impl Context {
     }
 
     pub(super) fn is_between_brokers(&self) -> bool {
-        let config = self.shard.config();
-        config
-            .listeners
-            .get(self.listener)
-            .is_some_and(|it| it.name == config.inter_broker_listener)
+        self.shard.with_view(|_, config| {
+            let listener = config.listeners.get(self.listener);
+            listener.is_some_and(|it| it.name == config.inter_broker_listener)
+        })
     }
 
     /// Brokers use one listener, so no client of another is one, whatever the ACLs say.

@@ -30,36 +30,39 @@ pub fn check<'a>(
     topics_by_id: bool,
     topics: impl Iterator<Item = (&'a str, Uuid, impl Iterator<Item = Offered<'a>>)>,
 ) -> (Verdicts, Vec<PartitionCommit>) {
-    let (shard, access) = (&context.shard, context.access());
-    let (image, max_length) = (shard.image(), shard.config().groups.offset_metadata_max_length);
-    let (mut verdicts, mut passed) = (Vec::new(), Vec::new());
-    for (name, id, offers) in topics {
-        let topic = permitted.and_then(|()| {
-            let by_id = topics_by_id.then(|| image.topic_by_id(TopicId(id)).ok_or(UnknownTopicId));
-            let by_id = by_id.transpose()?;
-            access.check(Read, Topic, by_id.map_or(name, |topic| &topic.name))?;
-            by_id.or_else(|| image.topic(name)).ok_or(UnknownTopicOrPartition)
-        });
-        let mut check_one = |Offered { index, offset, leader_epoch, metadata }| {
-            let partition = PartitionId { topic: topic?.id, index };
-            topic?.partition(index).ok_or(UnknownTopicOrPartition)?;
-            let metadata: &str = Option::as_deref(metadata).unwrap_or_default();
-            if metadata.len() > MAX_GROUP_TEXT_BYTES
-                || metadata.encode_utf16().count() as i64 > max_length.max(0)
-            {
-                return Err(OffsetMetadataTooLarge);
-            }
-            passed.push(PartitionCommit {
-                partition,
-                offset,
-                leader_epoch,
-                metadata: metadata.into(),
+    let access = context.access();
+    context.shard.with_view(|image, config| {
+        let max_length = config.groups.offset_metadata_max_length;
+        let (mut verdicts, mut passed) = (Vec::new(), Vec::new());
+        for (name, id, offers) in topics {
+            let topic = permitted.and_then(|()| {
+                let by_id =
+                    topics_by_id.then(|| image.topic_by_id(TopicId(id)).ok_or(UnknownTopicId));
+                let by_id = by_id.transpose()?;
+                access.check(Read, Topic, by_id.map_or(name, |topic| &topic.name))?;
+                by_id.or_else(|| image.topic(name)).ok_or(UnknownTopicOrPartition)
             });
-            Ok(())
-        };
-        verdicts.extend(offers.map(|offer| check_one(offer).err()));
-    }
-    (Verdicts(verdicts), passed)
+            let mut check_one = |Offered { index, offset, leader_epoch, metadata }| {
+                let partition = PartitionId { topic: topic?.id, index };
+                topic?.partition(index).ok_or(UnknownTopicOrPartition)?;
+                let metadata: &str = Option::as_deref(metadata).unwrap_or_default();
+                if metadata.len() > MAX_GROUP_TEXT_BYTES
+                    || metadata.encode_utf16().count() as i64 > max_length.max(0)
+                {
+                    return Err(OffsetMetadataTooLarge);
+                }
+                passed.push(PartitionCommit {
+                    partition,
+                    offset,
+                    leader_epoch,
+                    metadata: metadata.into(),
+                });
+                Ok(())
+            };
+            verdicts.extend(offers.map(|offer| check_one(offer).err()));
+        }
+        (Verdicts(verdicts), passed)
+    })
 }
 
 impl Verdicts {

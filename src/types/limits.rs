@@ -217,7 +217,7 @@ pub const LOGIN_TIMEOUT_MS: u64 = 30_000;
 /// A larger message of a login, which only a long token makes, counts against the next limit.
 pub const UNRESERVED_LOGIN_FRAME_BYTES: usize = 4096;
 
-/// The large messages of one listener's logins together. The connection that exceeds it is closed.
+/// The large messages of one listener's logins together. Beyond it the oldest are closed.
 pub const MAX_LARGE_LOGIN_FRAMES_BYTES: usize = 16 << 20;
 
 /// A key set, a token or an assertion, from a file or from an identity provider.

@@ -162,13 +162,13 @@ fn begin(
                 let (node, run) =
                     (NodeId(replica.0), BrokerEpoch(fetch.replica_state.replica_epoch));
                 // Whoever passes for a follower can have records acknowledged that no follower holds.
-                let is_broker = is_between_brokers
-                    && shard.image().broker(node).is_some_and(|broker| broker.epoch == run);
+                let epoch = shard.with_view(|image, _| image.broker(node).map(|it| it.epoch));
+                let is_broker = is_between_brokers && epoch == Some(run);
                 Reader::Follower(if is_broker { node } else { NodeId::NONE }, run)
             }
             id => Reader::Consumer {
                 reads_any_replica: version >= FIRST_WITH_READ_REPLICA || id == DEBUGGING_REPLICA,
-                rack: (!fetch.rack_id.is_empty() && shard.config().rack_aware_reads)
+                rack: (!fetch.rack_id.is_empty() && reads_by_rack(&shard))
                     .then(|| fetch.rack_id.as_str().into()),
             },
         },
@@ -194,6 +194,10 @@ fn begin(
     }
 }
 
+fn reads_by_rack(shard: &Shard) -> bool {
+    shard.with_view(|_, config| config.rack_aware_reads)
+}
+
 async fn gather(
     shard: &Rc<Shard>,
     requester: &Requester,
@@ -202,8 +206,7 @@ async fn gather(
     terms: &Terms,
 ) -> Result<Response, ResponseError> {
     // Consumers that read from a follower see only as far as it has been told.
-    let wants_watermarks =
-        matches!(terms.reader, Reader::Follower(..)) && shard.config().rack_aware_reads;
+    let wants_watermarks = matches!(terms.reader, Reader::Follower(..)) && reads_by_rack(shard);
     let deadline = runtime::now() + terms.max_wait;
     let mut may_wait = !terms.max_wait.is_zero() && !session.borrow().is_empty();
 
