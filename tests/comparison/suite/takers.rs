@@ -178,12 +178,17 @@ impl Session {
     /// Compares the first fetch that brings records. Kafka releases them in the background, and may
     /// then leave a waiting fetch to wait out its time.
     pub fn take_released(&mut self, label: &str, taker: &mut Taker) {
-        let taken = wait_for(label, || {
-            let is_empty = self.glance(label, taker, "").is_empty();
-            self.steps.pop_if(|_| is_empty);
-            Ok((!is_empty).then_some(()))
+        let opens_session = taker.member.session_epoch == 0;
+        let reply = wait_for(label, || {
+            // Only the reply that opens a session names its idle partitions.
+            if opens_session {
+                taker.member.session_epoch = 0;
+            }
+            let reply = self.client.call(taker.version, &taker.glance(""))?;
+            Ok((!acquired(&reply).is_empty()).then_some(reply))
         });
-        taken.unwrap();
+        let reply = self.mapping.map(&reply.unwrap());
+        self.write_down(ApiKey::ShareFetch, taker.version, label, Some(reply));
     }
 
     /// Compares a fetch that does not wait.
