@@ -13,8 +13,6 @@ use nix::sys::signal::Signal;
 use crate::process::Process;
 use crate::{Client, Ports, ScratchDirectory, output_of};
 
-/// Tests wait on a JVM's start far more than on its compiled code.
-const QUICK_START_FLAGS: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 const CLUSTER_ID: &str = "aG90c3Bvb2wtaGFybmVzcw";
 
 /// Where the scripts in `tests/tools` install what the tests need.
@@ -26,12 +24,18 @@ pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is tests/harness")
 }
 
+/// Tests wait on a JVM's start far more than on its compiled code.
+fn quick_start_flags() -> String {
+    let classes = tools_directory().join("kafka/classes.jsa");
+    format!("-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:SharedArchiveFile={}", classes.display())
+}
+
 /// One of Kafka's tools, such as `kafka-topics`, ready for its arguments.
 pub fn kafka_tool(name: &str) -> Result<Command> {
     let script = tools_directory().join(format!("kafka/bin/{name}.sh"));
     ensure!(script.exists(), "{} is missing: run tests/tools/install-kafka", script.display());
     let mut command = Command::new(script);
-    command.env("KAFKA_JVM_PERFORMANCE_OPTS", QUICK_START_FLAGS);
+    command.env("KAFKA_JVM_PERFORMANCE_OPTS", quick_start_flags());
     Ok(command)
 }
 
@@ -134,7 +138,7 @@ impl Kafka {
         KafkaBuilder {
             settings: BTreeMap::new(),
             heap_flags: "-Xmx512m".into(),
-            jvm_flags: QUICK_START_FLAGS.into(),
+            jvm_flags: quick_start_flags(),
             java_home: None,
             wrapper: vec![],
         }
