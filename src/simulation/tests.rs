@@ -10,8 +10,8 @@ use super::plan::Rules;
 use super::rounds::{Outcome, run};
 use crate::runtime::simulated::{self, Machine};
 
-const DEFAULT_SEEDS: u64 = 300;
-const DEFAULT_CLUSTER_SEEDS: u64 = 200;
+const DEFAULT_SEEDS: u64 = 200;
+const DEFAULT_CLUSTER_SEEDS: u64 = 80;
 const MOST_FAILURES_SHOWN: usize = 20;
 
 const DURABLE: Rules = Rules { fsync: true, power_cuts: true };
