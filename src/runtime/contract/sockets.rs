@@ -53,6 +53,24 @@ fn bytes_arrive_in_order_and_then_the_end() {
 }
 
 #[test]
+fn a_large_buffer_waits_for_bytes_and_sees_the_end() {
+    run(async |_| {
+        let (client, server) = connection().await?;
+        let mut receiving = server.receive(BytesMut::with_capacity(1 << 20)).boxed_local();
+        assert!(stays_pending(&mut receiving).await);
+        client.send(vec!["a".into()]).await?;
+        let buffer = receiving.await?;
+        assert_eq!(buffer, "a");
+
+        let mut receiving = server.receive(buffer).boxed_local();
+        assert!(stays_pending(&mut receiving).await);
+        drop(client);
+        assert_eq!(receiving.await.unwrap_err().kind(), ErrorKind::UnexpectedEof);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_dropped_listener_frees_its_port_at_once() {
     run(async |_| {
         let listener = listen().await?;

@@ -23,6 +23,10 @@ const BACKLOG: i32 = 65_535;
 const PIPE_BYTES: i32 = 1 << 20;
 const IDLE_PIPES: usize = 4;
 
+/// The ring fills the buffers of all ready sockets before any is looked at, and large ones push
+/// each other out of the CPU's cache. So a task fills such a buffer itself.
+const LEAST_BYTES_FILLED_BY_TASK: usize = 16 << 10;
+
 /// `IORING_RECVSEND_POLL_FIRST`, which the io-uring crate does not export.
 const POLL_FIRST: u16 = 1;
 
@@ -140,6 +144,9 @@ impl Socket {
     pub async fn receive(&self, mut buffer: BytesMut) -> io::Result<BytesMut> {
         let spare = buffer.spare_capacity_mut();
         assert!(!spare.is_empty());
+        if spare.len() >= LEAST_BYTES_FILLED_BY_TASK {
+            return self.receive_in_task(buffer).await;
+        }
         let length = u32::try_from(spare.len()).unwrap_or(u32::MAX);
         let receive =
             opcode::Recv::new(descriptor(&self.socket), spare.as_mut_ptr().cast(), length)
@@ -154,6 +161,29 @@ impl Socket {
             count => unsafe { buffer.set_len(buffer.len() + count) },
         }
         Ok(buffer)
+    }
+
+    async fn receive_in_task(&self, mut buffer: BytesMut) -> io::Result<BytesMut> {
+        loop {
+            match self.drained.get() {
+                true => self.poll(libc::POLLIN).await?,
+                // A sender that is never behind must not keep the shard to itself.
+                false => crate::runtime::yield_now().await,
+            }
+            let spare = buffer.spare_capacity_mut();
+            let received = self.socket.recv(spare);
+            self.drained.set(!received.as_ref().is_ok_and(|&count| count == spare.len()));
+            match received {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(count) => {
+                    // SAFETY: the kernel has filled this many more bytes.
+                    unsafe { buffer.set_len(buffer.len() + count) };
+                    return Ok(buffer);
+                }
+            }
+        }
     }
 
     /// Sends all the pieces, one after another.
