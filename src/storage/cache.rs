@@ -12,6 +12,9 @@ use crate::types::Offset;
 /// More frames than this wait only while the disk is behind.
 const POOLED_FRAMES: usize = 16;
 
+/// Room is made a good part at a time, so that the free chunks are neighbours.
+const EVICTIONS_PER_CACHE: usize = 32;
+
 pub struct Cache {
     pub(super) tuning: Tuning,
     pub(super) chunks: ChunkPool,
@@ -49,12 +52,18 @@ impl Cache {
     /// False if the room cannot be had until more has been written out.
     #[inline]
     pub(super) fn make_room(&self, bytes: usize) -> bool {
-        while self.chunks.used_bytes() + bytes + self.tuning.chunk_bytes > self.tuning.cache_bytes {
-            if !self.evict_oldest_if(|_| true) {
-                return false;
-            }
-        }
-        true
+        self.has_room_for(bytes) || self.evict_for(bytes)
+    }
+
+    #[inline]
+    fn has_room_for(&self, bytes: usize) -> bool {
+        self.chunks.used_bytes() + bytes + self.tuning.chunk_bytes <= self.tuning.cache_bytes
+    }
+
+    fn evict_for(&self, bytes: usize) -> bool {
+        let ample = bytes + self.tuning.cache_bytes / EVICTIONS_PER_CACHE;
+        while !self.has_room_for(ample) && self.evict_oldest_if(|_| true) {}
+        self.has_room_for(bytes)
     }
 
     pub(super) fn evict_expired(&self) {

@@ -1,6 +1,7 @@
 //! Block-aligned memory that can be written to disk and sent to sockets without a copy.
 
 use std::alloc::{self, Layout};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
@@ -115,9 +116,24 @@ struct Region {
 
 #[derive(Default)]
 struct Free {
-    /// The last one returned is taken first, as it is the likeliest to be in a CPU cache.
-    returned: Vec<Address>,
+    /// By their places in the region.
+    returned: BTreeSet<usize>,
     ever_taken: usize,
+    /// After the last chunk that was taken in turn.
+    next_in_turn: usize,
+}
+
+impl Free {
+    /// Memory that has never been touched comes last.
+    fn take_from(&mut self, from: usize, capacity: usize) -> Option<usize> {
+        if let Some(&place) = self.returned.range(from..).next().or(self.returned.first()) {
+            return self.returned.take(&place);
+        }
+        (self.ever_taken < capacity).then(|| {
+            self.ever_taken += 1;
+            self.ever_taken - 1
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -137,21 +153,32 @@ impl ChunkPool {
     }
 
     /// Never fails: past its capacity the pool borrows from the heap. The caller keeps to the budget.
+    /// It is the first that is free, since that is the likeliest to be in a CPU cache.
     pub fn take(&self) -> Chunk {
+        let place = self.0.lock().take_from(0, self.0.capacity);
+        self.lease(place)
+    }
+
+    /// Like [`Self::take`], but it goes round the region, so that chunks which are taken together
+    /// tend to be neighbours. A write or a send costs by the number of its separate pieces.
+    pub fn take_in_turn(&self) -> Chunk {
+        let mut free = self.0.lock();
+        let from = free.next_in_turn;
+        let place = free.take_from(from, self.0.capacity);
+        free.next_in_turn = place.map_or(from, |place| place + 1);
+        drop(free);
+        self.lease(place)
+    }
+
+    fn lease(&self, place: Option<usize>) -> Chunk {
         let region = &self.0;
         region.in_use.fetch_add(1, Ordering::Relaxed);
-        let mut free = region.lock();
-        let start = free.returned.pop().unwrap_or_else(|| {
-            if free.ever_taken == region.capacity {
-                // SAFETY: the layout's size is not zero.
-                let start = NonNull::new(unsafe { alloc::alloc(region.layout()) });
-                return Address(
-                    start.unwrap_or_else(|| alloc::handle_alloc_error(region.layout())),
-                );
-            }
-            free.ever_taken += 1;
+        let start = Address(match place {
             // SAFETY: the chunk lies inside the mapping.
-            Address(unsafe { region.pages.start.0.add((free.ever_taken - 1) * region.chunk_bytes) })
+            Some(place) => unsafe { region.pages.start.0.add(place * region.chunk_bytes) },
+            // SAFETY: the layout's size is not zero.
+            None => NonNull::new(unsafe { alloc::alloc(region.layout()) })
+                .unwrap_or_else(|| alloc::handle_alloc_error(region.layout())),
         });
         let lease = Arc::new(Lease { start, region: region.clone() });
         Chunk { start, filled: 0, capacity: region.chunk_bytes, lease }
@@ -184,9 +211,9 @@ impl Drop for Lease {
         region.in_use.fetch_sub(1, Ordering::Relaxed);
         let distance = self.start.0.addr().get().wrapping_sub(region.pages.start.0.addr().get());
         if distance < region.pages.length {
-            region.lock().returned.push(self.start);
+            region.lock().returned.insert(distance / region.chunk_bytes);
         } else {
-            // SAFETY: `take` allocated it with this layout.
+            // SAFETY: `lease` allocated it with this layout.
             unsafe { alloc::dealloc(self.start.0.as_ptr(), region.layout()) };
         }
     }
@@ -288,5 +315,18 @@ mod tests {
         drop((slice, second));
         assert_eq!(pool.used_bytes(), 0);
         assert_eq!(pool.take().as_ptr(), address);
+    }
+
+    #[test]
+    fn chunks_that_are_taken_in_turn_go_round_the_region() {
+        let pool = ChunkPool::new(BLOCK_BYTES, 4).unwrap();
+        let mut chunks = Vec::from_iter((0..4).map(|_| pool.take_in_turn()));
+        let start = chunks[0].as_ptr().addr();
+        fastrand::Rng::with_seed(1).shuffle(&mut chunks);
+        drop(chunks);
+
+        let place = |chunk: Chunk| (chunk.as_ptr().addr() - start) / BLOCK_BYTES;
+        assert_eq!([(); 6].map(|()| place(pool.take_in_turn())), [0, 1, 2, 3, 0, 1]);
+        assert_eq!([(); 2].map(|()| place(pool.take())), [0, 0]);
     }
 }

@@ -212,11 +212,18 @@ impl Outgoing {
         (self.pieces.len() == 1).then(|| &self.pieces[0][..])
     }
 
+    /// Pieces that touch share a vector.
     pub fn vectors(&mut self) -> &mut [libc::iovec] {
         self.vectors.clear();
-        self.vectors.extend(self.pieces.iter().take(libc::UIO_MAXIOV as usize).map(|piece| {
-            libc::iovec { iov_base: piece.as_ptr().cast_mut().cast(), iov_len: piece.len() }
-        }));
+        for piece in self.pieces.iter().take(libc::UIO_MAXIOV as usize) {
+            let (iov_base, iov_len) = (piece.as_ptr().cast_mut().cast(), piece.len());
+            match self.vectors.last_mut() {
+                Some(last) if last.iov_base.wrapping_byte_add(last.iov_len) == iov_base => {
+                    last.iov_len += iov_len;
+                }
+                _ => self.vectors.push(libc::iovec { iov_base, iov_len }),
+            }
+        }
         &mut self.vectors
     }
 
@@ -235,4 +242,12 @@ impl Outgoing {
         }
         Ok(count)
     }
+}
+
+#[test]
+fn only_pieces_that_touch_in_order_share_a_vector() {
+    let all = bytes::Bytes::from_static(b"0123456789");
+    let mut outgoing = Outgoing::new([0..2, 2..5, 7..9, 5..7].map(|it| all.slice(it)).into());
+    let described = |it: &libc::iovec| (it.iov_base.addr() - all.as_ptr().addr(), it.iov_len);
+    assert_eq!(Vec::from_iter(outgoing.vectors().iter().map(described)), [(0, 5), (7, 2), (5, 2)]);
 }

@@ -16,6 +16,8 @@ pub struct Tail {
     start: u64,
     full: VecDeque<Chunk>,
     filling: Option<Chunk>,
+    /// Taken together with `filling`, so that they follow it in memory.
+    spare: VecDeque<Chunk>,
     parked: Bytes,
     /// The batches that lie wholly in the chunks.
     batches: VecDeque<CachedBatch>,
@@ -28,6 +30,11 @@ pub struct CachedBatch {
     /// Counted from the segment's base offset.
     pub last_offset: u32,
     pub position: u32,
+}
+
+/// Only a long tail takes chunks ahead, so they are never much of the cache.
+fn most_spare(full_chunks: usize) -> usize {
+    (full_chunks / 8).min(7)
 }
 
 impl Tail {
@@ -85,7 +92,13 @@ impl Tail {
     #[inline]
     fn extend(&mut self, mut bytes: &[u8], pool: &ChunkPool) {
         while !bytes.is_empty() {
-            let chunk = self.filling.get_or_insert_with(|| pool.take());
+            let chunk = self.filling.get_or_insert_with(|| {
+                if self.spare.is_empty() {
+                    self.spare
+                        .extend((0..=most_spare(self.full.len())).map(|_| pool.take_in_turn()));
+                }
+                self.spare.pop_front().expect("one has been taken")
+            });
             let (now, later) = bytes.split_at(bytes.len().min(chunk.room()));
             chunk.append(now);
             if chunk.room() == 0 {
@@ -128,6 +141,7 @@ impl Tail {
         {
             self.start += chunk.len() as u64;
         }
+        self.spare.truncate(most_spare(self.full.len()));
         let gone = self.batches.partition_point(|batch| u64::from(batch.position) < self.start);
         if let Some(last_gone) = self.batches.drain(..gone).next_back() {
             self.first_offset = last_gone.last_offset + 1;
@@ -138,4 +152,22 @@ impl Tail {
     pub fn park(&mut self, size: u64) {
         *self = Self::parked(size, &self.copy(whole_blocks(size)..size));
     }
+}
+
+#[test]
+fn chunks_are_taken_ahead_only_while_the_tail_is_long() {
+    use crate::runtime::BLOCK_BYTES;
+    let pool = ChunkPool::new(BLOCK_BYTES, 256).unwrap();
+    let (mut tail, mut other) = (Tail::default(), Tail::default());
+    for _ in 0..100 {
+        tail.extend(&[1; BLOCK_BYTES], &pool);
+        other.extend(&[2; BLOCK_BYTES], &pool);
+        assert!(tail.spare.len() <= tail.full.len() / 8);
+    }
+    drop(other);
+    let last = Vec::from_iter(tail.full.iter().skip(68).map(|chunk| chunk.as_ptr_range()));
+    assert_eq!(last.chunk_by(|one, next| one.end == next.start).count(), 5);
+
+    tail.forget_before(99 * BLOCK_BYTES as u64);
+    assert_eq!(pool.used_bytes(), BLOCK_BYTES);
 }
