@@ -206,8 +206,8 @@ pub async fn remove_file(path: &Path) -> io::Result<()> {
 /// For a file that nobody reads. Freeing a large one at once, with its discards, holds up the
 /// device's other writes, so this takes it apart in steps and leaves them most of the time.
 pub async fn remove_file_gently(path: &Path) -> io::Result<()> {
-    // A multiple of the largest folio, since a cut inside one zeroes bytes that a socket may hold.
-    const STEP_BYTES: u64 = 8 << 20;
+    // The largest folio, since a cut inside one zeroes bytes that a socket may hold.
+    const STEP_BYTES: u64 = 2 << 20;
     const REST_PER_WORK: u32 = 3;
     on_path(path, |path| {
         let file = std::fs::File::options().write(true).open(&path)?;

@@ -76,7 +76,7 @@ impl Compactor {
 
     /// Dropping a full map would hold up requests.
     pub async fn release(mut self) {
-        let mut turn = Turn::begin();
+        let mut turn = Turn::begin(None);
         for () in self.map.release() {
             turn.yield_if_over().await;
         }

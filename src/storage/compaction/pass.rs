@@ -40,7 +40,7 @@ pub struct Pass<'a, S> {
 impl<'a, S: Supervisor> Pass<'a, S> {
     pub fn new(log: &'a Rc<Log>, config: &'a TopicConfig, supervisor: &'a S) -> Self {
         let (tally, aborted) = Default::default();
-        Self { log, config, supervisor, turn: Turn::begin(), tally, aborted }
+        Self { log, config, supervisor, turn: Turn::begin(Some(log.clone())), tally, aborted }
     }
 
     /// Some whole batches, whose checksums are right.

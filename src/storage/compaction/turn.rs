@@ -1,8 +1,10 @@
 //! Sharing the core with requests.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::runtime;
+use crate::storage::Log;
 
 /// A request waits this long at each of its few steps, which is little beside a flush.
 const SHORTEST: Duration = Duration::from_micros(20);
@@ -13,12 +15,14 @@ const LONGEST: Duration = Duration::from_millis(2);
 const OTHERS_PER_TURN: u32 = 4;
 
 pub struct Turn {
+    /// The one that is being compacted.
+    log: Option<Rc<Log>>,
     ends_at: Instant,
 }
 
 impl Turn {
-    pub fn begin() -> Self {
-        Self { ends_at: runtime::now() + SHORTEST }
+    pub fn begin(log: Option<Rc<Log>>) -> Self {
+        Self { log, ends_at: runtime::now() + SHORTEST }
     }
 
     #[inline]
@@ -26,6 +30,10 @@ impl Turn {
         let ended_at = runtime::now();
         if ended_at >= self.ends_at {
             runtime::yield_now().await;
+            // A flush needs the kernel's workers, which share this core, and an empty queue.
+            if let Some(log) = &self.log {
+                runtime::timeout(LONGEST * OTHERS_PER_TURN, log.journal_write_ended()).await;
+            }
             let now = runtime::now();
             self.ends_at = now + ((now - ended_at) / OTHERS_PER_TURN).clamp(SHORTEST, LONGEST);
         }

@@ -58,6 +58,7 @@ pub struct Journal {
     end: Cell<Mark>,
     pub write_durations: RefCell<Histogram>,
     pub writing_since: Cell<Option<Instant>>,
+    written: Signal,
 }
 
 struct Frame {
@@ -68,9 +69,9 @@ struct Frame {
 
 impl Journal {
     pub fn new(files: Files, pool: ChunkPool, flush: Flush) -> Self {
-        let (waiting, appended, write_durations, writing_since) = Default::default();
+        let (waiting, appended, write_durations, writing_since, written) = Default::default();
         let end = Cell::new(Mark::START);
-        Self { files, pool, flush, waiting, appended, end, write_durations, writing_since }
+        Self { files, pool, flush, waiting, appended, end, write_durations, writing_since, written }
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -105,6 +106,14 @@ impl Journal {
         frame.bytes.append(header);
         frame.bytes.append(rest);
         frame.commits.push((log.clone(), end_offset));
+    }
+
+    /// Resolves when the write that is in flight has ended, if there is one. For one task only.
+    pub async fn write_ended(&self) {
+        if self.writing_since.get().is_some() {
+            self.written.lower();
+            self.written.wait().await;
+        }
     }
 
     pub fn abandon_waiting_frames(&self) {
@@ -163,6 +172,7 @@ impl Journal {
             self.writing_since.set(Some(began));
             let written = file.file.write_at(end.position, pieces, self.flush).await;
             self.writing_since.set(None);
+            self.written.raise();
             self.write_durations.borrow_mut().record(runtime::round_start() - began);
             written.at(&file.path)?;
 

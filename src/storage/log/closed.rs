@@ -81,6 +81,10 @@ impl Log {
         }
     }
 
+    pub(in crate::storage) async fn journal_write_ended(&self) {
+        self.store.journal.write_ended().await;
+    }
+
     pub fn may_have_gaps(&self) -> bool {
         self.state.borrow().may_have_gaps
     }
