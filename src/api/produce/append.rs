@@ -15,8 +15,8 @@ use crate::shard::Shard;
 use crate::storage::Appended;
 use crate::types::{Offset, PartitionId};
 
-/// How many batches have their memory prefetched together, so that their cache misses overlap.
-const WARMED_AT_ONCE: usize = 12;
+/// Prefetched memory arrives in about the time that so many batches take.
+const BATCHES_PER_STEP: usize = 4;
 
 /// `append_one` is also told the place of the batch among `writes`.
 pub fn append(
@@ -29,11 +29,13 @@ pub fn append(
     let mut commits = Vec::with_capacity(writes.len());
     // As in Kafka, the timeout applies only to the wait for other brokers.
     let mut deadline = None;
+    // Of the run of one topic's batches that is in hand.
+    let (mut bytes, mut records) = (0, 0);
     let replicas: Vec<_> = writes.iter().map(|write| shard.replica(write.partition)).collect();
     // The batches are dropped together, since each drop waits for the copies before it to land.
     for (turn, &Write { place, partition, ref batch }) in writes.iter().enumerate() {
-        if turn % WARMED_AT_ONCE == 0 && writes.len() > 1 {
-            warm(&replicas[turn..], &writes[turn..]);
+        if writes.len() > 1 {
+            warm(&replicas, &writes, turn);
         }
         let appending = replicas[turn]
             .clone()
@@ -45,11 +47,8 @@ pub fn append(
                     deadline = Some(runtime::now() + timeout);
                 }
                 if appended.original_timestamp.is_none() {
-                    shard.count_traffic(partition.topic, |traffic| {
-                        traffic.produced_bytes += batch.header.size() as u64;
-                        traffic.produced_records +=
-                            (appended.end_offset - appended.base_offset) as u64;
-                    });
+                    bytes += batch.header.size() as u64;
+                    records += (appended.end_offset - appended.base_offset) as u64;
                 }
                 let append_time =
                     batch.header.has_log_append_time().then_some(batch.header.max_timestamp);
@@ -68,25 +67,31 @@ pub fn append(
             },
         };
         responses.push((place, response));
+        let next_topic = writes.get(turn + 1).map(|next| next.partition.topic);
+        if bytes > 0 && next_topic != Some(partition.topic) {
+            shard.count_traffic(partition.topic, |traffic| {
+                traffic.produced_bytes += std::mem::take(&mut bytes);
+                traffic.produced_records += std::mem::take(&mut records);
+            });
+        }
     }
     Appending { responses, commits, acks, deadline }
 }
 
-/// Warms what the next group of batches touches, and the logs of the group after it.
-fn warm(replicas: &[Result<Rc<Replica>, ResponseError>], writes: &[Write]) {
-    let group = replicas.iter().zip(writes).take(WARMED_AT_ONCE);
-    let group = group.filter_map(|(it, write)| Some((&it.as_ref().ok()?.log, &write.batch.header)));
-    // A loop of their own is short enough for the processor to run all the look-ups at once.
-    let mut places = [None; WARMED_AT_ONCE];
-    for ((log, header), place) in group.clone().zip(&mut places) {
-        *place = log.place_of_producer(header);
+/// Each step needs the memory that the one before it has asked for.
+#[inline]
+fn warm(replicas: &[Result<Rc<Replica>, ResponseError>], writes: &[Write], turn: usize) {
+    let ahead = |steps: usize| {
+        let end = (turn + steps * BATCHES_PER_STEP + 1).min(writes.len());
+        let start = if turn == 0 { 0 } else { turn + steps * BATCHES_PER_STEP };
+        (start..end).filter_map(|at| Some((replicas[at].as_ref().ok()?, &writes[at].batch.header)))
+    };
+    for (replica, _) in ahead(3) {
+        runtime::prefetch(&**replica);
+        replica.log.warm();
     }
-    for ((log, header), place) in group.zip(places) {
-        log.warm_contents(header, place);
-    }
-
-    let later = replicas.iter().skip(WARMED_AT_ONCE).take(WARMED_AT_ONCE);
-    later.flatten().for_each(|replica| replica.log.warm());
+    ahead(2).for_each(|(replica, header)| replica.log.warm_producer_table(header));
+    ahead(1).for_each(|(replica, header)| replica.log.warm_contents(header));
 }
 
 pub struct Appending {

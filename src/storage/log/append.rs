@@ -49,15 +49,15 @@ impl Log {
 
     /// Follows [`Self::warm`].
     #[inline]
-    pub fn place_of_producer(&self, header: &BatchHeader) -> Option<u32> {
-        self.state.borrow().producers.place(header.producer_id)
+    pub fn warm_producer_table(&self, header: &BatchHeader) {
+        self.state.borrow().producers.warm_place(header.producer_id);
     }
 
-    /// What an append touches outside the log itself.
+    /// Follows [`Self::warm_producer_table`], with all else that an append touches.
     #[inline]
-    pub fn warm_contents(&self, header: &BatchHeader, producer_place: Option<u32>) {
+    pub fn warm_contents(&self, header: &BatchHeader) {
         let state = self.state.borrow();
-        producer_place.into_iter().for_each(|place| state.producers.warm(place));
+        state.producers.warm(header.producer_id);
         state.epochs.warm();
         state.active.tail.warm(header.size());
     }

@@ -10,6 +10,7 @@ mod epochs;
 mod handover;
 mod index;
 mod leftovers;
+mod places;
 mod producers;
 mod read;
 mod reader;
@@ -300,7 +301,10 @@ impl Log {
 
     #[inline]
     fn wake_waiters(&self) {
-        self.waiters.borrow_mut().drain(..).for_each(Waker::wake);
+        let mut waiters = self.waiters.borrow_mut();
+        if !waiters.is_empty() {
+            waiters.drain(..).for_each(Waker::wake);
+        }
     }
 
     pub(super) fn evict(&self, history: u32, segment: Offset, size: u64) {

@@ -3,20 +3,19 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use kafka_protocol::ResponseError;
 
+use super::places::Places;
 use super::transactions::OpenTransactions;
 use crate::protocol::ApiError;
 use crate::record::{BatchHeader, Marker};
-use crate::runtime::{HashMap, prefetch};
+use crate::runtime::prefetch;
 use crate::types::{Offset, ProducerId};
 
 /// A producer has at most this many batches in flight.
 const REMEMBERED_BATCHES: usize = 5;
 
-/// The table holds only places, so that it is small enough to stay in the CPU's cache, and a
-/// producer can be prefetched without being read.
 #[derive(Default)]
 pub struct Producers {
-    places: HashMap<ProducerId, u32>,
+    places: Places,
     all: Vec<(ProducerId, Producer)>,
 }
 
@@ -58,6 +57,7 @@ impl Producer {
         }
     }
 
+    #[inline]
     fn check_epoch(&self, id: ProducerId, epoch: i16) -> Result<(), ApiError> {
         if epoch < self.epoch {
             let message = format!("Producer {id} has moved on to epoch {}.", self.epoch);
@@ -103,13 +103,28 @@ impl Producers {
     }
 
     #[inline]
-    pub fn place(&self, id: ProducerId) -> Option<u32> {
-        self.places.get(&id).copied()
+    fn place(&self, id: ProducerId) -> Option<u32> {
+        self.places.candidates(id).find(|&place| self.all[place as usize].0 == id)
     }
 
     #[inline]
-    pub fn warm(&self, place: u32) {
-        self.all.get(place as usize).into_iter().for_each(prefetch);
+    pub fn warm_place(&self, id: ProducerId) {
+        self.places.warm(id);
+    }
+
+    /// Follows [`Self::warm_place`].
+    #[inline]
+    pub fn warm(&self, id: ProducerId) {
+        if let Some(place) = self.places.candidates(id).next() {
+            prefetch(&self.all[place as usize]);
+        }
+    }
+
+    fn add(&mut self, id: ProducerId, producer: Producer) -> u32 {
+        let place = self.all.len() as u32;
+        self.all.push((id, producer));
+        self.places.add(id, place);
+        place
     }
 
     #[inline]
@@ -168,7 +183,7 @@ impl Producers {
     }
 
     pub fn void_verifications(&mut self, marker: &Marker, end: Offset) {
-        if let Some(&place) = self.places.get(&marker.producer_id) {
+        if let Some(place) = self.place(marker.producer_id) {
             self.all[place as usize].1.verified_from = end;
         }
     }
@@ -183,10 +198,7 @@ impl Producers {
 
     #[inline]
     fn in_epoch(&mut self, id: ProducerId, epoch: i16) -> &mut Producer {
-        let place = *self.places.entry(id).or_insert_with(|| {
-            self.all.push((id, Producer::new(epoch)));
-            self.all.len() as u32 - 1
-        });
+        let place = self.place(id).unwrap_or_else(|| self.add(id, Producer::new(epoch)));
         let producer = &mut self.all[place as usize].1;
         if producer.epoch != epoch {
             let Producer { coordinator_epoch, verified_from, .. } = *producer;
@@ -296,6 +308,8 @@ impl Producers {
     }
 
     pub fn restore(all: Vec<(ProducerId, Producer)>) -> Self {
-        Self { places: all.iter().map(|&(id, _)| id).zip(0..).collect(), all }
+        let mut places = Places::default();
+        all.iter().zip(0..).for_each(|(&(id, _), place)| places.add(id, place));
+        Self { places, all }
     }
 }

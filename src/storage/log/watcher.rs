@@ -72,6 +72,12 @@ impl Watches {
 
     #[inline]
     pub fn fire(&mut self) {
+        if !self.0.is_empty() {
+            self.notify_all();
+        }
+    }
+
+    fn notify_all(&mut self) {
         for (watcher, token) in self.0.drain(..) {
             if let Some(watcher) = watcher.upgrade() {
                 watcher.notify(token);
