@@ -59,6 +59,7 @@ impl<'a> Reader<'a> {
         self.fixed().map(Uuid::from_bytes)
     }
 
+    #[inline]
     fn varint(&mut self) -> Result<usize, Malformed> {
         let mut value = 0;
         for shift in (0..35).step_by(7) {

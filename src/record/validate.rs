@@ -78,6 +78,7 @@ pub struct Validator {
 impl Validator {
     /// Checks the `records` that a client sent for one partition, and gives them the timestamps
     /// and the codec that the topic asks for.
+    #[inline]
     pub fn validate(
         &mut self,
         mut records: Bytes,
@@ -164,6 +165,7 @@ impl Validator {
 
 /// The checks that Kafka makes before it turns to the partition, so that no refusal reports the
 /// log's start. Like Kafka, it drops an incomplete second batch.
+#[inline]
 pub fn only_batch(records: &[u8], produce_version: i16) -> Result<BatchHeader, Rejection> {
     let refuse = |code, reason| Rejection { reports_log_start: false, ..refuse(code, reason) };
     let Some(size) = whole_batch_size(records)? else {

@@ -18,7 +18,7 @@ pub struct Tuning {
     /// The most that one write to the journal holds.
     pub frame_bytes: usize,
     pub journal_file_bytes: u64,
-    /// The most files in a journal; at least three. A checkpoint starts when two thirds are full.
+    /// The most files in a journal; at least three. A checkpoint starts when three quarters are full.
     pub journal_files: usize,
     /// The longest that appended data waits for a checkpoint.
     pub checkpoint_interval: Duration,

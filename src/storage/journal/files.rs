@@ -78,7 +78,7 @@ impl Files {
 
     /// Whether so many files are in use that a checkpoint should free some.
     pub fn are_mostly_used(&self, current: u64) -> bool {
-        current - self.first_needed.get() >= (self.most_files - 1) * 2 / 3
+        current - self.first_needed.get() >= (self.most_files - 1) * 3 / 4
     }
 
     pub fn release_before(&self, sequence: u64) {

@@ -59,6 +59,8 @@ impl Log {
         let state = self.state.borrow();
         state.producers.warm(header.producer_id);
         state.epochs.warm();
+        state.active.offsets.warm();
+        state.active.times.warm();
         state.active.tail.warm(header.size());
     }
 
@@ -98,6 +100,7 @@ impl Log {
     }
 
     /// Appends a batch to a log that is writable, unless it is a retry.
+    #[inline]
     pub fn append_checked(
         self: &Rc<Self>,
         verdict: Verdict,

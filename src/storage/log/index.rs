@@ -7,6 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{Buf, BufMut};
 
 use crate::runtime::fs::{File, Mode};
+use crate::runtime::prefetch;
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::whole_blocks;
 
@@ -79,6 +80,11 @@ pub struct Split<E> {
 impl Index {
     pub fn size(&self) -> u64 {
         self.written + self.unwritten.len() as u64
+    }
+
+    #[inline]
+    pub fn warm(&self) {
+        self.unwritten.last().into_iter().for_each(prefetch);
     }
 
     pub fn push(&mut self, entry: impl Entry) {
