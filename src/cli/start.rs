@@ -12,7 +12,7 @@ use tracing_subscriber::prelude::*;
 use super::{parse_setting, providers, secrets};
 use crate::config::{BrokerConfig, parse_properties};
 use crate::loggers::Loggers;
-use crate::runtime::linux::{host, task};
+use crate::runtime::linux::{heap, host, task};
 use crate::server;
 
 const DIRECTORY_SETTINGS: [&str; 3] = ["log.dir", "log.dirs", "metadata.log.dir"];
@@ -38,6 +38,7 @@ impl Start {
         let settings = providers::substitute(settings.into_iter().chain(self.overrides))?;
         let (config, warnings) = BrokerConfig::from_settings(settings)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        heap::keep_freed_pages_longer();
         host::raise_open_file_limit()?;
         let termination = host::termination()?;
         let supervisor = server::Supervisor::of_this_process();

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::config::BrokerConfig;
 use crate::runtime;
+use crate::storage::WRITERS;
 use crate::types::ShardMemory;
 use crate::types::limits::{FULL_SHARD_MEMORY_BYTES, MIN_SHARD_MEMORY_BYTES};
 
@@ -41,10 +42,12 @@ impl Budget {
         Ok(budget)
     }
 
-    /// A quarter of the descriptors is kept for files, without which nothing can be stored.
+    /// Descriptors are kept for files, without which nothing can be stored.
     pub fn connections(self, config: &BrokerConfig) -> usize {
         let use_tls = config.listeners.iter().any(|listener| listener.protocol.uses_tls());
-        (self.shards * self.shard.connections(use_tls)).min(runtime::open_file_limit() / 4 * 3)
+        let limit = runtime::open_file_limit();
+        let for_files = (self.shards * config.log_dirs.len() * WRITERS).clamp(limit / 4, limit / 2);
+        (self.shards * self.shard.connections(use_tls)).min(limit - for_files)
     }
 
     pub fn replicas(self) -> usize {

@@ -14,6 +14,7 @@ const POOLED_FRAMES: usize = 16;
 
 /// Room is made a good part at a time, so that the free chunks are neighbours.
 const EVICTIONS_PER_CACHE: usize = 32;
+const MOST_EVICTED_BYTES: usize = 32 << 20;
 
 pub struct Cache {
     pub(super) tuning: Tuning,
@@ -61,7 +62,7 @@ impl Cache {
     }
 
     fn evict_for(&self, bytes: usize) -> bool {
-        let ample = bytes + self.tuning.cache_bytes / EVICTIONS_PER_CACHE;
+        let ample = bytes + (self.tuning.cache_bytes / EVICTIONS_PER_CACHE).min(MOST_EVICTED_BYTES);
         while !self.has_room_for(ample) && self.evict_oldest_if(|_| true) {}
         self.has_room_for(bytes)
     }

@@ -48,7 +48,7 @@ pub use self::log::{Cleaning, ClosedSegment, LogInTransit, Replacement, Setback,
 pub use self::log::{StretchBounds, StretchRequest};
 pub use self::placements::{Home, Placements};
 pub use self::scrub_progress::ScrubProgress;
-pub use self::store::Store;
+pub use self::store::{Store, WRITERS};
 pub use self::tuning::Tuning;
 
 use crate::runtime::BLOCK_BYTES;

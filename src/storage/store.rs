@@ -22,7 +22,7 @@ use crate::runtime::{self, Signal};
 use crate::types::{PartitionId, ShardId, TopicId};
 
 /// How many logs are written at once. Each has one file open, and none is open otherwise.
-pub(super) const WRITERS: usize = 64;
+pub const WRITERS: usize = 64;
 
 pub(super) const TICK: Duration = Duration::from_secs(1);
 

@@ -62,10 +62,17 @@ fn a_large_buffer_waits_for_bytes_and_sees_the_end() {
         let buffer = receiving.await?;
         assert_eq!(buffer, "a");
 
+        client.send(vec![noise(20_000)]).await?;
+        assert!(receive_exactly(&server, 20_000).await? == noise(20_000));
+
+        server.expect_bytes(30_000);
         let mut receiving = server.receive(buffer).boxed_local();
         assert!(stays_pending(&mut receiving).await);
+        client.send(vec!["b".into()]).await?;
         drop(client);
-        assert_eq!(receiving.await.unwrap_err().kind(), ErrorKind::UnexpectedEof);
+        let buffer = receiving.await?;
+        assert_eq!(buffer, "ab");
+        assert_eq!(server.receive(buffer).await.unwrap_err().kind(), ErrorKind::UnexpectedEof);
         Ok(())
     });
 }

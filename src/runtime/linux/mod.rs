@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 pub mod fs;
+pub mod heap;
 pub mod host;
 pub mod memory;
 pub mod net;

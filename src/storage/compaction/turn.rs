@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use crate::runtime;
 use crate::storage::Log;
 
-/// A request waits this long at each of its few steps, which is little beside a flush.
+/// On a quiet shard a request waits this long at each of its few steps, which is little beside a flush.
 const SHORTEST: Duration = Duration::from_micros(20);
 const LONGEST: Duration = Duration::from_millis(2);
 
-/// On a shard that is never idle, a turn is this much shorter than those of all other tasks
-/// together. With turns of one length, producers could outrun compaction for good.
+/// A turn is this much shorter than the wait for it. With turns of one length, producers could
+/// outrun compaction for good.
 const OTHERS_PER_TURN: u32 = 4;
 
 pub struct Turn {

@@ -108,11 +108,13 @@ impl Journal {
         frame.commits.push((log.clone(), end_offset));
     }
 
-    /// Resolves when the write that is in flight has ended, if there is one. For one task only.
+    /// Resolves when the write that is in flight has ended, if there is one, and its replies have
+    /// been sent. For one task only.
     pub async fn write_ended(&self) {
         if self.writing_since.get().is_some() {
             self.written.lower();
             self.written.wait().await;
+            runtime::yield_now().await;
         }
     }
 
@@ -172,7 +174,6 @@ impl Journal {
             self.writing_since.set(Some(began));
             let written = file.file.write_at(end.position, pieces, self.flush).await;
             self.writing_since.set(None);
-            self.written.raise();
             self.write_durations.borrow_mut().record(runtime::round_start() - began);
             written.at(&file.path)?;
 
@@ -184,6 +185,7 @@ impl Journal {
             for (log, end_offset) in commits {
                 log.note_durable(end_offset);
             }
+            self.written.raise();
         }
     }
 }

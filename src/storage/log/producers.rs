@@ -313,3 +313,21 @@ impl Producers {
         Self { places, all }
     }
 }
+
+#[test]
+fn producers_whose_hashes_collide_stay_apart() {
+    crate::runtime::simulated::run(1, async || {
+        let (mut producers, mut random) = (Producers::default(), fastrand::Rng::with_seed(1));
+        let mut ids = std::iter::repeat_with(|| ProducerId(random.i64(0..)));
+        let (stranger, known) = loop {
+            let id = ids.next().unwrap();
+            if let Some(place) = producers.places.candidates(id).next() {
+                break (id, producers.all[place as usize].0);
+            }
+            producers.in_epoch(id, 1);
+        };
+        assert!(producers.get(stranger).is_none());
+        producers.in_epoch(stranger, 2);
+        assert_eq!([known, stranger].map(|id| producers.get(id).unwrap().epoch), [1, 2]);
+    });
+}

@@ -92,6 +92,31 @@ fn requests_bytes_and_errors_are_counted_exactly() -> Result<()> {
 }
 
 #[test]
+fn each_topic_of_a_request_is_counted_though_its_last_batch_is_a_retry() -> Result<()> {
+    let data = ScratchDirectory::new()?;
+    let broker = broker_in(&data).start()?;
+    let (endpoint, mut client) = (Endpoint::in_log(|| broker.stderr())?, broker.client()?);
+    client.create_topic("orders", 8, &[])?;
+    client.create_topic("refunds", 8, &[])?;
+    let batch = batch_at(now_ms(), 100).producer(client.producer_id()?, 0, 0);
+    for partition in 4..8 {
+        client.produce("orders", partition, &batch)?;
+    }
+    let batches = |count| (0..count).map(|partition| (partition, batch.encode()));
+    let mut request = produce("orders", batches(8));
+    request.topic_data.extend(produce("refunds", batches(3)).topic_data);
+    client.call(12, &request)?;
+
+    let bytes = batch.encode().len() as f64;
+    let expected = [
+        (r#"hotspool_topic_produced_bytes_total{topic="orders"}"#, 8.0 * bytes),
+        (r#"hotspool_topic_produced_bytes_total{topic="refunds"}"#, 3.0 * bytes),
+        ("hotspool_produced_records_total", 1100.0),
+    ];
+    endpoint.await_metrics(&expected).map(drop)
+}
+
+#[test]
 fn lag_is_measured_in_records_time_and_retention() -> Result<()> {
     let data = ScratchDirectory::new()?;
     let mut broker = broker_in(&data).start()?;
