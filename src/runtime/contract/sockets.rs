@@ -62,8 +62,8 @@ fn a_large_buffer_waits_for_bytes_and_sees_the_end() {
         let buffer = receiving.await?;
         assert_eq!(buffer, "a");
 
-        client.send(vec![noise(20_000)]).await?;
-        assert!(receive_exactly(&server, 20_000).await? == noise(20_000));
+        let sending = client.send(vec![noise(20_000)]);
+        assert!(try_join(sending, receive_exactly(&server, 20_000)).await?.1 == noise(20_000));
 
         server.expect_bytes(30_000);
         let mut receiving = server.receive(buffer).boxed_local();

@@ -7,7 +7,7 @@ use super::describe_configs::describe;
 use super::incremental_alter_configs::{DELETE, SET, alter};
 use crate::suite::{Session, Taker};
 
-crate::scenarios![letters];
+crate::scenarios![letters_of_share_groups];
 
 const TOPIC: &str = "errors.deadletterqueue.topic.name";
 const COPY: (&str, &str) = ("errors.deadletterqueue.copy.record.enable", "true");
@@ -16,7 +16,7 @@ const CREATION: &str = "errors.deadletterqueue.auto.create.topics.enable";
 const PREFIX: &str = "errors.deadletterqueue.topic.name.prefix";
 const EVERY_BROKER: (i8, &str) = (4, "");
 
-fn letters(session: &mut Session) {
+fn letters_of_share_groups(session: &mut Session) {
     session.start_share_coordinators();
     session.create("orders", 3, &[]);
     session.create("dlq.bare", 2, &[ENABLED]);

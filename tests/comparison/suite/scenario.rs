@@ -1,10 +1,11 @@
-//! The two brokers that all scenarios share, and the running of one scenario against both.
+//! The brokers that scenarios share, and the running of one scenario against both.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use harness::{Hotspool, Kafka, ScratchDirectory, tools_directory};
+use kafka_protocol::messages::ApiKey;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 
 use super::difference::differences;
@@ -52,11 +53,26 @@ struct Running<Broker> {
     data: ScratchDirectory,
 }
 
-/// Each starts when a scenario first needs it. The second has access control.
-static KAFKA: [LazyLock<Running<Kafka>>; 2] =
-    [LazyLock::new(|| start_kafka(false, &[])), LazyLock::new(|| start_kafka(true, &[]))];
-static HOTSPOOL: [LazyLock<Running<Hotspool>>; 2] =
-    [LazyLock::new(|| start_hotspool(false, &[])), LazyLock::new(|| start_hotspool(true, &[]))];
+#[derive(Clone, Copy, PartialEq)]
+enum Pair {
+    Plain,
+    Secured,
+    /// Kafka goes on retrying a share group's writes after its scenario, and so brings
+    /// `__share_group_state` back into the lists of topics that later ones compare.
+    ForShareGroups,
+}
+
+/// One for each [`Pair`], which starts when a scenario first needs it.
+static KAFKA: [LazyLock<Running<Kafka>>; 3] = [
+    LazyLock::new(|| start_kafka(false, &[])),
+    LazyLock::new(|| start_kafka(true, &[])),
+    LazyLock::new(|| start_kafka(false, &[])),
+];
+static HOTSPOOL: [LazyLock<Running<Hotspool>>; 3] = [
+    LazyLock::new(|| start_hotspool(false, &[])),
+    LazyLock::new(|| start_hotspool(true, &[])),
+    LazyLock::new(|| start_hotspool(false, &[])),
+];
 
 fn settings(
     ports: SecuredPorts,
@@ -90,7 +106,13 @@ fn start_hotspool(is_secured: bool, more: Settings) -> Running<Hotspool> {
 static TURN: Mutex<()> = Mutex::new(());
 
 pub fn advertised_by_hotspool() -> Vec<ApiVersion> {
-    HOTSPOOL[0].broker.client().unwrap().call(3, &api_versions()).unwrap().api_keys
+    HOTSPOOL[Pair::Plain as usize]
+        .broker
+        .client()
+        .unwrap()
+        .call(3, &api_versions())
+        .unwrap()
+        .api_keys
 }
 
 /// Declares a file's scenarios: a test for each, and `SCENARIOS` for the checks of the whole suite.
@@ -191,9 +213,17 @@ impl Scenario {
 
     fn run_in_turn(&self) -> (Vec<Step>, Vec<Step>) {
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let pair = usize::from(matches!(self.script, Script::Secured(_)));
-        let (theirs, ours) = (&*KAFKA[pair], &*HOTSPOOL[pair]);
+        let pair = match self.script {
+            Script::Secured(_) => Pair::Secured,
+            _ if self.module.contains("share") || self.name.contains("share") => {
+                Pair::ForShareGroups
+            }
+            _ => Pair::Plain,
+        };
+        let (theirs, ours) = (&*KAFKA[pair as usize], &*HOTSPOOL[pair as usize]);
         let kafka = self.run("kafka", theirs.ports, theirs.data.path());
+        let has_share_group = kafka.iter().any(|step| step.api == ApiKey::ShareGroupHeartbeat);
+        assert!(pair != Pair::Plain || !has_share_group, "its name must contain \"share\"");
         let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
         (kafka, self.run("hotspool", ours.ports, ours.data.path()))
     }
