@@ -7,6 +7,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use kafka_protocol::ResponseError;
+
 use super::announcements::announce;
 use super::balancing::Balancer;
 use super::brokers::{self, Registration, Sender};
@@ -223,8 +225,14 @@ impl Active {
                 return Ok(Answer::Registered { epoch: holder.epoch });
             }
             // With the same Raft id it has the lock on the same directory: the holder is dead.
-            if holder.raft_id != registration.raft_id && self.last_heard.contains_key(&id) {
-                return Err(brokers::duplicate(holder));
+            if holder.raft_id != registration.raft_id
+                && let Some(heard) = self.last_heard.get(&id)
+            {
+                // The session that a new controller grants is no sign of life: the newcomer asks again.
+                return Err(match heard.is_zero() {
+                    true => ResponseError::RequestTimedOut.into(),
+                    false => brokers::duplicate(holder),
+                });
             }
         }
         let epoch = draft.image().last_registration(id).map(|last| last.epoch);

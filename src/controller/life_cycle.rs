@@ -69,21 +69,24 @@ impl<ServedImage: Fn() -> Arc<Image>> LifeCycle<ServedImage> {
             lost: arrival.lost,
         };
         // The holder of the id may be this machine before its disk was wiped, and already dead.
-        let mut deadline = None;
+        // Only the pauses between refusals count, since a controller that stalls ends no session.
+        let mut refused_for = Duration::ZERO;
         let sender = loop {
             let error = match handle.register(&registration).await {
                 Ok(sender) => break sender,
                 Err(error) => error,
             };
-            let now = runtime::now();
-            // The next controller gives the holder a whole session again.
-            deadline = deadline.filter(|_| !is_passing(&error));
+            if is_passing(&error) {
+                // The next controller gives the holder a whole session again.
+                refused_for = Duration::ZERO;
+            }
             let may_wait_for_holder = error.code == ResponseError::DuplicateBrokerRegistration
-                && now < *deadline.get_or_insert(now + 2 * config.broker_session_timeout);
+                && refused_for < 2 * config.broker_session_timeout;
             if !(is_passing(&error) || may_wait_for_holder) {
                 return Err(explain(error)).context("cannot register the broker");
             }
             runtime::sleep(config.broker_heartbeat_interval).await;
+            refused_for += config.broker_heartbeat_interval;
         };
         let session_timeout = Cell::new(config.broker_session_timeout);
         Ok(Self { handle, config, sender, image, session_timeout })

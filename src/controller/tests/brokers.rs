@@ -32,6 +32,8 @@ fn a_node_id_is_refused_for_as_long_as_its_holder_lives() {
     );
 
     cluster.active = Active::new(&cluster.image, cluster.now);
+    assert_eq!(refusal(cluster.register(wiped(1))), Some(RequestTimedOut));
+    cluster.pass(500, &[1]);
     assert_eq!(refusal(cluster.register(wiped(1))), Some(DuplicateBrokerRegistration));
     cluster.pass(3000, &[]);
     assert_eq!(cluster.register(wiped(1)), Answer::Registered { epoch: BrokerEpoch(2) });

@@ -132,6 +132,22 @@ fn a_newcomer_outwaits_a_dead_holder_of_its_id_and_gives_up_on_a_live_one() {
 }
 
 #[test]
+fn a_newcomer_does_not_take_a_stalled_controller_for_a_live_holder() {
+    simulated::run(1, async || {
+        let stage = Stage::new(&[("broker.session.timeout.ms", "60000")]);
+        stage.cluster.borrow_mut().start(registration(1));
+        stage.cluster.borrow_mut().pass(250, &[1]);
+        stage.reply_delay.set(10 * SECOND);
+        let living = stage.live(&[], async {});
+        let recovering = async {
+            sleep(65 * SECOND).await;
+            stage.reply_delay.set(Duration::ZERO);
+        };
+        assert_eq!(futures::future::join(living, recovering).await.0, Ok(()));
+    });
+}
+
+#[test]
 fn a_broker_ends_when_it_is_unregistered_or_replaced() {
     simulated::run(1, async || {
         for (is_replaced, words) in [(false, "unregistered"), (true, "Another process")] {
