@@ -46,6 +46,9 @@ pub fn add(transcript: &mut Transcript, tools: &mut Tools, address: SocketAddr) 
     client.set_group("waiting", &settings)?;
     client.create_topic("payments", 1, &[("retention.ms", "-1")])?;
     client.produce("payments", 0, &Batch::of(["a", "b", "c"]))?;
+    // Kafka serves a new topic before its coordinator hears of it, and a member that joins in between
+    // costs the group one more epoch. It has heard by the time that the next topic is served.
+    client.create_topic("later", 1, &[])?;
     let parts = [Part::reading(&["payments"]).with_store("spending-totals-changelog")];
     let mut members = ["first", "second"].map(|id| StreamsMember::of("spending", id, &parts));
     for member in &mut members {
