@@ -1,6 +1,5 @@
 //! One classic group: its states, its deadlines, and the start and end of a rebalance.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,11 +7,15 @@ use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use super::join::Replacement;
-use super::members::{MEMBER_BYTES, Member, Members, Protocol, milliseconds};
+use super::members::{ById, MEMBER_BYTES, Member, Members, Protocol, milliseconds, take_from};
 use super::stored::{StoredGroup, StoredMember};
 use crate::config::GroupsConfig;
-use crate::coordinator::Timers;
 use crate::coordinator::group::Id;
+
+/// One walk checks every session, so the next waits this long for each, and walks take little of a core.
+const REST_PER_SESSION: Duration = Duration::from_micros(5);
+/// For the session of a member that waits for an answer.
+const SHORTEST_EXTENSION: Duration = Duration::from_millis(100);
 
 /// What a group is given for one change.
 pub(super) struct Step<'a> {
@@ -33,14 +36,6 @@ pub(super) enum State {
     /// Waits for the leader's assignment.
     Completing,
     Stable,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Timer {
-    /// Ends the wait for joins, or for syncs.
-    Rebalance,
-    /// Of a member, or of an id that was handed out.
-    Session(Id),
 }
 
 /// A change that takes effect only with the group's record.
@@ -68,11 +63,14 @@ pub struct ClassicGroup {
     /// Its record named no leader, and it has not resumed yet.
     owes_rebalance: bool,
     pub(super) members: Members,
-    /// Ids that were handed out with MEMBER_ID_REQUIRED, and have not joined yet.
-    pub(super) invited: BTreeSet<Id>,
+    /// Ids that were handed out with MEMBER_ID_REQUIRED, and when they expire unless they join.
+    pub(super) invited: ById<Duration>,
     invited_bytes: usize,
     pub(super) gathering: Option<Gathering>,
-    pub(super) timers: Timers<Timer>,
+    /// Ends the wait for joins, or for syncs.
+    rebalance_ends_at: Option<Duration>,
+    /// It may be early, and is then set again: a heartbeat touches no timer.
+    sessions_due_at: Option<Duration>,
     pub(super) unstored: Option<Unstored>,
     pub(super) is_storing: bool,
 }
@@ -190,14 +188,29 @@ impl ClassicGroup {
 
     pub(super) fn invite(&mut self, id: Id, deadline: Duration) {
         self.invited_bytes += MEMBER_BYTES + id.len();
-        self.timers.set(Timer::Session(id.clone()), deadline);
-        self.invited.insert(id);
+        self.watch_session(deadline);
+        self.invited.insert(id, deadline);
+    }
+
+    pub(super) fn watch_session(&mut self, end: Duration) {
+        self.sessions_due_at = Some(self.sessions_due_at.map_or(end, |due| due.min(end)));
+    }
+
+    fn first_session_end(&self) -> Option<Duration> {
+        self.members
+            .iter()
+            .map(|member| member.expires_at)
+            .chain(self.invited.values().copied())
+            .min()
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Duration> {
+        self.rebalance_ends_at.into_iter().chain(self.sessions_due_at).min()
     }
 
     /// Removes a member or an invitation, and leaves the rebalance to the caller.
     pub(super) fn remove(&mut self, id: &Id) {
-        self.timers.cancel(&Timer::Session(id.clone()));
-        if self.invited.remove(id) {
+        if take_from(&mut self.invited, id).is_some() {
             self.invited_bytes -= MEMBER_BYTES + id.len();
         }
         if let Some(mut member) = self.members.remove(id) {
@@ -205,6 +218,9 @@ impl ClassicGroup {
         }
         if self.leader.as_ref() == Some(id) {
             self.leader = self.members.iter().next().map(|member| member.id.clone());
+        }
+        if self.members.count() + self.invited.len() == 0 {
+            self.sessions_due_at = None;
         }
     }
 
@@ -219,8 +235,8 @@ impl ClassicGroup {
     fn restart_sessions(&mut self, now: Duration) {
         self.members.change_all(|member| {
             member.expires_at = now + milliseconds(member.session_timeout_ms);
-            self.timers.set(Timer::Session(member.id.clone()), member.expires_at);
         });
+        self.sessions_due_at = self.first_session_end();
     }
 
     fn rebalance_deadline(&self, now: Duration) -> Duration {
@@ -235,14 +251,14 @@ impl ClassicGroup {
             State::Empty => {
                 let latest_end = self.rebalance_deadline(step.now);
                 self.gathering = Some(Gathering { has_grown: false, latest_end });
-                self.timers.set(Timer::Rebalance, step.now + step.config.initial_rebalance_delay);
+                self.rebalance_ends_at = Some(step.now + step.config.initial_rebalance_delay);
                 self.enter(State::Preparing, step);
             }
             State::Completing | State::Stable => {
                 if self.state == State::Completing {
                     self.answer_syncs(Err(ResponseError::RebalanceInProgress), step.now);
                 }
-                self.timers.set(Timer::Rebalance, self.rebalance_deadline(step.now));
+                self.rebalance_ends_at = Some(self.rebalance_deadline(step.now));
                 self.enter(State::Preparing, step);
             }
         }
@@ -265,18 +281,19 @@ impl ClassicGroup {
         self.next_generation(State::Completing, step);
         self.answer_joins();
         self.restart_sessions(step.now);
-        self.timers.set(Timer::Rebalance, self.rebalance_deadline(step.now));
+        self.rebalance_ends_at = Some(self.rebalance_deadline(step.now));
     }
 
     fn end_joins_without_leader(&mut self, step: &Step) {
         const SHORTEST_WAIT: Duration = Duration::from_secs(1);
         if self.members.count() > 0 {
             let deadline = self.rebalance_deadline(step.now).max(step.now + SHORTEST_WAIT);
-            return self.timers.set(Timer::Rebalance, deadline);
+            self.rebalance_ends_at = Some(deadline);
+            return;
         }
         self.protocol = None;
         self.next_generation(State::Empty, step);
-        self.timers.cancel(&Timer::Rebalance);
+        self.rebalance_ends_at = None;
         self.unstored = Some(Unstored::Emptiness);
     }
 
@@ -286,43 +303,48 @@ impl ClassicGroup {
         self.enter(state, step);
     }
 
+    /// Meets the earliest, if it has come.
     pub(super) fn meet_deadline(&mut self, step: &Step) {
-        match self.timers.take_due(step.now) {
-            Some(Timer::Session(id)) => self.check_session(id, step),
-            Some(Timer::Rebalance) if self.state == State::Preparing => match self.gathering.take()
-            {
-                Some(Gathering { has_grown: true, latest_end }) if step.now < latest_end => {
-                    let end = latest_end.min(step.now + step.config.initial_rebalance_delay);
-                    self.timers.set(Timer::Rebalance, end);
-                    self.gathering = Some(Gathering { has_grown: false, latest_end });
-                }
-                _ => self.end_joins(step),
-            },
-            Some(Timer::Rebalance) if self.remove_all(|member| member.owes_sync) => {
-                self.rebalance(step);
-            }
-            _ => {}
+        match self.next_deadline().filter(|&deadline| deadline <= step.now) {
+            None => {}
+            due if due == self.rebalance_ends_at => self.end_wait(step),
+            Some(_) => self.check_sessions(step),
         }
     }
 
-    fn check_session(&mut self, id: Id, step: &Step) {
-        const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-        let Some(member) = self.members.get(&id) else {
-            self.remove(&id);
-            if self.state == State::Preparing {
+    fn end_wait(&mut self, step: &Step) {
+        self.rebalance_ends_at = None;
+        if self.state != State::Preparing {
+            if self.remove_all(|member| member.owes_sync) {
                 self.rebalance(step);
             }
             return;
-        };
-        // A member sends no heartbeats while it waits for an answer.
-        let is_waiting = !member.is_new && (member.join.is_some() || member.sync.is_some());
-        if member.expires_at > step.now {
-            self.timers.set(Timer::Session(id), member.expires_at);
-        } else if is_waiting {
-            let wait = milliseconds(member.session_timeout_ms).max(SHORTEST_WAIT);
-            self.timers.set(Timer::Session(id), step.now + wait);
-        } else {
-            self.remove(&id);
+        }
+        match self.gathering.take() {
+            Some(Gathering { has_grown: true, latest_end }) if step.now < latest_end => {
+                let end = latest_end.min(step.now + step.config.initial_rebalance_delay);
+                self.rebalance_ends_at = Some(end);
+                self.gathering = Some(Gathering { has_grown: false, latest_end });
+            }
+            _ => self.end_joins(step),
+        }
+    }
+
+    fn check_sessions(&mut self, step: &Step) {
+        self.members.change_all(|member| {
+            if member.expires_at <= step.now && member.is_waiting() {
+                let extension = milliseconds(member.session_timeout_ms).max(SHORTEST_EXTENSION);
+                member.expires_at = step.now + extension;
+            }
+        });
+        let lapsed = self.invited.iter().filter(|&(_, &end)| end <= step.now);
+        let lapsed = Vec::from_iter(lapsed.map(|(id, _)| id.clone()));
+        lapsed.iter().for_each(|id| self.remove(id));
+        let has_lost_members = self.remove_all(|member| member.expires_at <= step.now);
+
+        let rest = REST_PER_SESSION * (self.members.count() + self.invited.len()) as u32;
+        self.sessions_due_at = self.first_session_end().map(|end| end.max(step.now + rest));
+        if has_lost_members || !lapsed.is_empty() && self.state == State::Preparing {
             self.rebalance(step);
         }
     }

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use uuid::Uuid;
 
-use super::group::{ClassicGroup, State, Step, Timer, Unstored};
+use super::group::{ClassicGroup, State, Step, Unstored};
 use super::members::{Member, Protocol, milliseconds};
 use crate::coordinator::Parked;
 use crate::coordinator::group::{Id, on_wire};
@@ -62,10 +63,11 @@ impl Member {
         let instance_id = request.group_instance_id.as_deref().map(Id::from);
         let id = match request.member_id.as_str() {
             "" => {
-                let suffix = format!("-{}", (step.random_uuid)());
+                let mut buffer = Uuid::encode_buffer();
+                let suffix = &*(step.random_uuid)().hyphenated().encode_lower(&mut buffer);
                 let name = instance_id.as_ref().unwrap_or(&client.id);
-                let fitting = name.floor_char_boundary(MAX_GROUP_TEXT_BYTES - suffix.len());
-                [&name[..fitting], &suffix].concat().into()
+                let fitting = name.floor_char_boundary(MAX_GROUP_TEXT_BYTES - 1 - suffix.len());
+                [&name[..fitting], "-", suffix].concat().into()
             }
             id => id.into(),
         };
@@ -163,7 +165,7 @@ impl ClassicGroup {
                 None => Admission::NewMember,
             });
         }
-        if instance_id.is_none() && self.invited.contains(&member.id) {
+        if instance_id.is_none() && self.invited.contains_key(&member.id) {
             return Ok(Admission::NewMember);
         }
         let is_same = self.members.identify(&member.id, instance_id)?.protocols == member.protocols;
@@ -183,7 +185,7 @@ impl ClassicGroup {
             }
             _ => (former.is_some(), self.members.count()),
         };
-        let is_known = former.is_some() || self.invited.contains(&member.id);
+        let is_known = former.is_some() || self.invited.contains_key(&member.id);
         (has_place || taken < step.config.max_size)
             && (is_known || self.members.count() + self.invited.len() < MAX_CLASSIC_GROUP_MEMBERS)
             && member.bytes() <= step.room_bytes + former.map_or(0, Member::bytes)
@@ -194,7 +196,7 @@ impl ClassicGroup {
     }
 
     fn seat(&mut self, member: Member) {
-        self.timers.set(Timer::Session(member.id.clone()), member.expires_at);
+        self.watch_session(member.expires_at);
         self.members.insert(member);
     }
 
@@ -202,7 +204,6 @@ impl ClassicGroup {
     fn unseat(&mut self, id: &Id, heir: &mut Member, error: ResponseError) -> Member {
         let mut former = self.members.remove(id).expect("it was found before");
         former.refuse_parked(error);
-        self.timers.cancel(&Timer::Session(id.clone()));
         if self.is_led_by(id) {
             self.leader = Some(heir.id.clone());
         }
@@ -258,12 +259,19 @@ impl ClassicGroup {
 
     /// The reply to a join. Only the leader's lists the members.
     fn generation_for(&self, member_id: &str) -> JoinGroupResponse {
-        let mut response = JoinGroupResponse::default()
+        self.address(self.generation_for_all(), member_id)
+    }
+
+    fn generation_for_all(&self) -> JoinGroupResponse {
+        JoinGroupResponse::default()
             .with_generation_id(self.generation)
             .with_protocol_type(Some(on_wire(&self.protocol_type)))
             .with_protocol_name(self.protocol.as_deref().map(on_wire))
             .with_leader(on_wire(self.leader.as_deref().unwrap_or_default()))
-            .with_member_id(on_wire(member_id));
+    }
+
+    fn address(&self, generation: JoinGroupResponse, member_id: &str) -> JoinGroupResponse {
+        let mut response = generation.with_member_id(on_wire(member_id));
         if self.is_led_by(member_id) {
             response.members.extend(self.members.iter().map(|member| {
                 JoinGroupResponseMember::default()
@@ -281,8 +289,9 @@ impl ClassicGroup {
             (member.is_new, member.owes_sync) = (false, true);
             joins.extend(member.join.take().map(|join| (member.id.clone(), join)));
         });
+        let generation = self.generation_for_all();
         for (id, join) in joins {
-            join.answer(self.generation_for(&id));
+            join.answer(self.address(generation.clone(), &id));
         }
     }
 }

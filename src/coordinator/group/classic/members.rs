@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 
@@ -14,6 +15,9 @@ use crate::coordinator::group::Id;
 /// About what a member, and each of its protocols, takes in memory beyond its text and bytes.
 pub const MEMBER_BYTES: usize = 600;
 const PROTOCOL_BYTES: usize = 100;
+
+/// Its order does not depend on its hashes, so a simulated run replays.
+pub type ById<T> = IndexMap<Id, T, foldhash::fast::RandomState>;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Protocol {
@@ -37,7 +41,6 @@ pub struct Member {
     /// Its first join has not been answered.
     pub is_new: bool,
     pub owes_sync: bool,
-    /// Its timer may be earlier, and is then set again: a heartbeat touches no timer.
     pub expires_at: Duration,
 }
 
@@ -45,9 +48,23 @@ pub fn milliseconds(count: i32) -> Duration {
     Duration::from_millis(count.max(0) as u64)
 }
 
+/// Gives memory back as the map shrinks, since only its entries are counted.
+pub fn take_from<T>(map: &mut ById<T>, id: &str) -> Option<T> {
+    let taken = map.swap_remove(id)?;
+    if map.len() <= map.capacity() / 4 {
+        map.shrink_to_fit();
+    }
+    Some(taken)
+}
+
 impl Member {
     pub fn hear(&mut self, now: Duration) {
         self.expires_at = self.expires_at.max(now + milliseconds(self.session_timeout_ms));
+    }
+
+    /// A member sends no heartbeats while it waits for an answer.
+    pub fn is_waiting(&self) -> bool {
+        !self.is_new && (self.join.is_some() || self.sync.is_some())
     }
 
     pub fn metadata(&self, protocol: &str) -> Option<&Bytes> {
@@ -76,7 +93,7 @@ impl Member {
 
 #[derive(Default)]
 pub struct Members {
-    by_id: BTreeMap<Id, Member>,
+    by_id: ById<Member>,
     ids_by_instance: BTreeMap<Id, Id>,
     /// How many members offer each protocol.
     offers: BTreeMap<Id, usize>,
@@ -150,7 +167,7 @@ impl Members {
     }
 
     pub fn remove(&mut self, id: &str) -> Option<Member> {
-        let member = self.by_id.remove(id)?;
+        let member = take_from(&mut self.by_id, id)?;
         if let Some(instance_id) = &member.instance_id {
             self.ids_by_instance.remove(instance_id);
         }

@@ -79,7 +79,7 @@ impl ClassicGroups {
         change: impl FnOnce(&mut ClassicGroup, &Step) -> T,
     ) -> Option<T> {
         let group = self.by_id.get_mut(id)?;
-        let (deadline, bytes) = (group.timers.next_deadline(), group.bytes());
+        let (deadline, bytes) = (group.next_deadline(), group.bytes());
         let step = Step {
             now: turn.now,
             wall_clock_ms: turn.wall_clock_ms,
@@ -89,7 +89,7 @@ impl ClassicGroups {
         };
         let outcome = change(group, &step);
         self.bytes = self.bytes - bytes + group.bytes();
-        match group.timers.next_deadline() {
+        match group.next_deadline() {
             same if same == deadline => {}
             Some(deadline) => self.deadlines.set(id.into(), deadline),
             None => self.deadlines.cancel(&id.into()),
@@ -134,7 +134,7 @@ impl Groups {
         let Some(id) = self.classic.deadlines.take_due(turn.now) else { return };
         self.change_classic_group(&id, turn, ClassicGroup::meet_deadline);
         // It was taken out above, and the next may be due at the very same time.
-        if let Some(next) = self.classic.find(&id).and_then(|it| it.timers.next_deadline()) {
+        if let Some(next) = self.classic.find(&id).and_then(ClassicGroup::next_deadline) {
             self.classic.deadlines.set(id, next);
         }
     }

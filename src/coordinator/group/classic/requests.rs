@@ -127,7 +127,7 @@ impl ClassicGroup {
         let member = match (identity.member_id.as_str(), identity.group_instance_id.as_deref()) {
             // So an operator removes a static member.
             ("", Some(instance_id)) => self.members.of_instance(instance_id).ok_or(UnknownMemberId),
-            (id, _) if self.invited.contains(id) => return Ok(id.into()),
+            (id, _) if self.invited.contains_key(id) => return Ok(id.into()),
             (id, instance_id) => self.members.identify(id, instance_id),
         };
         member.map(|member| member.id.clone())

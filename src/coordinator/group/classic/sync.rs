@@ -1,6 +1,5 @@
 //! SyncGroup: the leader's assignment, which is stored before any member learns of it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -56,7 +55,7 @@ impl ClassicGroup {
     fn assign(&mut self, request: &SyncGroupRequest, step: &Step) {
         let parts =
             request.assignments.iter().map(|it| (it.member_id.as_str(), &it.assignment[..]));
-        let parts = BTreeMap::from_iter(parts);
+        let parts = foldhash::HashMap::from_iter(parts);
         let allowed_bytes = self.members.bytes() + step.room_bytes;
         self.members.change_all(|member| {
             let part = parts.get(&*member.id).copied().unwrap_or_default();
