@@ -1,7 +1,8 @@
 //! What a handler is given: its connection, and the request that the connection has in hand.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -31,6 +32,7 @@ pub struct Context {
     pub(super) share_sessions: OpenedSessions,
     /// Whether there has been a ConsumerGroupHeartbeat, and the last got its coordinator's answer.
     pub(super) has_followed_heartbeats: Cell<bool>,
+    shown_host: OnceCell<Arc<str>>,
     /// These three are of the request in hand. Produce, Fetch and ShareFetch never are.
     api: Cell<ApiKey>,
     client_id: RefCell<Option<StrBytes>>,
@@ -51,6 +53,7 @@ impl Context {
             quotas,
             share_sessions,
             has_followed_heartbeats,
+            shown_host: OnceCell::new(),
             api,
             client_id,
             permit,
@@ -78,7 +81,8 @@ impl Context {
     pub(super) fn client(&self) -> Client {
         let id = self.client_id.borrow().as_deref().unwrap_or_default().into();
         // Kafka's tools show an address after a slash.
-        Client { id, host: format!("/{}", self.session.host).into() }
+        let host = self.shown_host.get_or_init(|| format!("/{}", self.session.host).into());
+        Client { id, host: host.clone() }
     }
 
     pub(super) fn access(&self) -> Access<'_> {

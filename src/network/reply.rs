@@ -162,12 +162,12 @@ impl Replies {
 
     pub(super) async fn send(
         &self,
-        reply: Reply,
+        mut reply: Reply,
         socket: &Stream,
     ) -> Result<io::Result<()>, Closing> {
-        if let [Piece::Memory(frame)] = &reply.pieces[..] {
+        if let [Piece::Memory(frame)] = &mut reply.pieces[..] {
             return match frame.len() <= UNCOUNTED_REPLY_BYTES {
-                true => Ok(socket.send(vec![frame.clone()]).await),
+                true => Ok(socket.send(vec![std::mem::take(frame)]).await),
                 false => Box::pin(self.send_frame(frame, socket)).await,
             };
         }

@@ -45,6 +45,17 @@ fn internet_address(address: socket2::SockAddr) -> SocketAddr {
     address.as_socket().expect("all our sockets are TCP")
 }
 
+/// # Safety
+/// The first `count` bytes of the buffer's spare capacity must have been filled.
+unsafe fn with_received(mut buffer: BytesMut, count: usize) -> io::Result<BytesMut> {
+    if count == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    // SAFETY: the caller's promise.
+    unsafe { buffer.set_len(buffer.len() + count) };
+    Ok(buffer)
+}
+
 pub struct Listener(Arc<socket2::Socket>);
 
 impl Listener {
@@ -152,15 +163,11 @@ impl Socket {
             opcode::Recv::new(descriptor(&self.socket), spare.as_mut_ptr().cast(), length)
                 .ioprio(if self.drained.get() { POLL_FIRST } else { 0 });
         // SAFETY: the resources hold the descriptor and the buffer.
-        let (completion, (_, mut buffer)) =
+        let (completion, (_, buffer)) =
             unsafe { Operation::start(receive.build(), (self.socket.clone(), buffer)) }.await;
         self.drained.set(!cqueue::sock_nonempty(completion.flags));
-        match completion.count()? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            // SAFETY: the kernel has filled this many more bytes.
-            count => unsafe { buffer.set_len(buffer.len() + count) },
-        }
-        Ok(buffer)
+        // SAFETY: the count is the kernel's, for this buffer.
+        unsafe { with_received(buffer, completion.count()?) }
     }
 
     async fn receive_in_task(&self, mut buffer: BytesMut) -> io::Result<BytesMut> {
@@ -175,13 +182,8 @@ impl Socket {
             self.drained.set(!received.as_ref().is_ok_and(|&count| count == spare.len()));
             match received {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(error) => return Err(error),
-                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
-                Ok(count) => {
-                    // SAFETY: the kernel has filled this many more bytes.
-                    unsafe { buffer.set_len(buffer.len() + count) };
-                    return Ok(buffer);
-                }
+                // SAFETY: the count is the kernel's, for this buffer.
+                received => return unsafe { with_received(buffer, received?) },
             }
         }
     }

@@ -93,11 +93,12 @@ impl Tail {
     fn extend(&mut self, mut bytes: &[u8], pool: &ChunkPool) {
         while !bytes.is_empty() {
             let chunk = self.filling.get_or_insert_with(|| {
-                if self.spare.is_empty() {
-                    self.spare
-                        .extend((0..=most_spare(self.full.len())).map(|_| pool.take_in_turn()));
-                }
-                self.spare.pop_front().expect("one has been taken")
+                self.spare.pop_front().unwrap_or_else(|| {
+                    let take = || pool.take_in_turn();
+                    let first = take();
+                    self.spare.resize_with(most_spare(self.full.len()), take);
+                    first
+                })
             });
             let (now, later) = bytes.split_at(bytes.len().min(chunk.room()));
             chunk.append(now);
