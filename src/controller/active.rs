@@ -36,8 +36,9 @@ pub struct Active {
     mutation_rates: Ledger,
     /// How long this controller has been listening.
     clock: Duration,
-    /// By `clock`. A broker with no entry counts as dead.
-    last_heard: BTreeMap<NodeId, Duration>,
+    /// By `clock`. A broker with no entry counts as dead, and one with `None` has only the session
+    /// that this controller granted it on taking office.
+    last_heard: BTreeMap<NodeId, Option<Duration>>,
     last_rebalance: Duration,
     balancer: Balancer,
 }
@@ -50,7 +51,7 @@ impl Active {
             last_call: now,
             mutation_rates: Ledger::default(),
             clock: Duration::ZERO,
-            last_heard: unfenced.map(|broker| (broker.id, Duration::ZERO)).collect(),
+            last_heard: unfenced.map(|broker| (broker.id, None)).collect(),
             last_rebalance: Duration::ZERO,
             balancer: Balancer::default(),
         }
@@ -72,7 +73,9 @@ impl Active {
         let timeout = draft.config().broker_session_timeout;
         // A broker in this very process is only busy, and if it is alone nobody could take over.
         let is_alone_here = |id| id == draft.config().node_id && draft.image().brokers().len() == 1;
-        self.last_heard.retain(|&id, heard| self.clock - *heard < timeout || is_alone_here(id));
+        self.last_heard.retain(|&id, heard| {
+            self.clock - heard.unwrap_or_default() < timeout || is_alone_here(id)
+        });
         let unfenced = draft.image().brokers().filter(|broker| !broker.fenced);
         let silent: Vec<_> =
             unfenced.map(|it| it.id).filter(|id| !self.last_heard.contains_key(id)).collect();
@@ -229,9 +232,9 @@ impl Active {
                 && let Some(heard) = self.last_heard.get(&id)
             {
                 // The session that a new controller grants is no sign of life: the newcomer asks again.
-                return Err(match heard.is_zero() {
-                    true => ResponseError::RequestTimedOut.into(),
-                    false => brokers::duplicate(holder),
+                return Err(match heard {
+                    None => ResponseError::RequestTimedOut.into(),
+                    Some(_) => brokers::duplicate(holder),
                 });
             }
         }
@@ -239,13 +242,13 @@ impl Active {
         if replaces != epoch {
             return Ok(Answer::MustReplace { epoch });
         }
-        self.last_heard.insert(id, self.clock);
+        self.last_heard.insert(id, Some(self.clock));
         Ok(Answer::Registered { epoch: brokers::register(draft, registration) })
     }
 
     fn hear(&mut self, draft: &mut Draft, sender: Sender, wish: Wish) -> Result<Answer, ApiError> {
         let fencings = sender.find(draft.image())?.fencings;
-        self.last_heard.insert(sender.id, self.clock);
+        self.last_heard.insert(sender.id, Some(self.clock));
         match wish {
             Wish::Serve { fencings_seen } if fencings_seen == Some(fencings) => {
                 brokers::unfence(draft, sender.id);
