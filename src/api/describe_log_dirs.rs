@@ -1,6 +1,6 @@
 //! DescribeLogDirs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -42,19 +42,19 @@ pub async fn handle(
             results.push(result.with_error_code(ResponseError::KafkaStorageError.code()));
             continue;
         };
-        let mut topics = BTreeMap::<&str, BTreeMap<i32, _>>::new();
-        for (id, described) in parts.into_iter().flatten() {
-            if let Some(topic) = image.topic_by_id(id.topic)
-                && wanted.as_ref().is_none_or(|wanted| wanted.contains(&(&*topic.name, id.index)))
-            {
-                topics.entry(&topic.name).or_default().insert(id.index, described.clone());
-            }
-        }
-        let topics = topics.into_iter().map(|(name, partitions)| {
-            let name = StrBytes::from_string(name.to_owned()).into();
-            DescribeLogDirsTopic::default()
-                .with_name(name)
-                .with_partitions(partitions.into_values().collect())
+        // In the image's order, so that the look-ups walk through it once.
+        let mut held = Vec::from_iter(parts.into_iter().flatten());
+        held.sort_unstable_by_key(|(id, _)| *id);
+        let topics = held.chunk_by(|one, next| one.0.topic == next.0.topic).filter_map(|held| {
+            let name = &*image.topic_by_id(held[0].0.topic)?.name;
+            let is_wanted = |index| wanted.as_ref().is_none_or(|it| it.contains(&(name, index)));
+            let partitions = held.iter().filter(|(id, _)| is_wanted(id.index));
+            let partitions = Vec::from_iter(partitions.map(|(_, described)| described.clone()));
+            (!partitions.is_empty()).then(|| {
+                DescribeLogDirsTopic::default()
+                    .with_name(StrBytes::from_string(name.to_owned()).into())
+                    .with_partitions(partitions)
+            })
         });
         let result = result
             .with_total_bytes(space.total_bytes as i64)
