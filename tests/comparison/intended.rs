@@ -215,7 +215,7 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         reason: "A subscription's regular expression is matched before the first reply, unless there \
-                 are many topics. A literal `{` in it must be escaped.",
+                 are many topics or the member also names some. A literal `{` in it must be escaped.",
         patterns: &[
             "ConsumerGroupHeartbeat * (a first reply) .member_epoch: Kafka 1, Hotspool 2",
             "ConsumerGroupHeartbeat * (a first reply) .assignment.topic_partitions[*]: Kafka absent, *",

@@ -154,6 +154,8 @@ fn patterns(session: &mut Session) {
         let join = Consumer::of(label, "m").topics(&[]).next;
         session.ask(label, &join.with_subscribed_topic_regex(Some(text(pattern))));
     }
+    let join = Consumer::of("both", "m").topics(&["old-orders"]).next;
+    session.ask("a name and a pattern", &join.with_subscribed_topic_regex(Some(text("orders"))));
     for pattern in ["orders", "orders.*", r"(?i)\QORDERS.\E\w+", ".*-.*|__c.*"] {
         let mut member = Consumer::of(pattern, "m").topics(&[]);
         member.next.subscribed_topic_regex = Some(text(pattern));

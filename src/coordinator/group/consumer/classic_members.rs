@@ -15,6 +15,7 @@ use kafka_protocol::messages::{
 
 use super::embedded::{EmbeddedSubscription, PROTOCOL_TYPE, write_assignment};
 use super::profile::{ClassicProfile, Profile};
+use super::topics::Matching;
 use super::{Member, Step};
 use crate::coordinator::group::assignment::Subscription;
 use crate::coordinator::group::classic::FIRST_VERSION_WITH_REQUIRED_IDS;
@@ -90,7 +91,7 @@ impl Step<'_, '_> {
         let resubscribed =
             self.subscribe(&id, profile, predecessor.as_ref()).map_err(|it| it.code)?;
         self.renew_session(&id);
-        self.catch_up()?;
+        self.catch_up(Matching::Now)?;
         self.reconcile(&id, Some(&owned), resubscribed)?;
         self.set_deadline(Deadline::Rebalance(id.clone()), request.rebalance_timeout_ms);
         let generation = self.group().member(&id)?.1.holding.epoch;
@@ -157,7 +158,7 @@ impl Step<'_, '_> {
         let id =
             self.classic_member(&request.member_id, instance_id, request.generation_id)?.0.clone();
         self.renew_session(&id);
-        self.catch_up()?;
+        self.catch_up(Matching::Now)?;
         let group = self.group();
         let holding = &group.member(&id)?.1.holding;
         let is_free = |it| holding.assigned.contains_key(&it) || group.own.held.count(&it) == 0;

@@ -9,6 +9,7 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use kafka_protocol::protocol::StrBytes;
 
 use super::profile::Profile;
+use super::topics::Matching;
 use super::{Holding, Step};
 use crate::config::ConsumerGroupConfig;
 use crate::coordinator::Pattern;
@@ -215,10 +216,12 @@ impl Step<'_, '_> {
             None => heartbeat.revise(&Profile::default()),
         };
         let is_new = predecessor.is_none() && !self.group().members.contains_key(&id);
+        let has_names = !profile.subscription.names.is_empty();
         let resubscribed = self.subscribe(&id, profile, predecessor.as_ref())?;
         self.renew_session(&id);
         heartbeat.requester.iter().for_each(|requester| self.note_subscriber(&id, requester));
-        self.catch_up()?;
+        // As from Kafka, the topics that a member names come before those of its new pattern.
+        self.catch_up(if resubscribed && has_names { Matching::Later } else { Matching::Now })?;
         if is_new && self.is_target_due() {
             self.remove_members(std::slice::from_ref(&id))?;
             full("The coordinator has no room for the group's partitions.".into())?;

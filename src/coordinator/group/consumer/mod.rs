@@ -140,7 +140,7 @@ impl Protocol for Consumer {
     }
 
     fn follow_topics(step: &mut Step) -> Result<(), ResponseError> {
-        step.follow_topics()
+        step.follow_topics(topics::Matching::Now)
     }
 
     fn before_removal(step: &mut Step, leavers: &[Id]) -> Result<bool, ResponseError> {

@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 
 use super::Step;
 use super::profile::Profile;
+use super::topics::Matching;
 use crate::coordinator::group::Id;
 use crate::coordinator::group::assignment::{Candidate, Partitions, Subscription};
 use crate::coordinator::group::managed::{Outlook, Protocol, full};
@@ -55,8 +56,8 @@ impl Step<'_, '_> {
 
     /// Follows the topics, and makes a target for the group's epoch unless it has one or must wait.
     /// One that there is no room for stays due.
-    pub(super) fn catch_up(&mut self) -> Result<(), ResponseError> {
-        self.follow_topics()?;
+    pub(super) fn catch_up(&mut self, matching: Matching) -> Result<(), ResponseError> {
+        self.follow_topics(matching)?;
         if !self.is_target_due() {
             return Ok(());
         }

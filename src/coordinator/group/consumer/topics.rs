@@ -13,15 +13,22 @@ use crate::types::limits::{MAX_MATCHES_PER_GROUP, MAX_SCANS_PER_COORDINATOR};
 
 const SCAN_RETRY_MS: i32 = 100;
 
+/// When patterns are matched against the topics.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Matching {
+    Now,
+    Later,
+}
+
 impl Step<'_, '_> {
     /// Raises the epoch if the group's topics have changed.
-    pub(super) fn follow_topics(&mut self) -> Result<(), ResponseError> {
+    pub(super) fn follow_topics(&mut self, matching: Matching) -> Result<(), ResponseError> {
         if self.has_followed() {
             return Ok(());
         }
         let scans = &self.groups.scans;
         let may_scan = scans.len() < MAX_SCANS_PER_COORDINATOR || scans.contains_key(&self.id);
-        if may_scan {
+        if may_scan && matching == Matching::Now {
             self.scan()?;
         }
         self.rebase(self.group().own.subscriptions.metadata_hash(self.turn.image))?;
