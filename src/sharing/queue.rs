@@ -140,6 +140,10 @@ impl Queue {
         self.progress.until(outcome).await
     }
 
+    pub fn is_loading(&self) -> bool {
+        matches!(self.phase.get(), Phase::Loading { .. })
+    }
+
     fn visible_end(&self) -> Offset {
         let log = &self.replica.log;
         if self.config().read_committed { log.last_stable_offset() } else { log.high_watermark() }
@@ -229,7 +233,7 @@ impl Queue {
     ) -> Result<Fetched, ResponseError> {
         self.last_visit.set(now);
         if let Phase::Loading { began } = self.phase.get() {
-            let has_ended = || (!matches!(self.phase.get(), Phase::Loading { .. })).then_some(());
+            let has_ended = || (!self.is_loading()).then_some(());
             Box::pin(runtime::timeout_at(began + LOAD_PATIENCE, self.progress.until(has_ended)))
                 .await;
             now = runtime::now();

@@ -199,6 +199,7 @@ async fn call_at(
             queue.and_then(|queue| queue.acknowledge(holder, &stop.acknowledgements, now)).err();
     }
     if let Some(wanted) = stop.wanted.filter(|_| !errand.is_spent()) {
+        let was_loading = queue.is_ok_and(|queue| queue.is_loading());
         let fetched = match async { queue?.fetch(errand, wanted.token, now).await }.await {
             Ok(fetched) => fetched,
             Err(FencedStateEpoch) => Fetched::Unfinished,
@@ -207,6 +208,10 @@ async fn call_at(
             }
             Err(error) => Fetched::Failed(for_clients(error)),
         };
+        // As from Kafka, records that had to wait for their load wait for no other.
+        if was_loading && matches!(fetched, Fetched::Delivery { .. }) {
+            errand.appetite.records = 0;
+        }
         report.fetched = Some((wanted, fetched));
     }
     report
