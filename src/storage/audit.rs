@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use anyhow::{Context, ensure};
 
-use super::directory::{Identity, LOCK_FILE};
+use super::directory::LOCK_FILE;
 use super::error::{AtPath, StorageError};
 use super::folder::read_topic_id;
+use super::identity::Identity;
 use super::journal::JOURNAL_FOLDER;
 use super::recovery::Survey;
 use super::{Cache, Home, Placements, Store, Tuning};

@@ -26,6 +26,7 @@ mod envelope;
 mod error;
 mod folder;
 mod headroom;
+mod identity;
 mod journal;
 mod log;
 mod placements;
