@@ -1,5 +1,6 @@
 //! Writing the segment that is to take the place of a run of closed ones.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -15,6 +16,7 @@ use super::{Cleaning, ClosedSegment, Log};
 use crate::record::{BatchHeader, Marker};
 use crate::runtime::Chunk;
 use crate::runtime::fs::{self, File, Flush, Mode};
+use crate::storage::Room;
 use crate::storage::error::{AtPath, StorageError};
 use crate::storage::folder::{FileKind, Stage};
 use crate::types::Offset;
@@ -43,6 +45,18 @@ struct Draft {
 impl Draft {
     fn path(&self, kind: FileKind) -> PathBuf {
         self.log.folder.staged_file(self.base_offset, kind, self.number, Stage::Cleaned)
+    }
+
+    /// It frees room in the end, so it may use half of the headroom, and a small one always goes on.
+    fn check_headroom(&self, more_bytes: usize) -> Result<(), StorageError> {
+        let headroom = &self.log.store.headroom;
+        headroom.note_append(more_bytes);
+        match headroom.room.get() {
+            Room::HalfOfHeadroom => {
+                Err(ErrorKind::StorageFull.into()).at(&self.path(FileKind::Log))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A lack of room ends the replacement, and leaves producers to find out for themselves.
@@ -144,6 +158,7 @@ impl Replacement {
                 self.unwritten.append(now);
                 bytes = later;
                 if self.unwritten.room() == 0 {
+                    self.draft.judge(self.draft.check_headroom(self.unwritten.len()))?;
                     let written = self.write_chunk().await;
                     self.draft.judge(written)?;
                 }

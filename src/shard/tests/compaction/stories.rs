@@ -208,6 +208,27 @@ fn a_pass_that_finds_the_disk_full_loses_nothing_and_is_made_later() {
 }
 
 #[test]
+fn a_pass_that_does_not_fit_stops_before_the_disk_is_full() {
+    on_sites(1, async |site| {
+        site.set("hotspool.shards", 1);
+        hasten(site);
+        let settings = [("max.compaction.lag.ms", "60000")];
+        let mut table = Table::create(site, "table", COMPACT, &settings).await;
+        for number in [0].into_iter().chain(0..20) {
+            table.write([put(format!("key {number}"), vec![7; 100_000])]).await;
+        }
+        let machine = site.machines[0];
+        machine.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() + 1_500_000)));
+        sleep_ms(60_000).await;
+        eventually("a refusal", async || site.log().contains("cannot compact").then_some(())).await;
+        assert_eq!(machine.with_disk(|disk| disk.activity().refusals_for_space), 0);
+
+        machine.with_disk(|disk| disk.set_capacity_bytes(None));
+        await_offsets(&table, 0, &Vec::from_iter(1..21)).await;
+    });
+}
+
+#[test]
 fn tombstones_and_markers_wait_for_a_replica_that_is_away() {
     on_sites(3, async |site| {
         hasten(site);
