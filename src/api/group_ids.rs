@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::GroupId;
+use kafka_protocol::messages::{GroupId, TopicName};
 
 use super::Context;
+use super::access::Access;
 use crate::coordinator::group::Groups;
 use crate::coordinator::{Turn, run_each};
 use crate::protocol::AclOperation::{Describe, Read};
 use crate::protocol::ApiError;
-use crate::protocol::ResourceType::Group;
+use crate::protocol::ResourceType::{Group, Topic};
 use crate::types::limits::{MAX_GROUP_TEXT_BYTES, MAX_SHARE_GROUP_ID_BYTES};
 
 pub fn check(id: &str) -> Result<(), ResponseError> {
@@ -33,6 +34,16 @@ pub fn check_share(id: &str) -> Result<(), ApiError> {
 /// For the requests of a group's members.
 pub fn check_member(context: &Context, id: &str) -> Result<(), ResponseError> {
     context.access().check(Read, Group, id).and(check(id))
+}
+
+/// A group is shown only to a client that may describe all its topics.
+pub fn check_topics<'a>(
+    access: &Access,
+    mut names: impl Iterator<Item = &'a TopicName>,
+) -> Result<(), ApiError> {
+    let message = "The group has a topic that the ACLs do not allow to be described.";
+    let checked = names.try_for_each(|name| access.check(Describe, Topic, name));
+    checked.map_err(|code| ApiError::new(code, message))
 }
 
 /// Describes each group that the client may describe, once. The others come first.

@@ -3,10 +3,9 @@
 use kafka_protocol::messages::share_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{ShareGroupDescribeRequest, ShareGroupDescribeResponse};
 
-use super::error_fields::{code_and_message, denial};
+use super::error_fields::code_and_message;
 use super::{Context, group_ids};
-use crate::protocol::AclOperation::Describe;
-use crate::protocol::ResourceType::{Group, Topic};
+use crate::protocol::ResourceType::Group;
 
 pub async fn handle(
     context: &Context,
@@ -20,9 +19,8 @@ pub async fn handle(
     let (outcomes, access) = (outcomes.await, context.access());
     let groups = outcomes.into_iter().map(|(id, outcome)| {
         let visible = outcome.and_then(|group| {
-            for topic in group.members.iter().flat_map(|it| &it.assignment.topic_partitions) {
-                access.check(Describe, Topic, &topic.topic_name).map_err(denial)?;
-            }
+            let topics = group.members.iter().flat_map(|it| &it.assignment.topic_partitions);
+            group_ids::check_topics(&access, topics.map(|topic| &topic.topic_name))?;
             let asked = request.include_authorized_operations;
             Ok(group.with_authorized_operations(access.operations(asked, Group, &id)))
         });

@@ -1,17 +1,13 @@
 //! StreamsGroupDescribe: the topologies of streams groups, and their members' tasks.
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::streams_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{
-    GroupId, StreamsGroupDescribeRequest, StreamsGroupDescribeResponse,
+    StreamsGroupDescribeRequest, StreamsGroupDescribeResponse, TopicName,
 };
 
-use super::access::Access;
 use super::error_fields::code_and_message;
 use super::{Context, group_ids};
-use crate::protocol::AclOperation::Describe;
-use crate::protocol::ApiError;
-use crate::protocol::ResourceType::{Group, Topic};
+use crate::protocol::ResourceType::Group;
 
 const DESCRIPTION_NOT_STORED: i8 = 1;
 
@@ -27,36 +23,30 @@ pub async fn handle(
         })
         .await;
     let access = context.access();
-    let groups = outcomes.into_iter().map(|(id, outcome)| match outcome {
-        Ok(group) if !may_see_topics(&access, &group) => {
-            let message = "The group has a topic that the ACLs do not allow to be described.";
-            refusal(id, ApiError::new(ResponseError::TopicAuthorizationFailed, message))
-        }
-        Ok(group) => {
+    let groups = outcomes.into_iter().map(|(id, outcome)| {
+        let visible = outcome.and_then(|group| {
+            group_ids::check_topics(&access, topics_of(&group))?;
+            let asked = request.include_authorized_operations;
             let status =
                 if request.include_topology_description { DESCRIPTION_NOT_STORED } else { 0 };
-            let asked = request.include_authorized_operations;
-            group
+            Ok(group
                 .with_topology_description_status(status)
-                .with_authorized_operations(access.operations(asked, Group, &id))
-                .with_group_id(id)
-        }
-        Err(error) => refusal(id, error),
+                .with_authorized_operations(access.operations(asked, Group, &id)))
+        });
+        let described = visible.unwrap_or_else(|error| {
+            let (code, message) = code_and_message(Some(error));
+            DescribedGroup::default().with_error_code(code).with_error_message(message)
+        });
+        described.with_group_id(id)
     });
     StreamsGroupDescribeResponse::default().with_groups(groups.collect())
 }
 
-fn may_see_topics(access: &Access, group: &DescribedGroup) -> bool {
+fn topics_of(group: &DescribedGroup) -> impl Iterator<Item = &TopicName> {
     let parts = group.topology.iter().flat_map(|topology| topology.subtopologies.iter().flatten());
-    let mut names = parts.flat_map(|part| {
+    parts.flat_map(|part| {
         let internal = part.repartition_source_topics.iter().chain(&part.state_changelog_topics);
         let named = part.source_topics.iter().chain(&part.repartition_sink_topics);
         named.chain(internal.map(|topic| &topic.name))
-    });
-    names.all(|name| access.check(Describe, Topic, name).is_ok())
-}
-
-fn refusal(id: GroupId, error: ApiError) -> DescribedGroup {
-    let (code, message) = code_and_message(Some(error));
-    DescribedGroup::default().with_group_id(id).with_error_code(code).with_error_message(message)
+    })
 }
