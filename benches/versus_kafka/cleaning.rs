@@ -1,11 +1,11 @@
 //! What compaction costs, and what it and retention do to a producer's latency.
 
 use std::thread::sleep;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use harness::requests::{fetch, list_offsets, produce};
-use harness::{Batch, Client, Record, reseal};
+use harness::{Batch, Client, Record, now_ms, reseal};
 use hdrhistogram::Histogram;
 use kafka_protocol::messages::ProduceRequest;
 
@@ -56,7 +56,7 @@ impl Table {
         let mut order = Vec::from_iter((0..2 * keys).map(|number| (number % keys) as u32));
         random.shuffle(&mut order);
 
-        let now_ms = UNIX_EPOCH.elapsed()?.as_millis() as i64;
+        let now_ms = now_ms();
         let mut record = |time_ms| {
             let key = format!("{KEY_PREFIX}{:KEY_DIGITS$}", "");
             Record::new(json_like(VALUE_BYTES, &mut random)).key(key).at(time_ms)

@@ -60,7 +60,7 @@ impl Stream {
     }
 
     /// The name that `ssl.principal.mapping.rules` give to the client's certificate, if it showed one.
-    pub fn certificate_name(&self) -> Option<&str> {
+    fn certificate_name(&self) -> Option<&str> {
         self.certificate_name.as_deref()
     }
 

@@ -8,7 +8,7 @@ use super::coverage::State;
 use super::history::{Invariant, Violation};
 use super::plan::Rules;
 use super::rounds::{Outcome, run};
-use crate::runtime::simulated::{self, Machine};
+use crate::runtime::simulated::{self, Machine, seed_count};
 
 const DEFAULT_SEEDS: u64 = 200;
 const DEFAULT_CLUSTER_SEEDS: u64 = 80;
@@ -62,7 +62,7 @@ fn run_chosen(run: Runner, count: u64, rules: Rules) -> Option<BTreeMap<State, u
 
 #[test]
 fn every_invariant_holds() {
-    let count = variable("HOTSPOOL_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let count = seed_count("HOTSPOOL_SEEDS", DEFAULT_SEEDS);
     let Some(reached) = run_chosen(run, count, DURABLE) else { return };
     println!("Of {count} runs, so many reached each state: {reached:#?}");
     let of_clusters = [
@@ -79,7 +79,7 @@ fn every_invariant_holds() {
 
 #[test]
 fn a_cluster_keeps_every_invariant() {
-    let count = variable("HOTSPOOL_CLUSTER_SEEDS").unwrap_or(DEFAULT_CLUSTER_SEEDS);
+    let count = seed_count("HOTSPOOL_CLUSTER_SEEDS", DEFAULT_CLUSTER_SEEDS);
     let Some(reached) = run_chosen(cluster::run, count, DURABLE) else { return };
     println!("Of {count} runs, so many reached each state: {reached:#?}");
     let of_disks = [State::NameLost, State::RefusedForSpace, State::IoError, State::Eviction];
@@ -94,7 +94,7 @@ fn a_cluster_keeps_every_invariant() {
 
 #[test]
 fn without_flushes_a_kill_loses_nothing() {
-    let count = variable("HOTSPOOL_SEEDS").unwrap_or(DEFAULT_SEEDS) / 10;
+    let count = seed_count("HOTSPOOL_SEEDS", DEFAULT_SEEDS) / 10;
     run_chosen(run, count, Rules { fsync: false, power_cuts: false });
 }
 

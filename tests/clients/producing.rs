@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use harness::{Batch, Codec, Record, wait_for};
+use harness::{Batch, Codec, Record, now_ms, wait_for};
 
 use crate::broker::{Broker, CODECS};
 use crate::text::{assert_same_text, filled_lines};
@@ -67,7 +67,6 @@ fn a_topic_stores_every_codec_in_its_own() -> Result<()> {
 #[test]
 fn a_topic_keeps_the_producers_time_or_sets_its_own() -> Result<()> {
     let broker = Broker::start(&[])?;
-    let now_ms = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
     let before = now_ms();
     for topic in ["CreateTime", "LogAppendTime"] {
         broker.create_topic(topic, 1, &[("message.timestamp.type", topic)])?;

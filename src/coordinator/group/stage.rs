@@ -60,5 +60,5 @@ impl Stage {
 }
 
 pub fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("HOTSPOOL_SEEDS").map_or(40, |count| count.parse().unwrap())
+    0..crate::runtime::simulated::seed_count("HOTSPOOL_SEEDS", 40)
 }

@@ -24,3 +24,9 @@ pub use executor::run;
 pub use machine::{Machine, Process};
 pub use net::Link;
 pub use world::{elapsed, trace_hash};
+
+/// How many seeds a test runs.
+#[cfg(test)]
+pub fn seed_count(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |count| count.parse().expect("a number of seeds"))
+}

@@ -73,8 +73,7 @@ pub fn on_sites(nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
 
 /// As [`on_sites`], with `factor` times the seeds.
 pub fn on_many_sites(factor: u64, nodes: usize, story: impl AsyncFn(&Site) + Copy + 'static) {
-    let seeds =
-        std::env::var("HOTSPOOL_DISK_SEEDS").map_or(DEFAULT_SEEDS, |it| it.parse().unwrap());
+    let seeds = simulated::seed_count("HOTSPOOL_DISK_SEEDS", DEFAULT_SEEDS);
     for seed in 0..factor * seeds {
         println!("seed {seed}");
         let (file, log) = NamedTempFile::new().unwrap().into_parts();

@@ -217,7 +217,7 @@ async fn read_indexes(folder: &Path) -> Vec<Span> {
 
 #[test]
 fn transactions_follow_the_batches() {
-    let seeds = std::env::var("HOTSPOOL_DISK_SEEDS").map_or(25, |seeds| seeds.parse().unwrap());
+    let seeds = simulated::seed_count("HOTSPOOL_DISK_SEEDS", 25);
     for seed in 0..seeds {
         println!("seed {seed}");
         simulated::run(seed, async || {

@@ -1,11 +1,9 @@
 //! Each feature of share groups, through the Java client.
 
-use std::time::SystemTime;
-
 use anyhow::{Context, Result};
 use harness::requests::{LAST_VERSION_WITH_NAMES, produce};
 use harness::shares::{ShareMember, Verdict};
-use harness::{Batch, Record, Transactor, wait_for};
+use harness::{Batch, Record, Transactor, now_ms, wait_for};
 use kafka_protocol::ResponseError::InvalidRecordState;
 
 use super::queue::Queue;
@@ -220,7 +218,7 @@ fn a_group_begins_at_the_end(queue: &mut Queue) -> Result<()> {
 
 fn a_group_begins_some_time_ago(queue: &mut Queue) -> Result<()> {
     queue.open("recent", &[(RESET, "by_duration:PT1H")])?;
-    let now_ms = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
+    let now_ms = now_ms();
     for (value, minutes_ago) in [("old", 90), ("recent", 30)] {
         let record = Record::new(value).at(now_ms - minutes_ago * 60_000);
         queue.client.produce(queue.name, 0, &Batch::new([record]))?;

@@ -1,7 +1,7 @@
 //! Which records a ShareFetch acquires.
 
 use harness::requests::delete_records;
-use harness::{Batch, Codec, Record};
+use harness::{Batch, Codec, Record, now_ms};
 use kafka_protocol::messages::ShareFetchRequest;
 
 use crate::suite::{Session, Taker};
@@ -200,8 +200,7 @@ fn moving_start(session: &mut Session, [mut first, mut second, _]: [Taker; 3]) {
 fn first_offsets(session: &mut Session) {
     const HOUR_MS: i64 = 3_600_000;
     // The same for both brokers.
-    static NOW_MS: std::sync::LazyLock<i64> =
-        std::sync::LazyLock::new(|| std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
+    static NOW_MS: std::sync::LazyLock<i64> = std::sync::LazyLock::new(now_ms);
     session.start_share_coordinators();
     session.create("orders", 1, &[]);
     let aged = |hours| Record::new("value").at(*NOW_MS - hours * HOUR_MS);

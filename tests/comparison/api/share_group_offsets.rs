@@ -1,9 +1,8 @@
 //! Describing, resetting and deleting the offsets of share groups, and the records that hold them.
 
 use std::collections::BTreeMap;
-use std::time::UNIX_EPOCH;
 
-use harness::Batch;
+use harness::{Batch, now_ms};
 
 use crate::suite::{INTERNAL_PARTITIONS, Queue, Session};
 
@@ -110,7 +109,7 @@ fn stored_records(session: &mut Session) {
 
 /// In hexadecimal, without the topic's id or anything that reads as a time.
 fn masked(mut bytes: &[u8], topic_id: &[u8]) -> String {
-    let now_ms = UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let now_ms = now_ms();
     let mut shown = String::new();
     while let Some(byte) = bytes.first() {
         let (text, length) = match bytes.first_chunk().map(|&it| i64::from_be_bytes(it)) {

@@ -5,10 +5,10 @@ use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use bytes::Bytes;
-use harness::{Batch, Ports};
+use harness::{Batch, Ports, now_ms};
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatResponse, CreateDelegationTokenResponse, CreateTopicsResponse,
     DescribeQuorumResponse, FetchResponse, InitProducerIdResponse, JoinGroupResponse,
@@ -260,8 +260,4 @@ fn made_up_member_id(reply: &dyn Any) -> Option<&StrBytes> {
     let id = joined
         .or_else(|| reply.downcast_ref::<ConsumerGroupHeartbeatResponse>()?.member_id.as_ref());
     id.filter(|id| hotspool::types::parse_uuid(id).is_ok())
-}
-
-fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }

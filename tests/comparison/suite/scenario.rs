@@ -27,6 +27,8 @@ const SETTINGS: Settings = &[
     ("controller.quorum.append.linger.ms", "0"),
     ("group.consumer.assignment.interval.ms", "0"),
     ("group.consumer.max.size", "4"),
+    ("group.consumer.min.heartbeat.interval.ms", "100"),
+    ("group.consumer.min.session.timeout.ms", "200"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.max.size", "4"),
     ("group.min.session.timeout.ms", "100"),

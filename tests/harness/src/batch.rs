@@ -290,3 +290,8 @@ mod tests {
         assert!(Batch::parse_all(&bytes).is_err());
     }
 }
+
+/// The time of day, as a record's timestamp.
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().expect("it is after 1970").as_millis() as i64
+}

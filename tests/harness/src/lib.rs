@@ -32,7 +32,7 @@ mod transactor;
 mod view;
 mod volume;
 
-pub use batch::{Batch, Record, put_varint, reseal};
+pub use batch::{Batch, Record, now_ms, put_varint, reseal};
 pub use burrow::Burrow;
 pub use cgroup::MemoryCgroup;
 pub use client::{Client, decode_response, encode_request, frame};

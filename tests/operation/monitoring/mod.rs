@@ -10,9 +10,10 @@ mod prometheus;
 mod scene;
 
 use std::process::Command;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use harness::{Batch, Hotspool, HotspoolBuilder, Record, ScratchDirectory, tools_directory};
+use harness::{
+    Batch, Hotspool, HotspoolBuilder, Record, ScratchDirectory, now_ms, tools_directory,
+};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hotspool");
 
@@ -26,10 +27,6 @@ fn broker_in(data: &ScratchDirectory) -> HotspoolBuilder {
 /// `prometheus` or `promtool`.
 fn prometheus_program(name: &str) -> Command {
     Command::new(tools_directory().join("prometheus/usr/bin").join(name))
-}
-
-fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }
 
 fn batch_at(timestamp_ms: i64, records: usize) -> Batch {

@@ -119,7 +119,7 @@ impl Story {
 
 #[test]
 fn the_balancer_is_safe_through_any_history_and_then_comes_to_an_even_rest() {
-    let seeds = std::env::var("HOTSPOOL_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
+    let seeds = crate::runtime::simulated::seed_count("HOTSPOOL_SEEDS", 40);
     let mut moves_begun = 0;
     for seed in 0..seeds {
         println!("seed {seed}");
