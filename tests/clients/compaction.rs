@@ -1,6 +1,8 @@
 //! Compacted topics, as real clients write and read them.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -156,6 +158,96 @@ fn with_both_policies_even_the_last_value_expires() -> Result<()> {
     await_table(&broker, "window", "")?;
     assert_eq!(table(&broker, "table")?, "key=2,");
     Ok(())
+}
+
+#[test]
+fn a_pass_waits_for_the_dirty_ratio() -> Result<()> {
+    let broker = start()?;
+    let topics = [("patient", "0.99"), ("eager", "0")];
+    let ballast = format!("ballast={}\n", "x".repeat(100_000));
+    let append = |topic: &str, lines: &str| {
+        std::thread::sleep(Duration::from_millis(2));
+        broker.produce(&format!("-t {topic} -K ="), lines)
+    };
+    let keys = |topic: &str| broker.consume(&format!("-t {topic} -f %k,"));
+    let await_keys =
+        |topic, wanted| wait_for(wanted, || Ok((keys(topic)? == wanted).then_some(())));
+    for (topic, ratio) in topics {
+        let settings = [COMPACT, ("segment.ms", "1"), ("min.cleanable.dirty.ratio", ratio)];
+        broker.create_topic(topic, 1, &settings)?;
+        append(topic, &ballast)?;
+        append(topic, "key=1\n")?;
+        let passes = || broker.process.stderr().matches("up to offset 1,").count();
+        let wanted = if topic == "patient" { 1 } else { 2 };
+        wait_for("the first pass", || Ok((passes() == wanted).then_some(())))?;
+        append(topic, "key=2\n")?;
+        append(topic, "last=1\n")?;
+    }
+    await_keys("eager", "ballast,key,last,")?;
+    assert_eq!(keys("patient")?, "ballast,key,key,last,");
+    broker.process.client()?.set_topic("patient", &[("min.cleanable.dirty.ratio", "0")])?;
+    await_keys("patient", "ballast,key,last,")
+}
+
+#[test]
+fn small_segments_are_merged() -> Result<()> {
+    let broker = start()?;
+    broker.create_topic("table", 1, &[("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")])?;
+    let lines = Vec::from_iter((0..10).map(|key| format!("{key}|value\n")));
+    for line in &lines {
+        std::thread::sleep(Duration::from_millis(2));
+        broker.produce("-t table -K |", line)?;
+    }
+    // The active segment has no file while the journal holds all of it.
+    let await_closed = |count| {
+        wait_for(&format!("{count} closed segments"), || {
+            let mut files = broker.files("table-0", "log").unwrap_or_default();
+            files.retain(|path| !path.ends_with(format!("{:020}.log", lines.len() - 1)));
+            Ok((files.len() == count).then_some(()))
+        })
+    };
+    await_closed(9)?;
+    broker.process.client()?.set_topic("table", &[COMPACT])?;
+    await_closed(1)?;
+    await_survivors(&broker, "table", &lines.concat())
+}
+
+#[test]
+fn more_keys_than_the_map_holds_take_more_passes() -> Result<()> {
+    let budget = [("hotspool.shards", "1"), ("hotspool.memory.bytes", "67108864")];
+    let broker = Broker::start(&[budget[0], budget[1], ("log.cleaner.backoff.ms", "50")])?;
+    broker.create_topic("table", 1, &[])?;
+    let lines = String::from_iter((0..100_000).map(|key| format!("{key:036}|v\n"))).repeat(2);
+    broker.produce("-t table -K |", &lines)?;
+    broker.process.client()?.set_topic("table", &[COMPACT, PROMPTLY])?;
+    await_survivors(&broker, "table", &lines)?;
+    assert!(broker.process.stderr().contains("until the key map was full"));
+    Ok(())
+}
+
+#[test]
+fn a_damaged_partition_does_not_stop_the_others() -> Result<()> {
+    let mut broker = Broker::start(&[("hotspool.shards", "1")])?;
+    let lines = keyed_lines(3_000_000);
+    for topic in ["damaged", "sound"] {
+        broker.create_topic(topic, 1, &[SMALL_SEGMENTS])?;
+        broker.produce(&format!("-t {topic} -K | -X batch.size=50000"), &lines)?;
+    }
+    // Without a scrub, the pass is the first to read the segment.
+    let unscrubbed = ("hotspool.scrub.bytes.per.second", "0");
+    broker.restart_with(&[
+        ("hotspool.shards", "1"),
+        unscrubbed,
+        ("log.cleaner.backoff.ms", "50"),
+    ])?;
+    let segment = broker.files("damaged-0", "log")?.remove(0);
+    File::options().write(true).open(&segment)?.write_all_at(b"damage", 500_000)?;
+
+    broker.process.client()?.set_topic("damaged", &[COMPACT, PROMPTLY])?;
+    let name = segment.to_string_lossy();
+    wait_for("the damage", || Ok(broker.process.stderr().contains(&*name).then_some(())))?;
+    broker.process.client()?.set_topic("sound", &[COMPACT, PROMPTLY])?;
+    await_survivors(&broker, "sound", &lines)
 }
 
 #[test]

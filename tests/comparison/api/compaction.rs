@@ -2,10 +2,9 @@
 //! scenario says so, and each closed segment makes one due.
 
 use std::sync::LazyLock;
-use std::time::UNIX_EPOCH;
 
 use harness::requests::list_offsets;
-use harness::{Batch, Codec, Record, Transactor, wait_for};
+use harness::{Batch, Codec, Record, Transactor, now_ms, wait_for};
 
 use crate::suite::Session;
 
@@ -16,6 +15,7 @@ crate::scenarios![
     transactions,
     log_append_time,
     minimum_lag,
+    dirty_ratio_and_maximum_lag,
     share_fetches
 ];
 
@@ -24,10 +24,6 @@ const SEGMENT_MS: i64 = 1000;
 
 /// The same for both brokers. It lies ahead, so that no batch with the broker's time closes a segment.
 static BEGINNING_MS: LazyLock<i64> = LazyLock::new(|| now_ms() + 24 * HOUR_MS);
-
-fn now_ms() -> i64 {
-    UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
-}
 
 /// A topic that is compacted from its first [`Table::clean`] on.
 struct Table {
@@ -275,4 +271,23 @@ fn minimum_lag(session: &mut Session) {
     session.side().set_topic("table", &settings).unwrap();
     table.await_pass_over(session, first_tick);
     table.compare(session, "the young are spared");
+}
+
+fn dirty_ratio_and_maximum_lag(session: &mut Session) {
+    let mut table = Table::create_at(*BEGINNING_MS - 26 * HOUR_MS, session, "table", 0);
+    table.write(session, &table.batch("a=1 b=1 c=1 d=1"));
+    table.clean(session, "the first pass");
+    session.side().set_topic("table", &[("min.cleanable.dirty.ratio", "0.99")]).unwrap();
+    session.settle();
+    let tick = table.last_tick;
+    table.write(session, &table.batch("a=2"));
+    // The next segment is new, so that only the one before it is ever overdue.
+    table.time_ms += 2 * HOUR_MS;
+    table.roll(session);
+    Table::create(session, "control", 0).clean(session, "a pass over another");
+    table.compare(session, "too little is dirty");
+
+    session.side().set_topic("table", &[("max.compaction.lag.ms", "3600000")]).unwrap();
+    table.await_pass_over(session, tick);
+    table.compare(session, "it is overdue");
 }

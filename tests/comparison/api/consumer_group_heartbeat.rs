@@ -14,6 +14,7 @@ crate::scenarios![
     patterns,
     static_members,
     rebalance_timeout,
+    session_timeout,
 ];
 
 pub fn prepare(session: &mut Session) {
@@ -207,4 +208,21 @@ fn rebalance_timeout(session: &mut Session) {
     .unwrap();
     session.beat("too late", &mut slow);
     session.reconcile("alone", &mut [&mut second]);
+}
+
+fn session_timeout(session: &mut Session) {
+    prepare(session);
+    let brief = [("consumer.heartbeat.interval.ms", "100"), ("consumer.session.timeout.ms", "200")];
+    session.set_group("brief", &brief);
+    for mut member in [Consumer::of("brief", "m"), Consumer::of("brief", "n").instance("i")] {
+        session.beat("it joins, and falls silent", &mut member);
+        wait_for("its removal", || {
+            let reply = session.side().call(1, &describe_consumer_groups(&["brief"]))?;
+            Ok(reply.groups[0].members.is_empty().then_some(()))
+        })
+        .unwrap();
+        session.beat("too late", &mut member);
+        session.describe_consumers("empty", "brief");
+    }
+    session.unset_group("brief");
 }

@@ -56,6 +56,7 @@ mod produce_malformed;
 mod produce_transactional;
 mod raft_voters;
 mod read_committed;
+mod retention;
 mod rights;
 mod sasl;
 mod scram_credentials;
@@ -139,6 +140,7 @@ pub fn scenarios() -> impl Iterator<Item = &'static Scenario> {
         &produce_transactional::SCENARIOS,
         &raft_voters::SCENARIOS,
         &read_committed::SCENARIOS,
+        &retention::SCENARIOS,
         &scram_credentials::SCENARIOS,
         &rights::SCENARIOS,
         &sasl::SCENARIOS,
