@@ -21,6 +21,8 @@ const THROTTLED_PAUSE: Duration = Duration::from_millis(10);
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(10);
 /// A log whose pass has failed is left alone for this many backoffs: ten minutes by default.
 const BACKOFFS_AFTER_FAILURE: u32 = 40;
+/// For the store to notice the room that a failed pass gives back, or the next would fail too.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const LOGS_PER_TURN: usize = 64;
 
 struct Cleaner {
@@ -116,6 +118,10 @@ impl Cleaner {
             Err(error) => {
                 tracing::error!("cannot compact {name}: {error}. The others are still compacted");
                 self.failed_at.insert(id, runtime::now());
+                let patience = replica.config().file_delete_delay;
+                replica.log.delete_obsolete_files(patience).await;
+                let pause = runtime::sleep(PAUSE_AFTER_FAILURE);
+                runtime::first(pause, self.shard.replication_stopped()).await;
             }
         }
         outcome.is_ok()

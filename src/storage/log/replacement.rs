@@ -48,11 +48,12 @@ impl Draft {
     }
 
     /// It frees room in the end, so it may use half of the headroom, and a small one always goes on.
+    /// The other half is kept for the internal topics.
     fn check_headroom(&self, more_bytes: usize) -> Result<(), StorageError> {
         let headroom = &self.log.store.headroom;
         headroom.note_append(more_bytes);
         match headroom.room.get() {
-            Room::HalfOfHeadroom => {
+            Room::HalfOfHeadroom if !self.log.is_internal => {
                 Err(ErrorKind::StorageFull.into()).at(&self.path(FileKind::Log))
             }
             _ => Ok(()),

@@ -208,19 +208,29 @@ fn a_pass_that_finds_the_disk_full_loses_nothing_and_is_made_later() {
 }
 
 #[test]
-fn a_pass_that_does_not_fit_stops_before_the_disk_is_full() {
+fn a_pass_that_does_not_fit_neither_fills_the_disk_nor_bars_a_smaller_one() {
     on_sites(1, async |site| {
         site.set("hotspool.shards", 1);
         hasten(site);
         let settings = [("max.compaction.lag.ms", "60000")];
         let mut table = Table::create(site, "table", COMPACT, &settings).await;
-        for number in [0].into_iter().chain(0..20) {
-            table.write([put(format!("key {number}"), vec![7; 100_000])]).await;
+        let mut small = Table::create(site, "small", COMPACT, &settings).await;
+        for (table, keys) in [(&mut table, 20), (&mut small, 6)] {
+            for number in [0].into_iter().chain(0..keys) {
+                table.write([put(format!("key {number}"), vec![7; 100_000])]).await;
+            }
         }
         let machine = site.machines[0];
         machine.with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() + 1_500_000)));
         sleep_ms(60_000).await;
         eventually("a refusal", async || site.log().contains("cannot compact").then_some(())).await;
+        await_offsets(&small, 0, &Vec::from_iter(1..7)).await;
+        let log = site.log();
+        let mut refused = Vec::from_iter(
+            log.split("cannot compact partition").skip(1).filter_map(|rest| rest.split(':').next()),
+        );
+        refused.dedup();
+        assert_eq!(refused.len(), 1, "{refused:?}");
         assert_eq!(machine.with_disk(|disk| disk.activity().refusals_for_space), 0);
 
         machine.with_disk(|disk| disk.set_capacity_bytes(None));
