@@ -45,6 +45,8 @@ pub async fn handle(
         // In the image's order, so that the look-ups walk through it once.
         let mut held = Vec::from_iter(parts.into_iter().flatten());
         held.sort_unstable_by_key(|(id, _)| *id);
+        // Both shards may report a partition that one is handing to the other.
+        held.dedup_by_key(|(id, _)| *id);
         let topics = held.chunk_by(|one, next| one.0.topic == next.0.topic).filter_map(|held| {
             let name = &*image.topic_by_id(held[0].0.topic)?.name;
             let is_wanted = |index| wanted.as_ref().is_none_or(|it| it.contains(&(name, index)));
