@@ -13,6 +13,7 @@ mod lifecycle;
 mod load;
 mod meter;
 mod options;
+mod partitions;
 mod perf_test;
 mod quotas;
 mod report;
@@ -84,7 +85,7 @@ fn main() -> Result<()> {
 }
 
 fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
-    let (lifecycle, speed): (Vec<Row>, Vec<Row>) = rows.iter().partition(|row| row.is_lifecycle());
+    let (alone, speed): (Vec<Row>, Vec<Row>) = rows.iter().partition(|row| row.has_own_broker());
     let (over_tls, speed): (Vec<Row>, Vec<Row>) = speed.iter().partition(|row| row.uses_tls());
     let (two_shards, one_shard): (Vec<_>, Vec<_>) =
         speed.into_iter().partition(|row| row.on_one_shard().is_some());
@@ -96,7 +97,7 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
         measure_speed(Setup { tls: Some(&tls::Tls::new()?), ..setup }, &over_tls, report)?;
     }
     let for_cleaning = Setup { settings: cleaning::SETTINGS, ..setup };
-    for row in lifecycle {
+    for row in alone {
         let facts = match row {
             Row::Console => {
                 Setup { settings: console::SETTINGS, ..setup }.start()?.attend(console::measure)
@@ -105,6 +106,9 @@ fn measure(setup: Setup, rows: &[Row], report: &mut Report) -> Result<()> {
             Row::Crash => setup.start()?.attend(lifecycle::crash),
             Row::Idle => setup.start()?.attend(lifecycle::idle),
             Row::Topics => setup.start()?.attend(growth::topics),
+            Row::Partitions => Setup { settings: partitions::SETTINGS, ..setup }
+                .start()?
+                .attend(partitions::measure),
             Row::Lookups => setup.start()?.attend(growth::lookups),
             Row::Compaction => for_cleaning.start()?.attend(cleaning::compaction),
             Row::Cleaning => for_cleaning.start()?.attend(cleaning::latency_while_cleaning),

@@ -80,7 +80,7 @@ pub struct Options {
 impl Options {
     pub fn rows(&self) -> Vec<Row> {
         let chosen = |row: &Row| match self.rows.is_empty() {
-            true => !(self.quick && (row.is_lifecycle() || *row == Row::PerfTest)),
+            true => !(self.quick && (row.has_own_broker() || *row == Row::PerfTest)),
             false => self.rows.contains(row),
         };
         Row::value_variants().iter().copied().filter(chosen).collect()

@@ -36,6 +36,7 @@ pub enum Row {
     Crash,
     Idle,
     Topics,
+    Partitions,
     Lookups,
     Compaction,
     Cleaning,
@@ -120,6 +121,7 @@ impl Row {
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty | Self::Quotas | Self::Acls => CHATTY,
             Self::TlsProduce | Self::TlsConsume => BULK,
+            Self::Partitions => Shape { producers: 4, ..KEYED },
             Self::Tiny => TINY,
             Self::Huge => HUGE,
             Self::Hot | Self::Topics | Self::Lookups => HOT,
@@ -145,11 +147,9 @@ impl Row {
         }
     }
 
-    /// Whether the row is about a broker's life rather than its speed.
-    pub fn is_lifecycle(self) -> bool {
-        matches!(self, Self::Start | Self::Crash | Self::Idle | Self::Failover | Self::Steady)
-            || matches!(self, Self::Compaction | Self::Cleaning | Self::Settling | Self::Quotas)
-            || matches!(self, Self::Console | Self::Acls | Self::Topics | Self::Lookups)
+    /// The others share one, and fill the table of speeds.
+    pub fn has_own_broker(self) -> bool {
+        (Self::Start..=Self::Acls).contains(&self) || matches!(self, Self::Failover | Self::Steady)
     }
 
     pub fn uses_tls(self) -> bool {
