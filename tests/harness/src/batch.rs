@@ -265,6 +265,11 @@ fn take_field(bytes: &mut Bytes) -> Result<Option<Bytes>> {
     Ok(Some(bytes.split_to(size)))
 }
 
+/// The time of day, as a record's timestamp.
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().expect("it is after 1970").as_millis() as i64
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -289,9 +294,4 @@ mod tests {
         bytes[HEADER_BYTES + 7] ^= 1;
         assert!(Batch::parse_all(&bytes).is_err());
     }
-}
-
-/// The time of day, as a record's timestamp.
-pub fn now_ms() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().expect("it is after 1970").as_millis() as i64
 }
