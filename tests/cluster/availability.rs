@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use harness::Role::{Broker, Controller};
+use harness::commands::{assert_says, read, send};
 use harness::requests::{fetch, topic_name};
 use harness::{Batch, Client};
 use kafka_protocol::ResponseError::{NotLeaderOrFollower, OffsetOutOfRange};
@@ -13,7 +14,6 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
 };
 
 use crate::load::{Load, TOPIC};
-use crate::tools::{assert_says, read, send};
 use crate::{THREE_COMBINED, started, topics};
 
 #[test]

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use harness::Role::{Broker, Combined};
+use harness::commands::{assert_says, kcat, read, send};
 use harness::requests::{creatable, text};
 use harness::{Cluster, PartitionView, Tools};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{DescribeConfigsRequest, ListPartitionReassignmentsRequest};
 
 use crate::load::{LARGE, Load, SMALL, TOPIC};
-use crate::tools::{assert_says, kcat, read, send};
 use crate::{BINARY, THREE_COMBINED, topics};
 
 const PARTITIONS: usize = 12;

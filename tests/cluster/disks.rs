@@ -4,10 +4,10 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use harness::commands::{assert_says, tool};
 use harness::{Cluster, Orders, Volume};
 
 use crate::load::{LARGE, Load, SMALL, TOPIC};
-use crate::tools::{assert_says, tool};
 use crate::{BINARY, THREE_COMBINED, started, topics};
 
 fn await_closed_segment(cluster: &mut Cluster, broker: i32) -> Result<PathBuf> {

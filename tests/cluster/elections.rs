@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use harness::Role::{Broker, Controller};
+use harness::commands::{assert_says, read, send, tool};
 use harness::requests::{self, LAST_VERSION_WITH_NAMES};
 use harness::{Batch, Cluster, PartitionView};
 use kafka_protocol::ResponseError;
 
 use crate::load::{Load, TOPIC};
-use crate::tools::{assert_says, read, send, tool};
 use crate::{BINARY, THREE_AND_A_CONTROLLER, THREE_COMBINED, started, topics};
 
 #[test]

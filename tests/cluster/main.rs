@@ -17,7 +17,6 @@ mod retention;
 mod share_delivery;
 mod share_states;
 mod shares;
-mod tools;
 mod topics;
 mod trying_out;
 mod voters;

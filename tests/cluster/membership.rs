@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use harness::Role::{Broker, Combined};
+use harness::commands::{assert_says, read, send, tool};
 use harness::requests::creatable;
 use harness::{Cluster, Hotspool};
 use kafka_protocol::messages::{DescribeClusterRequest, MetadataRequest};
 
-use crate::tools::{assert_says, read, send, tool};
 use crate::{BINARY, THREE_AND_A_CONTROLLER, THREE_COMBINED, started, topics};
 
 fn cluster_id(mut client: harness::Client) -> Result<String> {

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use harness::Cluster;
 use harness::Role::{Broker, Combined};
+use harness::commands::{assert_says, tool};
 
 use crate::load::{LARGE, Load, SMALL, TOPIC};
-use crate::tools::{assert_says, tool};
 use crate::{BINARY, THREE_COMBINED, started, topics};
 
 const FOUR_BROKERS: &[harness::Role] = &[Combined, Combined, Combined, Broker];

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use harness::Cluster;
 use harness::Role::{Broker, Combined};
+use harness::commands::{assert_says, kcat, send, tool};
 
-use crate::tools::{assert_says, kcat, send, tool};
 use crate::{BINARY, THREE_COMBINED, topics};
 
 #[test]

@@ -1,10 +1,10 @@
 //! Replicas that are away while records are deleted or compacted.
 
 use anyhow::Result;
+use harness::commands::{assert_says, kcat, tool};
 use harness::requests::{self, LAST_VERSION_WITH_NAMES};
 use harness::{Batch, Cluster, Record};
 
-use crate::tools::{assert_says, kcat, tool};
 use crate::{BINARY, THREE_AND_A_CONTROLLER, topics};
 
 fn start() -> Result<Cluster> {

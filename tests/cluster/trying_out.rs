@@ -7,13 +7,13 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, ensure};
+use harness::commands::assert_says;
 use harness::{Client, ScratchDirectory, output_of, wait_for};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use crate::BINARY;
-use crate::tools::assert_says;
 
 const PORTS: [u16; 3] = [9092, 9093, 9094];
 

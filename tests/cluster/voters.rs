@@ -6,12 +6,12 @@ use anyhow::Result;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use harness::Cluster;
 use harness::Role::{Broker, Combined, Controller};
+use harness::commands::{assert_says, tool};
 use harness::requests::{creatable, create_topics};
 use kafka_protocol::messages::DeleteTopicsRequest;
 use uuid::Uuid;
 
 use crate::load::{Load, TOPIC};
-use crate::tools::{assert_says, tool};
 use crate::{THREE_COMBINED, started, topics};
 
 fn add_voter(cluster: &mut Cluster, id: i32) -> Result<()> {

@@ -4,11 +4,11 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use harness::bank::nodes::{self, Duty};
+use harness::bank::program::{Program, frugal};
 use harness::{Cluster, Process, kafka_tool, output_of, tools_directory};
 
-use crate::nodes::{self, Duty};
 use crate::postgres::Postgres;
-use crate::program::{Program, frugal};
 
 /// Debezium's outbox router names it after the rows' `aggregatetype`.
 const TOPIC: &str = "outbox.event.order";
@@ -37,7 +37,7 @@ const CONNECTOR: &str = r#"{
 
 #[test]
 fn debezium_carries_each_row_of_an_outbox_once_through_broker_kills() -> Result<()> {
-    let mut cluster = nodes::started()?;
+    let mut cluster = crate::started()?;
     nodes::create_topics(&mut cluster, &[TOPIC])?;
     let worker = start_worker(&cluster)?;
     let database = Postgres::start(&cluster)?;

@@ -1,11 +1,10 @@
 //! A processor that stops in mid-transaction can neither finish it later nor hold up the others.
 
 use anyhow::Result;
+use harness::bank::nodes;
+use harness::bank::{Bank, SHORT_SESSION, Stall, ended};
 use harness::{Cluster, Library};
 use nix::sys::signal::Signal;
-
-use crate::bank::{Bank, SHORT_SESSION, Stall, ended};
-use crate::nodes;
 
 const ID: &str = "north";
 
@@ -21,7 +20,7 @@ fn confluent_kafka_is_fenced_by_a_successor_and_by_its_timeout() -> Result<()> {
 
 /// The errors are those that the library ends with on Kafka.
 fn run(library: Library, when_timed_out: &str, when_replaced: &str) -> Result<()> {
-    let mut cluster = nodes::started()?;
+    let mut cluster = crate::started()?;
     let mut bank = Bank::open(&mut cluster, library)?;
     let mut zombie = time_out(&mut cluster, &mut bank)?;
     expect_fenced(&mut bank, zombie, when_timed_out)?;

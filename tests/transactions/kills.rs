@@ -4,10 +4,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use harness::bank::nodes::{self, Duty, PARTITIONS};
+use harness::bank::{Bank, GROUP, SHORT_SESSION, Stall, TOPICS, ended};
 use harness::{Cluster, Library, Volume};
-
-use crate::bank::{Bank, GROUP, SHORT_SESSION, Stall, TOPICS, ended};
-use crate::nodes::{self, Duty, PARTITIONS};
 
 const KILLS_VARIABLE: &str = "HOTSPOOL_TRANSACTION_KILLS";
 const IDS: [&str; 2] = ["north", "south"];
@@ -42,7 +41,7 @@ fn confluent_kafka_books_each_transfer_once_through_kills_and_a_power_cut() -> R
 fn run(library: Library, settings: &[&str]) -> Result<()> {
     let kills = std::env::var(KILLS_VARIABLE).map_or(Ok(VICTIMS.len()), |count| count.parse())?;
     let volume = Volume::new("ext4", 4 << 30)?;
-    let mut cluster = nodes::three()?;
+    let mut cluster = crate::three()?;
     for id in cluster.layout().ids() {
         cluster.set_on(id, "log.dirs", volume.path().join(id.to_string()).display());
     }

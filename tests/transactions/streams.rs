@@ -7,13 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use harness::bank::nodes::{self, Bound, Duty, PARTITIONS};
+use harness::bank::program::{Program, frugal};
+use harness::commands::send;
 use harness::requests::creatable;
 use harness::streams::describe_streams_groups;
 use harness::{Cluster, Library, Orders, Payments, Receipt, programs};
-
-use crate::nodes::{self, Bound, Duty, PARTITIONS};
-use crate::program::{Program, frugal};
-use crate::tools::send;
 
 const ACCOUNTS: usize = 12;
 const CUSTOMERS: usize = 5;
@@ -32,7 +31,7 @@ type Totals = BTreeMap<String, (usize, usize)>;
 #[test]
 fn results_are_exact_through_broker_kills_and_a_lost_state_directory() -> Result<()> {
     let settings = &["session.timeout.ms=6000", "heartbeat.interval.ms=500"];
-    let mut cluster = nodes::started()?;
+    let mut cluster = crate::started()?;
     let mut shop = Shop::open(&mut cluster, settings)?;
     shop.await_progress(&mut cluster)?;
     // Each node in turn, and so both coordinators and every leader.
@@ -71,7 +70,7 @@ fn results_are_exact_through_broker_kills_and_a_lost_state_directory() -> Result
 #[test]
 fn results_are_exact_under_the_streams_protocol_while_instances_come_and_go() -> Result<()> {
     let settings = &["group.protocol=streams"];
-    let mut cluster = nodes::started()?;
+    let mut cluster = crate::started()?;
     cluster.any_client()?.set_group("spending", &[("streams.num.standby.replicas", "1")])?;
     let mut shop = Shop::open(&mut cluster, settings)?;
     let mut second = start_application(&cluster, "second", settings)?;

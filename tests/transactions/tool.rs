@@ -1,12 +1,11 @@
 //! `kafka-transactions`, on a transaction that is open and on one that hangs.
 
 use anyhow::{Context, Result};
+use harness::bank::nodes::{self, Bound, Duty};
+use harness::bank::{Bank, SHORT_SESSION, Stall};
+use harness::commands::{assert_says, read, send, tool};
 use harness::requests::produce;
 use harness::{Batch, Cluster, Library, Transactor};
-
-use crate::bank::{Bank, SHORT_SESSION, Stall};
-use crate::nodes::{self, Bound, Duty};
-use crate::tools::{assert_says, read, send, tool};
 
 const ID: &str = "north";
 const HANGING: &str = "hanging";
@@ -23,7 +22,7 @@ fn rows(cluster: &Cluster, arguments: &str) -> Result<Vec<Vec<String>>> {
 
 #[test]
 fn it_shows_an_open_transaction_and_finds_and_aborts_a_hanging_one() -> Result<()> {
-    let mut cluster = nodes::three()?;
+    let mut cluster = crate::three()?;
     // Nothing else lets a transaction hang.
     cluster.set("transaction.partition.verification.enable", false);
     cluster.start_all()?;

@@ -34,7 +34,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * Bank audit ADDRESS TOPIC...
  * </pre>
  *
- * tests/transactions/bank.rs describes what they do, and reports.rs what they print.
+ * tests/harness/src/bank/ describes what they do and what they print.
  */
 public final class Bank implements ConsumerRebalanceListener {
     private static final int PARTITIONS = 4;

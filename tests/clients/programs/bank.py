@@ -6,7 +6,7 @@ bank.py audit ADDRESS TOPIC...
 
 Each also takes words of the form all.SETTING=VALUE.
 
-tests/transactions/bank.rs describes what they do, and reports.rs what they print.
+tests/harness/src/bank/ describes what they do and what they print.
 """
 
 import itertools

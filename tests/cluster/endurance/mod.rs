@@ -7,23 +7,12 @@ mod numbered;
 mod table;
 mod workload;
 
-#[path = "../../transactions/bank.rs"]
-#[expect(dead_code, reason = "the tests of transactions use the rest")]
-mod bank;
-#[path = "../../transactions/nodes.rs"]
-#[expect(dead_code, reason = "the tests of transactions use the rest")]
-mod nodes;
-#[path = "../../transactions/program.rs"]
-#[expect(dead_code, reason = "the tests of transactions use the rest")]
-mod program;
-#[path = "../../transactions/reports.rs"]
-mod reports;
-
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use harness::Cluster;
+use harness::bank::nodes;
 
 use self::figures::Figures;
 use self::workload::Workload;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use harness::bank::nodes::{self, Bound};
+use harness::bank::{self, Bank, SHORT_SESSION};
 use harness::groups::{GroupLibrary, Host};
 use harness::{Cluster, Library, Orders};
 
 use super::NODES;
-use super::bank::{self, Bank, SHORT_SESSION};
-use super::nodes::{self, Bound};
 use super::numbered::Numbered;
 use super::table::{self, Table};
 use crate::groups::{Groups, IMPATIENT_LIBRDKAFKA};

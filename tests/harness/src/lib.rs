@@ -1,6 +1,7 @@
 //! Starts Hotspool and Apache Kafka, and talks to them, for tests and benchmarks.
 
 pub mod acls;
+pub mod bank;
 mod batch;
 mod burrow;
 mod cgroup;
@@ -8,6 +9,7 @@ pub mod classic;
 mod client;
 mod cluster;
 mod codec;
+pub mod commands;
 pub mod groups;
 mod hosts;
 mod hotspool;

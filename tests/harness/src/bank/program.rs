@@ -5,10 +5,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use harness::{Cluster, programs, wait_for};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
+
+use crate::{Cluster, programs, wait_for};
 
 const LINES_SHOWN: usize = 25;
 

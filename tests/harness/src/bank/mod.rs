@@ -5,15 +5,18 @@
 //! accounts' partitions of `entries`. All of them abort a fifth of their transactions, and a
 //! processor then goes back to its group's committed offsets.
 
+pub mod nodes;
+pub mod program;
+mod reports;
+
 use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use harness::{Cluster, Library, programs};
 
-use super::program::{Program, common_settings, frugal};
-use super::{nodes, reports};
+use self::program::{Program, common_settings, frugal};
+use crate::{Cluster, Library, programs};
 
 pub const GROUP: &str = "bank";
 pub const TOPICS: [&str; 2] = ["transfers", "entries"];

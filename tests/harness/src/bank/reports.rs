@@ -5,9 +5,9 @@
 //! before it gives up.
 
 use anyhow::{Context, Result, bail};
-use harness::transactions::{Event, History, Outcome};
 
 use super::program::Program;
+use crate::transactions::{Event, History, Outcome};
 
 pub fn history<'a>(programs: impl IntoIterator<Item = &'a Program>) -> Result<History> {
     let mut history = History::default();

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use anyhow::Result;
-use harness::{Cluster, kafka_tool, output_of};
+
+use crate::{Cluster, kafka_tool, output_of};
 
 /// The line is split at spaces, and `@` stands for the brokers.
 pub fn tool(cluster: &Cluster, line: &str) -> Result<String> {

@@ -1,11 +1,11 @@
-//! The cluster of these tests, and which of its nodes does what.
+//! The cluster of the tests of transactions, and which of its nodes does what.
 
 use anyhow::{Context, Result};
-use harness::Role::Combined;
-use harness::requests::{creatable, list_offsets, text};
-use harness::{Cluster, Transactor};
 use kafka_protocol::messages::FindCoordinatorRequest;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
+
+use crate::requests::{creatable, list_offsets, text};
+use crate::{Cluster, Transactor};
 
 /// Of every topic. The programs have the same number.
 pub const PARTITIONS: usize = 4;
@@ -32,18 +32,6 @@ pub const SETTINGS: [(&str, u32); 17] = [
     // So that a node that returns is given partitions to lead.
     ("leader.imbalance.check.interval.seconds", 5),
 ];
-
-/// Three nodes, not yet started.
-pub fn three() -> Result<Cluster> {
-    let mut cluster = Cluster::new(env!("CARGO_BIN_EXE_hotspool"), &[Combined; 3])?;
-    SETTINGS.into_iter().for_each(|(name, value)| cluster.set(name, value));
-    Ok(cluster)
-}
-
-pub fn started() -> Result<Cluster> {
-    let mut cluster = three()?;
-    cluster.start_all().map(|()| cluster)
-}
 
 pub fn create_topics(cluster: &mut Cluster, topics: &[&str]) -> Result<()> {
     topics.iter().try_for_each(|topic| {
