@@ -178,10 +178,14 @@ impl Log {
                 follows_gap: header.base_offset > previous_end,
             };
             let mut unjournaled = self.unjournaled.borrow_mut();
-            if direct {
-                store.direct.enlist(self);
-                let needs_written = whole_blocks(size);
-                let rest = segment.tail.share(needs_written..size).next().unwrap_or_default();
+            if direct || !unjournaled.is_empty() {
+                let (rest, needs_written) = if direct {
+                    store.direct.enlist(self);
+                    let blocks = whole_blocks(size);
+                    (segment.tail.share(blocks..size).next().unwrap_or_default(), blocks)
+                } else {
+                    (body.clone(), 0)
+                };
                 unjournaled.push_back(Unjournaled {
                     head,
                     header: encoded,
@@ -190,18 +194,8 @@ impl Log {
                     end_offset,
                     needs_written,
                 });
-            } else if unjournaled.is_empty() {
-                store.journal.append(&head, &encoded, body, self, end_offset);
             } else {
-                let rest = body.clone();
-                unjournaled.push_back(Unjournaled {
-                    head,
-                    header: encoded,
-                    rest,
-                    previous_end,
-                    end_offset,
-                    needs_written: 0,
-                });
+                store.journal.append(&head, &encoded, body, self, end_offset);
             }
             let opens_segment = size == header.size() as u64;
             unjournaled.is_empty()
