@@ -29,7 +29,8 @@ pub async fn handle(
             .flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic.as_str(), index)))
             .collect()
     });
-    let by_shard = context.shard.call_all(async |shard: Rc<Shard>| holdings(&shard)).await;
+    let ask = async || context.shard.call_all(async |shard: Rc<Shard>| holdings(&shard)).await;
+    let by_shard = context.shard.between_handovers(ask).await;
     let image = context.shard.image();
 
     let mut results = Vec::new();
@@ -45,8 +46,6 @@ pub async fn handle(
         // In the image's order, so that the look-ups walk through it once.
         let mut held = Vec::from_iter(parts.into_iter().flatten());
         held.sort_unstable_by_key(|(id, _)| *id);
-        // Both shards may report a partition that one is handing to the other.
-        held.dedup_by_key(|(id, _)| *id);
         let topics = held.chunk_by(|one, next| one.0.topic == next.0.topic).filter_map(|held| {
             let name = &*image.topic_by_id(held[0].0.topic)?.name;
             let is_wanted = |index| wanted.as_ref().is_none_or(|it| it.contains(&(name, index)));

@@ -52,6 +52,18 @@ impl Shard {
         }
     }
 
+    /// Asks until no handover has come between, in which two shards or none would have a partition.
+    pub async fn between_handovers<T>(&self, ask: impl AsyncFn() -> T) -> T {
+        let at_rest = || self.transit.partition.get().is_none().then(|| self.owners_as_of());
+        loop {
+            let before = self.transit.changes.until(at_rest).await;
+            let answer = ask().await;
+            if at_rest() == Some(before) {
+                return answer;
+            }
+        }
+    }
+
     /// The shard that has taken the partition over, for a read that has come here too late.
     pub async fn next_owner(&self, id: PartitionId) -> Option<ShardId> {
         if self.any_replica(id).is_some() {

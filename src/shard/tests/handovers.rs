@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::join;
 use harness::Batch;
 use harness::requests::{fetch, list_offsets, produce};
+use kafka_protocol::messages::DescribeLogDirsRequest;
 
 use super::clients::batch;
 use super::site::{DIRECTORIES, PARTITIONS, PORT, Site, below, on_many_sites, on_sites, sleep_ms};
@@ -167,5 +168,29 @@ fn a_fetch_that_waits_at_the_old_shard_is_woken_by_the_new() {
             sleep_ms(1100).await;
         };
         site.under_load(100, first(moving, following)).await;
+    });
+}
+
+#[test]
+fn a_partition_that_changes_shards_is_in_its_directory_once() {
+    on_sites(1, async |site| {
+        make_restless(site).await;
+        let describing = async {
+            let request = DescribeLogDirsRequest::default().with_topics(None);
+            loop {
+                let results = site.call(0, 4, &request).await.unwrap().results;
+                let partitions =
+                    results.iter().flat_map(|it| &it.topics).flat_map(|it| &it.partitions);
+                let mut listed = Vec::from_iter(partitions.map(|it| it.partition_index as usize));
+                listed.sort_unstable();
+                assert_eq!(listed, Vec::from_iter(0..PARTITIONS));
+            }
+        };
+        let moving = async {
+            for _ in 0..3 {
+                await_handover(site).await;
+            }
+        };
+        under_skewed_load(site, first(moving, describing)).await;
     });
 }
