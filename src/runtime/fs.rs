@@ -5,6 +5,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -49,8 +50,24 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
+/// `ENFILE` and `EMFILE`, which have no kind of their own.
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(23 | 24))
+}
+
+/// It waits a while for a descriptor, since callers have changed names that they cannot take back.
 pub async fn sync_dir(path: &Path) -> io::Result<()> {
-    File::open(path, Mode::Read).await?.flush().await
+    const PATIENCE: Duration = Duration::from_secs(10);
+    const PAUSE: Duration = Duration::from_millis(20);
+    let deadline = super::now() + PATIENCE;
+    loop {
+        match File::open(path, Mode::Read).await {
+            Err(error) if is_out_of_descriptors(&error) && super::now() < deadline => {
+                super::sleep(PAUSE).await;
+            }
+            opened => return opened?.flush().await,
+        }
+    }
 }
 
 fn parent(path: &Path) -> &Path {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::runtime::fs::is_out_of_space;
+use crate::runtime::fs::{is_out_of_descriptors, is_out_of_space};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -25,9 +25,8 @@ impl StorageError {
 
     /// A lack of room or of descriptors says nothing against the disk, and can pass.
     pub fn is_shortage(&self) -> bool {
-        const TOO_MANY_OPEN_FILES: [Option<i32>; 2] = [Some(23), Some(24)];
         matches!(self, Self::Io { cause, .. }
-            if is_out_of_space(cause) || TOO_MANY_OPEN_FILES.contains(&cause.raw_os_error()))
+            if is_out_of_space(cause) || is_out_of_descriptors(cause))
     }
 }
 

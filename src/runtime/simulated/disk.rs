@@ -45,6 +45,7 @@ impl Inode {
 
 type WriteWatcher = Box<dyn FnMut(&Path, u64, &[Bytes])>;
 type ReadWatcher = Box<dyn FnMut(&Path, Range<u64>)>;
+type OpenRefuser = Box<dyn FnMut(&Path) -> bool>;
 
 pub struct Disk {
     random: Rng,
@@ -60,6 +61,7 @@ pub struct Disk {
     torn_files: Vec<PathBuf>,
     write_watcher: WriteWatcher,
     read_watcher: ReadWatcher,
+    lacks_descriptor: OpenRefuser,
 }
 
 /// What a test can do to a disk.
@@ -77,6 +79,11 @@ impl Disk {
     /// Every call on a path under it fails, and every write to a file there that is open.
     pub fn set_broken_directory(&mut self, directory: Option<PathBuf>) {
         self.broken_directory = directory;
+    }
+
+    /// The opens that it chooses fail with EMFILE.
+    pub fn refuse_opens(&mut self, is_refused: impl FnMut(&Path) -> bool + 'static) {
+        self.lacks_descriptor = Box::new(is_refused);
     }
 
     /// Flips a bit on the device, unseen by the kernel.
@@ -149,6 +156,7 @@ impl Disk {
             torn_files: Vec::new(),
             write_watcher: Box::new(|_, _, _| ()),
             read_watcher: Box::new(|_, _| ()),
+            lacks_descriptor: Box::new(|_| false),
         }
     }
 
@@ -217,6 +225,9 @@ impl Disk {
     }
 
     pub(super) fn open(&mut self, path: &Path, mode: Mode) -> io::Result<Node> {
+        if (self.lacks_descriptor)(path) {
+            return Err(io::Error::from_raw_os_error(24));
+        }
         match self.names.find(path) {
             found if matches!(mode, Mode::Read | Mode::DirectRead) => found,
             Ok(node) => file_number(node).map(Node::File),

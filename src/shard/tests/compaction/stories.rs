@@ -1,5 +1,7 @@
 //! When a log is cleaned, and what must not stop that.
 
+use std::path::Path;
+
 use harness::{Batch, Codec, reseal};
 
 use super::super::site::{Site, below, eventually, on_sites, sleep_ms};
@@ -204,6 +206,28 @@ fn a_pass_that_finds_the_disk_full_loses_nothing_and_is_made_later() {
         table.read_until(0, "a refusal", |_| site.log().contains("cannot compact")).await;
         site.machines[0].with_disk(|disk| disk.set_capacity_bytes(None));
         await_offsets(&table, 0, &[2, 3, 4]).await;
+    });
+}
+
+#[test]
+fn a_swap_outlasts_a_lack_of_descriptors() {
+    on_sites(1, async |site| {
+        hasten(site);
+        let policy = Policy { min_lag_ms: 3000, ..COMPACT };
+        let mut table = Table::create(site, "table", policy, &EAGER).await;
+        write_each(&mut table, "a b a b c").await;
+        sleep_ms(1000).await;
+        // A pass opens the folder before it commits a swap, and again after.
+        let mut opens = 0;
+        let every_second = move |path: &Path| {
+            path.ends_with("table-0") && {
+                opens += 1;
+                opens % 2 == 0
+            }
+        };
+        site.machines[0].with_disk(|disk| disk.refuse_opens(every_second));
+        await_offsets(&table, 0, &[2, 3, 4]).await;
+        assert!(!site.log().contains("offline"), "{}", site.log());
     });
 }
 
