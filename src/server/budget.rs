@@ -6,7 +6,7 @@ use crate::config::BrokerConfig;
 use crate::runtime;
 use crate::storage::WRITERS;
 use crate::types::ShardMemory;
-use crate::types::limits::{FULL_SHARD_MEMORY_BYTES, MIN_SHARD_MEMORY_BYTES};
+use crate::types::limits::{FULL_SHARD_MEMORY_BYTES, MAX_OPEN_SEGMENTS, MIN_SHARD_MEMORY_BYTES};
 
 #[derive(Clone, Copy)]
 pub struct Budget {
@@ -46,8 +46,14 @@ impl Budget {
     pub fn connections(self, config: &BrokerConfig) -> usize {
         let use_tls = config.listeners.iter().any(|listener| listener.protocol.uses_tls());
         let limit = runtime::open_file_limit();
-        let for_files = (self.shards * config.log_dirs.len() * WRITERS).clamp(limit / 4, limit / 2);
+        let files_of_shard = config.log_dirs.len() * WRITERS + self.open_segments();
+        let for_files = (self.shards * files_of_shard).clamp(limit / 4, limit / 2);
         (self.shards * self.shard.connections(use_tls)).min(limit - for_files)
+    }
+
+    /// How many segments each shard may keep open for fetches.
+    pub fn open_segments(self) -> usize {
+        MAX_OPEN_SEGMENTS.min(runtime::open_file_limit() / 16 / self.shards)
     }
 
     pub fn replicas(self) -> usize {

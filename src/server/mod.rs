@@ -88,9 +88,10 @@ async fn run_node(
     let blueprint = Arc::new(Blueprint {
         config: config.clone(),
         budget,
-        tuning: options
-            .storage
-            .unwrap_or_else(|| Tuning::for_shard(budget.shard.0, config.log_dirs.len())),
+        tuning: options.storage.unwrap_or_else(|| Tuning {
+            open_segments: budget.open_segments(),
+            ..Tuning::for_shard(budget.shard.0, config.log_dirs.len())
+        }),
         surveys,
         directories: directories.clone(),
         mailboxes,

@@ -22,6 +22,8 @@ pub struct Cache {
     pub(super) frames: ChunkPool,
     /// How many pairs of producer and partition the shard's logs remember.
     pub(super) producers: Cell<usize>,
+    /// How many segments are kept open for fetches.
+    pub(super) open_segments: Cell<usize>,
     oldest_first: RefCell<VecDeque<Written>>,
 }
 
@@ -41,6 +43,7 @@ impl Cache {
             chunks: ChunkPool::new(tuning.chunk_bytes, tuning.cache_bytes / tuning.chunk_bytes)?,
             frames: ChunkPool::new(tuning.frame_bytes, POOLED_FRAMES)?,
             producers: Cell::new(0),
+            open_segments: Cell::new(0),
             oldest_first: RefCell::default(),
         })
     }

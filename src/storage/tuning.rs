@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::types::ShardMemory;
+use crate::types::limits::MAX_OPEN_SEGMENTS;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
@@ -28,6 +29,8 @@ pub struct Tuning {
     pub producers: usize,
     /// For the keys of the log that is being compacted.
     pub key_map_bytes: usize,
+    /// The most segments that are kept open for fetches.
+    pub open_segments: usize,
 }
 
 impl Tuning {
@@ -53,6 +56,7 @@ impl Tuning {
             headroom_bytes: 6 * journal_file_bytes,
             producers: memory.producers(),
             key_map_bytes: memory.key_map_bytes(),
+            open_segments: MAX_OPEN_SEGMENTS,
         }
     }
 }

@@ -183,6 +183,9 @@ pub const MAX_CONTROLLER_TOOLS: usize = 512;
 /// When all fetch sessions are taken, one that has been idle this long makes way for a new one.
 pub const FETCH_SESSION_EVICTABLE_AFTER_MS: u64 = 120_000;
 
+/// The segments that a shard keeps open for fetches. Others are opened for each fetch.
+pub const MAX_OPEN_SEGMENTS: usize = 1024;
+
 /// When a shard remembers too many producers, it forgets those that have been idle this long.
 pub const PRODUCER_IDLE_MS_WHEN_CROWDED: i64 = 15 * 60_000;
 

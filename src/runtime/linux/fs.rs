@@ -11,6 +11,7 @@ use std::sync::Arc;
 use blocking::unblock;
 use bytes::Bytes;
 use io_uring::{opcode, squeue, types};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::libc;
 
 use super::reactor;
@@ -25,6 +26,7 @@ const READ_BYTES: usize = 1 << 30;
 const FILE_MODE: u32 = 0o600;
 const DIRECTORY_MODE: u32 = 0o700;
 
+#[derive(Clone)]
 pub struct File(pub(super) Arc<std::fs::File>);
 
 impl File {
@@ -67,6 +69,17 @@ impl File {
 
     pub fn size(&self) -> io::Result<u64> {
         Ok(self.0.metadata()?.len())
+    }
+
+    /// Doubles the kernel's read-ahead.
+    pub fn expect_sequential_reads(&self) {
+        // It is only advice.
+        let _ = posix_fadvise(&*self.0, 0, 0, PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL);
+    }
+
+    /// Off the shard, since the last to close a deleted file has to free it.
+    pub async fn close(self) {
+        unblock(move || drop(self)).await;
     }
 
     /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.

@@ -91,6 +91,7 @@ async fn on_path<T: 'static>(
     call(move |disk| disk.check_not_broken(&path).and_then(|()| action(disk, &path))).await
 }
 
+#[derive(Clone)]
 pub struct File {
     node: Node,
     mode: Mode,
@@ -114,6 +115,10 @@ impl File {
     pub fn size(&self) -> io::Result<u64> {
         Ok(Machine::current().with_disk(|disk| disk.size(self.node)))
     }
+
+    pub fn expect_sequential_reads(&self) {}
+
+    pub async fn close(self) {}
 
     pub async fn read_at(&self, position: u64, length: usize) -> io::Result<Bytes> {
         if length == 0 {

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::Log;
+use super::kept_open::KeptOpen;
 use super::segment::Segment;
 use crate::runtime::{self, fs};
 use crate::storage::error::StorageError;
@@ -22,6 +23,7 @@ pub struct SegmentFiles {
     /// The number of the replacement that takes their names.
     displaced_by: AtomicU64,
     deleted: AtomicBool,
+    pub kept_open: KeptOpen,
 }
 
 /// Each step is noted before the files change.

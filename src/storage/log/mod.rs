@@ -9,6 +9,7 @@ mod deletion;
 mod epochs;
 mod handover;
 mod index;
+mod kept_open;
 mod leftovers;
 mod places;
 mod producers;

@@ -202,6 +202,9 @@ impl<'a> SegmentReader<'a> {
             let (on_disk, cached) = split(segment, range);
             (on_disk, segment.tail.copy(cached))
         })?;
+        if self.file.is_none() && !on_disk.is_empty() {
+            self.file = self.files.kept_open.get(self.history);
+        }
         let path = self.log.folder.file(self.base_offset, FileKind::Log);
         let mut bytes = read_part(&path, &mut self.file, on_disk).await?;
         bytes.extend(cached);
@@ -210,6 +213,10 @@ impl<'a> SegmentReader<'a> {
 
     pub fn pieces(&self, range: Range<u64>) -> Result<SmallVec<[Piece; 1]>, StorageError> {
         self.with(|segment| {
+            // Only now is it known that the name still stood for this segment when it was opened.
+            if let Some(file) = &self.file {
+                self.files.kept_open.keep(file, self.history, &self.log.store.cache);
+            }
             let (on_disk, cached) = split(segment, range);
             let file = (!on_disk.is_empty()).then(|| {
                 let folder = self.log.folder.clone();

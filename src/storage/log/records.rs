@@ -27,7 +27,7 @@ impl Piece {
     }
 }
 
-/// Part of a segment. The file is opened only to be sent, so that replies hold no descriptors.
+/// Part of a segment. It holds no descriptor, so that replies which wait take none.
 pub struct FileRange {
     pub(super) folder: Arc<Folder>,
     pub(super) history: u32,
@@ -38,6 +38,17 @@ pub struct FileRange {
 
 impl FileRange {
     pub async fn open(&self) -> io::Result<File> {
+        let file = match self.files.kept_open.get(self.history) {
+            Some(file) => Ok(file),
+            None => self.open_by_name().await,
+        };
+        if self.files.is_deleted() {
+            return Err(io::Error::other("a segment was deleted before it could be sent"));
+        }
+        self.check_unchanged().and(file)
+    }
+
+    async fn open_by_name(&self) -> io::Result<File> {
         let mut file = File::open(&self.folder.file(self.segment, FileKind::Log), Mode::Read).await;
         if let Some(number) = self.files.displaced_by() {
             // If the old file has not been moved aside yet, it is the one that has just been opened.
@@ -48,10 +59,7 @@ impl FileRange {
                 result => file = result,
             }
         }
-        if self.files.is_deleted() {
-            return Err(io::Error::other("a segment was deleted before it could be sent"));
-        }
-        self.check_unchanged().and(file)
+        file
     }
 
     /// After an error, the file may hold other bytes than those that were asked for.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use harness::{Batch, Record};
 
+use super::kept_open::IDLE;
 use super::{Cleaning, Log, Piece, Records};
 use crate::config::{BrokerConfig, Settings, TopicConfig};
 use crate::record::{BatchHeader, HEADER_BYTES};
@@ -19,6 +20,7 @@ use crate::types::{Offset, PartitionId, ShardId, TopicId};
 
 const ID: PartitionId = PartitionId { topic: TopicId(uuid::Uuid::nil()), index: 0 };
 const INDEX_INTERVAL_BYTES: u64 = 500;
+const OPEN_SEGMENTS: usize = 2;
 const SEEDS: u64 = 40;
 
 /// Recovers what the machine's disk holds.
@@ -35,6 +37,7 @@ pub async fn open(directory: &str) -> (Store, Rc<Log>) {
         direct_batch_bytes: 8 << 10,
         frame_bytes: 20 << 10,
         journal_file_bytes: 64 << 10,
+        open_segments: OPEN_SEGMENTS,
         ..Tuning::for_shard(64 << 20, 1)
     };
     let store = Store::new(&survey, ShardId(0), Rc::new(Cache::new(tuning).unwrap()), Flush::Yes);
@@ -215,6 +218,9 @@ fn a_fetch_that_is_being_sent_keeps_its_file_for_a_while() {
             let records = read_from(&log, 0).await;
             assert!(matches!(records.pieces[..], [Piece::File(_)]));
             let sent = bases_in(&records).await.unwrap();
+            if seed % 4 < 2 {
+                runtime::sleep(3 * IDLE).await;
+            }
 
             let change = async {
                 match seed % 2 {
@@ -242,6 +248,41 @@ fn a_fetch_that_is_being_sent_keeps_its_file_for_a_while() {
             );
         });
     }
+}
+
+#[test]
+fn a_few_segments_stay_open_for_as_long_as_they_are_fetched() {
+    simulated::run(0, async || {
+        let (_store, log) = open("/data").await;
+        for first in (0..400).step_by(8) {
+            copy(&log, &[first, first + 2, first + 4, first + 6]).await;
+            assert!(log.write_out().await);
+        }
+        let segments = log.closed_segments();
+        let opens = Rc::new(std::cell::Cell::new(0));
+        let counted = opens.clone();
+        Machine::current().with_disk(|disk| {
+            disk.refuse_opens(move |path| {
+                counted
+                    .update(|count| count + usize::from(path.extension() == Some("log".as_ref())));
+                false
+            });
+        });
+        let opens_to_fetch = async |place: usize| {
+            let start = segments[place].offsets.start.0;
+            assert_eq!(bases_in(&read_from(&log, start).await).await.unwrap()[0], start);
+            opens.take()
+        };
+        for place in 0..OPEN_SEGMENTS {
+            assert_eq!(opens_to_fetch(place).await, 1);
+        }
+        assert_eq!(opens_to_fetch(OPEN_SEGMENTS).await, 2);
+        for _ in 0..6 {
+            assert_eq!(opens_to_fetch(0).await, 0);
+            runtime::sleep(IDLE / 2).await;
+        }
+        assert_eq!(opens_to_fetch(1).await, 1);
+    });
 }
 
 #[test]
