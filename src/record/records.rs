@@ -2,6 +2,8 @@
 
 use super::BatchHeader;
 
+const NO_HEADERS: u8 = 0;
+
 /// One record, all of whose lengths agree.
 pub(super) struct Record<'a> {
     /// As a consumer would see it.
@@ -60,23 +62,25 @@ pub(super) fn read_record<'a>(header: &BatchHeader, bytes: &mut &'a [u8]) -> Opt
     let content = rest;
     let key = read_field(&mut rest)?;
     let has_value = read_field(&mut rest)?.is_some();
-    for _ in 0..u32::try_from(read_varint(&mut rest)?).ok()? {
-        let _header_key = read_field(&mut rest)??;
-        let _header_value = read_field(&mut rest)?;
+    if !matches!(rest, [NO_HEADERS]) {
+        check_headers(rest)?;
     }
     let timestamp = if header.has_log_append_time() {
         header.max_timestamp
     } else {
         header.base_timestamp.wrapping_add(timestamp_delta)
     };
-    rest.is_empty().then_some(Record {
-        timestamp,
-        offset_delta,
-        key,
-        has_value,
-        size: whole.len(),
-        content,
-    })
+    Some(Record { timestamp, offset_delta, key, has_value, size: whole.len(), content })
+}
+
+/// Out of line, which leaves the walk more registers.
+#[inline(never)]
+fn check_headers(mut rest: &[u8]) -> Option<()> {
+    for _ in 0..u32::try_from(read_varint(&mut rest)?).ok()? {
+        let _key = read_field(&mut rest)??;
+        let _value = read_field(&mut rest)?;
+    }
+    rest.is_empty().then_some(())
 }
 
 /// A length and that many bytes. The inner `None` is null, which any negative length means.
@@ -107,9 +111,24 @@ fn unzigzag(zigzag: u64) -> i64 {
     (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }
 
-/// The bound is a constant so that the loop unrolls.
+/// Nearly all take one or two bytes.
 #[inline(always)]
 fn read_zigzag<const MAX_BYTES: usize>(bytes: &mut &[u8]) -> Option<u64> {
+    let (value, rest) = match **bytes {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => {
+            (u64::from(low) - 0x80 + (u64::from(high) << 7), rest)
+        }
+        _ => return read_long_zigzag::<MAX_BYTES>(bytes),
+    };
+    *bytes = rest;
+    Some(value)
+}
+
+/// The bound is a constant so that the loop unrolls.
+#[inline(always)]
+fn read_long_zigzag<const MAX_BYTES: usize>(bytes: &mut &[u8]) -> Option<u64> {
+    std::hint::cold_path();
     let mut value = 0;
     for position in 0..MAX_BYTES {
         let byte = *bytes.get(position)?;
