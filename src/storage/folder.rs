@@ -201,17 +201,22 @@ impl Folder {
     pub async fn discard(&self) -> Result<(), StorageError> {
         self.rewrite_history();
         self.note_marked_start(Offset::NONE);
-        match move_aside(&self.path, DELETED).await {
-            Ok(moved) => delete_later(moved),
-            Err(StorageError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
-            // A longer name can need a block that a full disk does not have.
-            Err(error) if error.is_shortage() => {
-                fs::remove_dir_all(&self.path).await.at(&self.path)?
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(())
+        discard(&self.path).await
     }
+}
+
+pub async fn discard(folder: &Path) -> Result<(), StorageError> {
+    match move_aside(folder, DELETED).await {
+        Ok(moved) => delete_later(moved),
+        Err(StorageError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {}
+        // A longer name can need a block that a full disk does not have.
+        Err(error) if error.is_shortage() && error.path() == folder => {
+            fs::remove_dir_all(folder).await.at(folder)?
+        }
+        // If it has been renamed, the next start deletes it.
+        Err(error) => return Err(error),
+    }
+    Ok(())
 }
 
 /// `None` if the folder does not say which topic it belongs to.

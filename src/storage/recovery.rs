@@ -194,12 +194,7 @@ pub async fn find_folders(directory: &Path) -> Result<Vec<FoundFolder>, StorageE
 
 impl FoundFolder {
     pub async fn delete(self) -> Result<(), StorageError> {
-        match folder::move_aside(&self.path, DELETED).await {
-            Err(error) if error.is_shortage() => {
-                fs::remove_dir_all(&self.path).await.at(&self.path)
-            }
-            moved => moved.map(folder::delete_later),
-        }
+        folder::discard(&self.path).await
     }
 
     /// For a folder that no log accounts for. It is kept unless it is ours and holds no record.

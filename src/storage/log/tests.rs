@@ -286,6 +286,19 @@ fn a_few_segments_stay_open_for_as_long_as_they_are_fetched() {
 }
 
 #[test]
+fn a_removal_without_descriptors_does_not_fail_the_directory() {
+    simulated::run(0, async || {
+        let (_store, log) = open("/data").await;
+        copy(&log, &[0]).await;
+        assert!(log.write_out().await);
+        Machine::current().with_disk(|disk| disk.refuse_opens(|path| path == Path::new("/data")));
+        log.clone().remove().await;
+        assert!(fs::list_dir(&log.folder.path).await.is_err());
+        assert!(!log.directory_has_failed());
+    });
+}
+
+#[test]
 fn a_checkpoint_that_a_cut_overtakes_claims_no_unwritten_bytes() {
     for seed in 0..SEEDS {
         simulated::run(seed, async || {
