@@ -69,6 +69,7 @@ impl Plan {
                 journal_files: between(3..=6),
                 checkpoint_interval: pick(&[Duration::from_secs(1), Duration::from_secs(30)]),
                 headroom_bytes: pick(&[0, 0, 64 << 10]),
+                open_segments: pick(&[0, 1, 1024]),
                 ..Tuning::for_shard(64 << 20, 1)
             },
             chatty,

@@ -12,6 +12,7 @@ use super::run;
 use super::tasks::{sleep, stays_pending};
 use crate::runtime::contract::noise;
 use crate::runtime::fs::{Flush, Mode};
+use crate::runtime::{BLOCK_BYTES, ChunkPool};
 use crate::types::ShardId;
 
 /// More than the buffers of a connection hold.
@@ -123,6 +124,31 @@ fn sending_past_the_end_of_a_file_fails_and_taints_no_later_send() {
         let (client, server) = connection().await?;
         server.send_file(&file, size - 4..size).await?;
         assert_eq!(receive_exactly(&client, 4).await?, "last");
+        Ok(())
+    });
+}
+
+#[test]
+fn what_has_been_sent_outlasts_a_cut_of_its_file() {
+    run(async |directory| {
+        const CUT: usize = LARGE_BYTES / 2 + BLOCK_BYTES;
+        let (path, bytes) = (directory.join("file"), noise(LARGE_BYTES));
+        let mut chunk = ChunkPool::new(LARGE_BYTES, 1)?.take();
+        chunk.append(&bytes);
+        let writer = File::open(&path, Mode::DirectWrite).await?;
+        writer.write_at(0, vec![chunk.share(0..LARGE_BYTES)], Flush::Yes).await?;
+        // Reading in order has the kernel cache it in large folios.
+        let reader = File::open(&path, Mode::Read).await?;
+        for position in (0..LARGE_BYTES).step_by(64 << 10) {
+            reader.read_at(position as u64, 64 << 10).await?;
+        }
+
+        let (client, server) = connection().await?;
+        let sent = CUT - 100..CUT + 100;
+        server.send_file(&reader, sent.start as u64..sent.end as u64).await?;
+        writer.cut_sparing_sockets(CUT as u64).await?;
+        assert_eq!(writer.size()?, CUT as u64);
+        assert_eq!(receive_exactly(&client, sent.len()).await?, bytes[sent]);
         Ok(())
     });
 }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -77,9 +77,11 @@ impl File {
         let _ = posix_fadvise(&*self.0, 0, 0, PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL);
     }
 
-    /// Off the shard, since the last to close a deleted file has to free it.
+    /// Off the shard if it has been deleted, since the last to close it then has to free it.
     pub async fn close(self) {
-        unblock(move || drop(self)).await;
+        if !self.0.metadata().is_ok_and(|metadata| metadata.nlink() > 0) {
+            unblock(move || drop(self)).await;
+        }
     }
 
     /// Reads exactly `length` bytes, or fails with `UnexpectedEof`.
@@ -169,6 +171,20 @@ impl File {
     pub async fn set_size(&self, size: u64) -> io::Result<()> {
         let file = self.0.clone();
         unblock(move || file.set_len(size)).await
+    }
+
+    /// Shortens a file that is open for direct writes. A plain cut zeroes the rest of the folio that
+    /// it falls in, which a socket may still hold; a direct write first takes that out of the cache.
+    pub async fn cut_sparing_sockets(&self, size: u64) -> io::Result<()> {
+        #[repr(align(4096))]
+        struct Block([u8; BLOCK_BYTES]);
+        let file = self.0.clone();
+        unblock(move || {
+            let zeros = Box::new(Block([0; BLOCK_BYTES]));
+            file.write_all_at(&zeros.0, size.next_multiple_of(BLOCK_BYTES as u64))?;
+            file.set_len(size)
+        })
+        .await
     }
 
     async fn run(&self, without_buffers: squeue::Entry) -> io::Result<()> {

@@ -188,6 +188,10 @@ impl File {
         call(move |disk| disk.allocate(file, size)).await
     }
 
+    pub async fn cut_sparing_sockets(&self, size: u64) -> io::Result<()> {
+        self.set_size(size).await
+    }
+
     pub async fn set_size(&self, size: u64) -> io::Result<()> {
         let file = self.number_unless(Mode::Read)?;
         call(move |disk| {

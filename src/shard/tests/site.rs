@@ -148,6 +148,7 @@ impl Site {
             journal_file_bytes: 64 << 10,
             key_map_bytes: 1 << 10,
             headroom_bytes: self.headroom_bytes.get(),
+            open_segments: 2,
             ..Tuning::for_shard(64 << 20, 1)
         };
         let stop = Rc::new(Signal::default());

@@ -212,7 +212,10 @@ pub(super) async fn extend(
     }
     // Cutting off what a crash or a stop left behind also drops it from the page cache.
     if size > from {
-        file.set_size(from).await.at(path)?;
+        match mode {
+            Mode::DirectWrite => file.cut_sparing_sockets(from).await.at(path)?,
+            _ => file.set_size(from).await.at(path)?,
+        }
     }
     let padded_end = from + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
     if size == from && padded_end == to && to > from {
