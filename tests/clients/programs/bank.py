@@ -208,6 +208,9 @@ class Processor:
             report("processed", transactions.name, transfer)
         ends = {message.partition(): message.offset() + 1 for message in self.batch}
         offsets = [TopicPartition("transfers", *end) for end in ends.items()]
+        # If the next call fails, the library drops the batches that wait for a retry and gives
+        # their sequences to other records, even though the broker may have stored them.
+        transactions.producer.flush()
         persist(transactions.producer.send_offsets_to_transaction, offsets, self.membership)
 
     def rewind(self):
