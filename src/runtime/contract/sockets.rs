@@ -93,15 +93,18 @@ fn a_dropped_listener_frees_its_port_at_once() {
 #[test]
 fn a_slow_reader_holds_up_the_sender_and_gets_everything() {
     run(async |directory| {
-        let (client, server) = connection().await?;
         let bytes = noise(LARGE_BYTES);
         let file = File::open(&directory.join("file"), Mode::Write).await?;
         file.write_at(0, vec![bytes.clone()], Flush::No).await?;
 
-        let pieces = bytes.chunks(3000).map(|piece| bytes.slice_ref(piece)).collect();
-        let from_memory = server.send(pieces).boxed_local();
-        let from_file = server.send_file(&file, 7..LARGE_BYTES as u64).boxed_local();
-        for (mut sending, expected) in [(from_memory, &bytes[..]), (from_file, &bytes[7..])] {
+        for from_file in [false, true] {
+            // A new one, since the kernel grows the buffer of a connection that has been read fast.
+            let (client, server) = connection().await?;
+            let pieces = bytes.chunks(3000).map(|piece| bytes.slice_ref(piece)).collect();
+            let (mut sending, expected) = match from_file {
+                true => (server.send_file(&file, 7..LARGE_BYTES as u64).boxed_local(), &bytes[7..]),
+                false => (server.send(pieces).boxed_local(), &bytes[..]),
+            };
             assert!(stays_pending(&mut sending).await);
             let (_, received) = try_join(sending, receive_exactly(&client, expected.len())).await?;
             assert!(received == expected);
