@@ -181,10 +181,13 @@ fn a_bad_partition_is_reported_and_does_not_stop_the_others() {
         let spoiled = || [0, 1].map(|place| site.peek(0, &tables[place].files(0, "log")[0]));
         let before = spoiled();
 
+        // So that the next try of a failed log, 40 backoffs later, is long after the count.
+        site.set("log.cleaner.backoff.ms", 500);
         site.set("log.cleaner.enable", true);
         site.start(0);
         await_offsets(&tables[2], 0, &[1, 2]).await;
-        sleep_ms(AMPLE_MS).await;
+        // The logs come in any order, and the cleaner pauses after each failure.
+        sleep_ms(3 * AMPLE_MS).await;
         assert_eq!(spoiled(), before);
         let log = site.log();
         assert_eq!(log.matches("position 0: a batch fails its checksum").count(), 1, "{log}");
