@@ -197,14 +197,20 @@ fn a_bad_partition_is_reported_and_does_not_stop_the_others() {
     });
 }
 
+/// The pass is to leave the offsets 2, 3 and 4.
+async fn shortly_before_a_pass(site: &Site) -> Table<'_> {
+    hasten(site);
+    let policy = Policy { min_lag_ms: 3000, ..COMPACT };
+    let mut table = Table::create(site, "table", policy, &EAGER).await;
+    write_each(&mut table, "a b a b c").await;
+    sleep_ms(1000).await;
+    table
+}
+
 #[test]
 fn a_pass_that_finds_the_disk_full_loses_nothing_and_is_made_later() {
     on_sites(1, async |site| {
-        hasten(site);
-        let policy = Policy { min_lag_ms: 3000, ..COMPACT };
-        let mut table = Table::create(site, "table", policy, &EAGER).await;
-        write_each(&mut table, "a b a b c").await;
-        sleep_ms(1000).await;
+        let table = shortly_before_a_pass(site).await;
         site.machines[0].with_disk(|disk| disk.set_capacity_bytes(Some(0)));
         table.read_until(0, "a refusal", |_| site.log().contains("cannot compact")).await;
         site.machines[0].with_disk(|disk| disk.set_capacity_bytes(None));
@@ -215,11 +221,7 @@ fn a_pass_that_finds_the_disk_full_loses_nothing_and_is_made_later() {
 #[test]
 fn a_swap_outlasts_a_lack_of_descriptors() {
     on_sites(1, async |site| {
-        hasten(site);
-        let policy = Policy { min_lag_ms: 3000, ..COMPACT };
-        let mut table = Table::create(site, "table", policy, &EAGER).await;
-        write_each(&mut table, "a b a b c").await;
-        sleep_ms(1000).await;
+        let table = shortly_before_a_pass(site).await;
         // A pass opens the folder before it commits a swap, and again after.
         let mut opens = 0;
         let every_second = move |path: &Path| {
