@@ -1,6 +1,7 @@
 //! Steps that the scenarios of groups share.
 
 use harness::classic::{ClassicMember, describe_groups};
+use harness::requests::text;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse, OffsetFetchRequest};
 
@@ -8,12 +9,23 @@ use super::Session;
 
 const JOIN_VERSION: i16 = 9;
 
+/// Their hashes are consecutive.
+const GROUP_ON_EACH_PARTITION: [&str; 3] = ["a", "b", "c"];
+
 impl Session {
     /// Waits until every partition of `__consumer_offsets` is loaded.
     pub fn start_group_coordinator(&mut self) {
         self.create_internal("__consumer_offsets");
-        // Their hashes are consecutive.
-        ["a", "b", "c"].iter().for_each(|id| self.await_group(id, "Dead", 0));
+        GROUP_ON_EACH_PARTITION.iter().for_each(|id| self.await_group(id, "Dead", 0));
+    }
+
+    /// Kafka answers a join before it has committed the group that the join created, and describes
+    /// only committed groups. A fetch of stable offsets waits for the writes before it.
+    pub(super) fn await_group_writes(&mut self) {
+        let groups = GROUP_ON_EACH_PARTITION
+            .map(|id| OffsetFetchRequestGroup::default().with_group_id(text(id).into()));
+        let request = OffsetFetchRequest::default().with_groups(groups.into());
+        self.side().call(9, &request.with_require_stable(true)).unwrap();
     }
 
     pub fn await_group(&mut self, id: &str, state: &str, members: usize) {

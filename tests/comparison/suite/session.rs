@@ -140,6 +140,9 @@ impl Session {
         if CHANGING_APIS.contains(&api) {
             self.settle();
         }
+        if api == ApiKey::JoinGroup && self.is_kafka {
+            self.await_group_writes();
+        }
         let value = reply.as_ref().map(|reply| self.mapping.map(reply));
         self.write_down(api, version, label, value);
         reply.unwrap_or_default()
