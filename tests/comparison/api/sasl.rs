@@ -307,7 +307,8 @@ fn renewals(session: &mut Session) {
 
     let lifetimes_ms = [0, 1].map(|connection| {
         session.on(connection).as_stranger();
-        let token = token_with("exp", json!(now_seconds() + 2));
+        // It must outlast its own signing and the login, and loses up to a second by rounding.
+        let token = token_with("exp", json!(now_seconds() + 4));
         session.log_in_by_bearer_token(&token)
     });
     let end = Instant::now() + Duration::from_millis(lifetimes_ms[0].max(lifetimes_ms[1]) as u64);

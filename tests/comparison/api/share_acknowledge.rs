@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::{ShareAcknowledgeRequest, ShareFetchRequest};
 
-use crate::suite::{Session, Taker, acquired};
+use crate::suite::{BRIEF_WAIT_MS, Session, Taker, acquired};
 
 crate::scenarios![verdicts, locks_and_counts];
 
@@ -126,7 +126,8 @@ fn up_to_the_limit(session: &mut Session, name: &str, [mut taker, ..]: [Taker; 3
         if round == 3 {
             session.fill(name, 0, &[2]);
         }
-        ranges = acquired(&session.ask(&format!("round {round}"), &taker.glance("")));
+        let request = taker.fetch("").with_max_wait_ms(BRIEF_WAIT_MS);
+        ranges = acquired(&session.ask(&format!("round {round}"), &request));
         if ranges.is_empty() {
             break;
         }

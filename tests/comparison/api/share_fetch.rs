@@ -4,7 +4,7 @@ use harness::requests::delete_records;
 use harness::{Batch, Codec, Record, now_ms};
 use kafka_protocol::messages::ShareFetchRequest;
 
-use crate::suite::{Session, Taker};
+use crate::suite::{BRIEF_WAIT_MS, Session, Taker};
 
 crate::scenarios![amounts, what_the_log_holds, first_offsets];
 
@@ -101,7 +101,8 @@ fn waits(session: &mut Session, [mut first, mut second, _]: [Taker; 3]) {
     session.fill("waits", 0, &[1, 1, 5]);
     session.receive::<ShareFetchRequest>(2, "woken by enough");
     session.fill("waits", 0, &[1]);
-    session.take_with("too few", &mut first, "", |it| it.with_min_bytes(250).with_max_wait_ms(30));
+    let briefly = |it: ShareFetchRequest| it.with_min_bytes(250).with_max_wait_ms(BRIEF_WAIT_MS);
+    session.take_with("too few", &mut first, "", briefly);
 }
 
 fn several_partitions(session: &mut Session, [mut first, mut second, _]: [Taker; 3]) {

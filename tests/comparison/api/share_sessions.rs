@@ -12,11 +12,14 @@ fn from_opening_to_end(session: &mut Session) {
     session.start_share_coordinators();
     session.create("orders", 2, &[]);
     for version in session.versions::<ShareFetchRequest>() {
-        session.share((&format!("sessions {version}"), "orders"), &[], |session, takers| {
+        let group = format!("sessions {version}");
+        session.share((&group, "orders"), &[], |session, takers| {
             let [mut first, mut second, third] = takers.map(|it| Taker { version, ..it });
             refusals(session, &first);
             epochs(session, &mut first);
             partitions(session, &mut first);
+            // Kafka answers a fetch before it lets go of the share-partitions.
+            session.await_share_partitions(&group, "orders");
             ends(session, &mut first, &mut second, third);
         });
     }
@@ -29,10 +32,9 @@ fn from_opening_to_end(session: &mut Session) {
     let mut stranger = Taker::new(session, "no such group", 1, "no such topic");
     session.ask_at_each("no such topic", &stranger.glance(""));
     session.create("unread", 1, &[]);
-    session.ask(
-        "no such group",
-        &Taker::new(session, "no such group", 1, "unread").fetch("").with_max_wait_ms(300),
-    );
+    // The error comes from the share coordinator, and a fetch that ends before that names nothing.
+    let request = Taker::new(session, "no such group", 1, "unread").fetch("");
+    session.ask("no such group", &request.with_max_wait_ms(5000));
 }
 
 fn refusals(session: &mut Session, taker: &Taker) {

@@ -25,4 +25,4 @@ pub use secured::Right;
 pub use session::{Compared, Session};
 pub use share_groups::Queue;
 pub use shortcuts::{INTERNAL_PARTITIONS, NO_SUCH_TOPIC_ID, api_versions, noise};
-pub use takers::{Taker, acquired};
+pub use takers::{BRIEF_WAIT_MS, Taker, acquired};

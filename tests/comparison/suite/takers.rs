@@ -18,6 +18,10 @@ use super::Session;
 /// A fetch that waits this long has missed its records.
 const PATIENCE_MS: i32 = 20_000;
 
+/// For a fetch that waits out its time, and must not end before the broker could serve it. Kafka
+/// answers a fetch before it lets go of the share-partitions, and meanwhile gives the next nothing.
+pub const BRIEF_WAIT_MS: i32 = 1500;
+
 #[derive(Clone)]
 pub struct Taker {
     pub member: ShareMember,
@@ -112,18 +116,8 @@ impl Session {
         if !settings.is_empty() {
             self.set_group(group, settings);
         }
-        let mut founder = self.found(group, topic);
-        // Kafka loads a share-partition in the background, and until then leaves it out.
-        let count = self.side().partitions(topic).unwrap().unwrap().len();
-        founder.member.assigned = (0..count as i32).collect();
-        let opening = founder.glance("");
-        let loaded = wait_for("the share-partitions", || {
-            let reply = self.side().call(ShareMember::VERSION, &opening)?;
-            assert!(acquired(&reply).is_empty(), "{group} has records before its scenario began");
-            let partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
-            Ok((partitions.filter(|it| it.error_code == 0).count() == count).then_some(()))
-        });
-        loaded.unwrap();
+        self.found(group, topic);
+        let count = self.await_share_partitions(group, topic);
         let takers = [1, 2, 3].map(|number| {
             let mut taker = Taker::new(self, group, number, topic);
             taker.member.assigned = (0..count as i32).collect();
@@ -131,6 +125,22 @@ impl Session {
         });
         steps(self, takers);
         self.unset_group(group);
+    }
+
+    /// Kafka leaves a share-partition out of its replies while it loads it in the background, and
+    /// while another fetch holds it. Returns the number of partitions, which must all be idle.
+    pub fn await_share_partitions(&mut self, group: &str, topic: &str) -> usize {
+        let count = self.side().partitions(topic).unwrap().unwrap().len();
+        let mut founder = Taker::new(self, group, 0, topic);
+        founder.member.assigned = (0..count as i32).collect();
+        let opening = founder.glance("");
+        let named = wait_for("the share-partitions", || {
+            let reply = self.side().call(ShareMember::VERSION, &opening)?;
+            assert!(acquired(&reply).is_empty(), "{group} has records to take");
+            let partitions = reply.responses.iter().flat_map(|topic| &topic.partitions);
+            Ok((partitions.filter(|it| it.error_code == 0).count() == count).then_some(count))
+        });
+        named.unwrap()
     }
 
     /// Has a member join, so that the group has a state for each partition. None is read yet.
