@@ -2,6 +2,7 @@
 
 mod acls;
 mod credentials;
+mod deadlines;
 mod limits;
 mod quotas;
 mod sasl;

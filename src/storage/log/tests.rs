@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use harness::{Batch, Record};
+use kafka_protocol::ResponseError;
 
 use super::kept_open::IDLE;
-use super::{Cleaning, Log, Piece, Records};
+use super::{Cleaning, ClosedSegment, Log, Piece, Records};
 use crate::config::{BrokerConfig, Settings, TopicConfig};
 use crate::record::{BatchHeader, HEADER_BYTES};
 use crate::runtime::fs::{self, Flush};
@@ -125,13 +126,17 @@ async fn replace_first_two(log: &Rc<Log>, bases: &[i64]) -> Vec<i64> {
         bases.split_at(bases.partition_point(|&base| base < run[1].offsets.end.0));
     // It keeps a few, so that gaps begin and end the segment.
     let kept: Vec<_> = replaced[1..replaced.len() - 1].iter().copied().step_by(3).collect();
-    let mut replacement = log.begin_replacement(run, INDEX_INTERVAL_BYTES).await.unwrap();
+    replace(log, run, &kept).await.unwrap();
+    [&kept, later].concat()
+}
+
+async fn replace(log: &Rc<Log>, run: &[ClosedSegment], kept: &[i64]) -> Result<(), ResponseError> {
+    let mut replacement = log.begin_replacement(run, INDEX_INTERVAL_BYTES).await?;
     for bytes in kept.iter().map(|&base| batch_at(base).encode()) {
         let header = BatchHeader::parse(&bytes).unwrap();
-        replacement.append(&header, &bytes[HEADER_BYTES..]).await.unwrap();
+        replacement.append(&header, &bytes[HEADER_BYTES..]).await?;
     }
-    replacement.install(Cleaning::default()).await.unwrap();
-    [&kept, later].concat()
+    replacement.install(Cleaning::default()).await
 }
 
 /// Runs a step in a process of its own, and then cuts the power.
@@ -295,6 +300,33 @@ fn a_removal_without_descriptors_does_not_fail_the_directory() {
         log.clone().remove().await;
         assert!(fs::list_dir(&log.folder.path).await.is_err());
         assert!(!log.directory_has_failed());
+    });
+}
+
+#[test]
+fn only_an_internal_topic_is_compacted_into_the_last_half_of_the_headroom() {
+    simulated::run(0, async || {
+        let (store, ordinary) = open("/data").await;
+        let internal = store.add_log(PartitionId { index: 1, ..ID }, "__consumer_offsets");
+        let bases = Vec::from_iter((0..60).step_by(2));
+        for log in [&ordinary, &internal] {
+            copy(log, &bases).await;
+            assert!(log.write_out().await);
+        }
+        let filler = fs::File::open(Path::new("/data/filler"), fs::Mode::Write).await.unwrap();
+        filler.allocate(8 << 20).await.unwrap();
+        Machine::current()
+            .with_disk(|disk| disk.set_capacity_bytes(Some(disk.used_bytes() + (256 << 10))));
+        runtime::sleep(Duration::from_secs(5)).await;
+
+        for (log, outcome) in
+            [(ordinary, Err(ResponseError::KafkaStorageError)), (internal, Ok(()))]
+        {
+            let run = &log.closed_segments()[..2];
+            let kept = &bases[..bases.partition_point(|&base| base < run[1].offsets.end.0)];
+            assert_eq!(replace(&log, run, kept).await, outcome);
+            assert_holds(&log, &bases).await;
+        }
     });
 }
 
