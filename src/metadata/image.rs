@@ -22,7 +22,7 @@ pub struct Image {
     brokers: Arc<BTreeMap<NodeId, Broker>>,
     former_brokers: Arc<BTreeMap<NodeId, Broker>>,
     topics: OrdMap<TopicId, Arc<Topic>>,
-    ids_by_name: OrdMap<Arc<str>, TopicId>,
+    topics_by_name: OrdMap<Arc<str>, Arc<Topic>>,
     names_by_metric_name: OrdMap<String, Arc<str>>,
     topics_digest: i64,
     credentials: Credentials,
@@ -75,7 +75,7 @@ impl Image {
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.topics.get(self.ids_by_name.get(name)?)
+        self.topics_by_name.get(name)
     }
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
@@ -84,13 +84,13 @@ impl Image {
 
     /// In the order of their names.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
-        self.ids_by_name.values().map(|id| &self.topics[id])
+        self.topics_by_name.values()
     }
 
     /// The topics whose names are not before `first_name`, in order.
     pub fn topics_from(&self, first_name: &str) -> impl Iterator<Item = &Arc<Topic>> {
         let names = (Bound::Included(first_name), Bound::Unbounded);
-        self.ids_by_name.range::<_, str>(names).map(|(_, id)| &self.topics[id])
+        self.topics_by_name.range::<_, str>(names).map(|(_, topic)| topic)
     }
 
     /// The name of a topic that differs from `name` at most by periods for underscores.
@@ -212,7 +212,9 @@ impl Image {
             Record::DelegationToken { token } => self.credentials.set_token(token),
             Record::RemoveDelegationToken { id } => self.credentials.remove_token(&id),
             Record::Quotas { entity, quotas } => self.quotas.set(entity, quotas),
-            Record::TopicSettings { topic, settings } => self.topic_mut(topic)?.settings = settings,
+            Record::TopicSettings { topic, settings } => {
+                self.change_topic(topic, |topic| topic.settings = settings)?;
+            }
             Record::BrokerSettings { broker, settings } if settings.is_empty() => {
                 Arc::make_mut(&mut self.settings).remove(&broker);
             }
@@ -262,10 +264,10 @@ impl Image {
             return Err(ReplayError::TopicExists(name));
         }
         let name = Arc::<str>::from(name);
-        self.ids_by_name.insert(name.clone(), id);
         self.names_by_metric_name.insert(metric_name(&name), name.clone());
-        let topic = Topic { id, name, partitions: Vec::new(), settings: Settings::new() };
-        self.topics.insert(id, Arc::new(topic));
+        let topic = Arc::new(Topic { id, name, partitions: Vec::new(), settings: Settings::new() });
+        self.topics_by_name.insert(topic.name.clone(), topic.clone());
+        self.topics.insert(id, topic);
         self.topics_digest ^= id.digest();
         Ok(())
     }
@@ -276,7 +278,8 @@ impl Image {
         first_index: usize,
         run: Vec<Partition>,
     ) -> Result<(), ReplayError> {
-        let partitions = &mut self.topic_mut(topic)?.partitions;
+        let partitions =
+            &self.topics.get(&topic).ok_or(ReplayError::UnknownTopic(topic))?.partitions;
         let count_before = partitions.len();
         if first_index > count_before {
             return Err(ReplayError::PartitionGap(topic));
@@ -284,10 +287,9 @@ impl Image {
         let added = count_replicas(&run);
         let replaced = first_index..count_before.min(first_index + run.len());
         let removed = count_replicas(&partitions[replaced.clone()]);
-        partitions.splice(replaced, run);
-        self.partition_count += partitions.len() - count_before;
+        self.partition_count += run.len() - replaced.len();
         self.replica_count = self.replica_count + added - removed;
-        Ok(())
+        self.change_topic(topic, |topic| drop(topic.partitions.splice(replaced, run)))
     }
 
     fn change_partitions(
@@ -296,19 +298,21 @@ impl Image {
         changes: Vec<(u32, Partition)>,
     ) -> Result<(), ReplayError> {
         let mut replica_count = self.replica_count;
-        let partitions = &mut self.topic_mut(topic)?.partitions;
-        for (index, new) in changes {
-            let old = partitions.get_mut(index as usize).ok_or(ReplayError::PartitionGap(topic))?;
-            replica_count = replica_count + new.replicas.len() - old.replicas.len();
-            *old = new;
-        }
-        self.replica_count = replica_count;
+        self.replica_count = self.change_topic(topic, |Topic { partitions, .. }| {
+            for (index, new) in changes {
+                let old =
+                    partitions.get_mut(index as usize).ok_or(ReplayError::PartitionGap(topic))?;
+                replica_count = replica_count + new.replicas.len() - old.replicas.len();
+                *old = new;
+            }
+            Ok(replica_count)
+        })??;
         Ok(())
     }
 
     fn remove_topic(&mut self, id: TopicId) {
         if let Some(topic) = self.topics.remove(&id) {
-            self.ids_by_name.remove(&topic.name);
+            self.topics_by_name.remove(&topic.name);
             self.names_by_metric_name.remove(&metric_name(&topic.name));
             self.topics_digest ^= id.digest();
             self.partition_count -= topic.partitions.len();
@@ -324,8 +328,17 @@ impl Image {
         }
     }
 
-    fn topic_mut(&mut self, id: TopicId) -> Result<&mut Topic, ReplayError> {
-        self.topics.get_mut(&id).map(Arc::make_mut).ok_or(ReplayError::UnknownTopic(id))
+    /// It leaves the map of names meanwhile, so that it is copied only if another image shares it.
+    fn change_topic<T>(
+        &mut self,
+        id: TopicId,
+        change: impl FnOnce(&mut Topic) -> T,
+    ) -> Result<T, ReplayError> {
+        let topic = self.topics.get_mut(&id).ok_or(ReplayError::UnknownTopic(id))?;
+        self.topics_by_name.remove(&topic.name);
+        let outcome = change(Arc::make_mut(topic));
+        self.topics_by_name.insert(topic.name.clone(), topic.clone());
+        Ok(outcome)
     }
 }
 
