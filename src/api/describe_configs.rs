@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
-    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+    DescribeConfigsResourceResult as Entry, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::StrBytes;
@@ -14,7 +14,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::config_resources::{BROKER_LOGGER, RESOURCE_TYPES, authorize, invalid, resource};
 use super::error_fields::denial;
 use super::{Context, broker_loggers};
-use crate::config::{self, Described, Kind, Source, Synonym};
+use crate::config::{self, Described, Kind, Settings, Source, Synonym};
 use crate::controller::{self, Resource};
 use crate::protocol::AclOperation::DescribeConfigs;
 use crate::protocol::ApiError;
@@ -24,8 +24,12 @@ use crate::types::NodeId;
 /// With a broker's id, it names what keeps that broker from being drained or emptied.
 const OBSTACLE_PREFIX: &str = "hotspool.balancing.obstacle.";
 
-/// Found once for a request, since that takes a look at every partition.
-type Obstacles = OnceCell<BTreeMap<NodeId, String>>;
+/// What is worked out once for all the resources of a request.
+#[derive(Default)]
+struct Shared {
+    obstacles: OnceCell<BTreeMap<NodeId, String>>,
+    topic_defaults: OnceCell<Vec<Entry>>,
+}
 
 pub async fn handle(
     context: &Context,
@@ -36,7 +40,7 @@ pub async fn handle(
         request.resources.iter().all(|wanted| RESOURCE_TYPES.contains(&wanted.resource_type));
     let room_bytes = context.shard.attachment::<super::ShardState>().memory.working_bytes();
     let mut described_bytes = 0;
-    let (mut results, obstacles) = (Vec::new(), Obstacles::new());
+    let (mut results, shared) = (Vec::new(), Shared::default());
     for wanted in &request.resources {
         let outcome = if !types_are_known {
             // As in Kafka, one unknown type spoils the whole request.
@@ -44,16 +48,19 @@ pub async fn handle(
         } else if described_bytes > room_bytes {
             Err(invalid("The reply is too large. Describe fewer resources at a time."))
         } else {
-            describe(context, wanted, &obstacles)
+            describe(context, &request, wanted, &shared)
         };
         let result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
             .with_resource_name(wanted.resource_name.clone());
         results.push(match outcome {
-            Ok(settings) => {
+            Ok(mut settings) => {
                 // Settings that are filtered out count too, so that time is bounded as well.
                 described_bytes += settings.iter().map(weight_bytes).sum::<usize>();
-                result.with_configs(entries(&request, wanted, settings))
+                let names = BTreeSet::from_iter(wanted.configuration_keys.iter().flatten());
+                settings.retain(|setting| names.is_empty() || names.contains(&setting.name));
+                settings.shrink_to_fit();
+                result.with_configs(settings)
             }
             Err(error) => result
                 .with_error_code(error.code.code())
@@ -66,19 +73,23 @@ pub async fn handle(
 
 fn describe(
     context: &Context,
+    request: &DescribeConfigsRequest,
     wanted: &DescribeConfigsResource,
-    obstacles: &Obstacles,
-) -> Result<Vec<Described>, ApiError> {
+    shared: &Shared,
+) -> Result<Vec<Entry>, ApiError> {
     authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
         .map_err(denial)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
     if wanted.resource_type == BROKER_LOGGER {
-        return broker_loggers::describe(broker.node_id, &wanted.resource_name);
+        let loggers = broker_loggers::describe(broker.node_id, &wanted.resource_name)?;
+        return Ok(entries(request, loggers));
     }
-    Ok(match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
+    let settings = match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
         Resource::Topic(name) => {
             let topic = image.topic(&name).ok_or(ResponseError::UnknownTopicOrPartition)?;
-            config::describe_topic(&broker, &topic.settings)
+            let defaults = || entries(request, config::describe_topic(&broker, &Settings::new()));
+            let own = entries(request, config::describe_topic_overrides(&broker, &topic.settings));
+            return Ok(overlay(shared.topic_defaults.get_or_init(defaults), own));
         }
         Resource::Group(id) => config::describe_group(&broker, image.group_settings(&id)),
         Resource::Broker(_) => config::describe_broker(&broker),
@@ -87,12 +98,13 @@ fn describe(
             // They are no settings, so only a client that asks for one by name is given any.
             let mut names = wanted.configuration_keys.iter().flatten();
             if names.any(|name| name.starts_with(OBSTACLE_PREFIX)) {
-                let obstacles = obstacles.get_or_init(|| controller::obstacles(&image));
+                let obstacles = shared.obstacles.get_or_init(|| controller::obstacles(&image));
                 settings.extend(obstacles.iter().map(describe_obstacle));
             }
             settings
         }
-    })
+    };
+    Ok(entries(request, settings))
 }
 
 fn describe_obstacle((broker, obstacle): (&NodeId, &String)) -> Described {
@@ -108,29 +120,21 @@ fn describe_obstacle((broker, obstacle): (&NodeId, &String)) -> Described {
 }
 
 /// About what a setting takes in memory on its way into the reply.
-fn weight_bytes(setting: &Described) -> usize {
-    let text_bytes =
-        |name: &str, value: &Option<String>| name.len() + value.as_ref().map_or(0, String::len);
-    let synonyms = setting.synonyms.iter().map(|synonym| text_bytes(&synonym.name, &synonym.value));
-    size_of::<DescribeConfigsResourceResult>()
-        + text_bytes(&setting.name, &setting.value)
-        + synonyms.map(|bytes| size_of::<DescribeConfigsSynonym>() + bytes).sum::<usize>()
+fn weight_bytes(entry: &Entry) -> usize {
+    let length = |text: &Option<StrBytes>| text.as_ref().map_or(0, |text| text.len());
+    let synonyms =
+        entry.synonyms.iter().map(|it| size_of_val(it) + it.name.len() + length(&it.value));
+    size_of::<Entry>() + entry.name.len() + length(&entry.value) + synonyms.sum::<usize>()
 }
 
-fn entries(
-    request: &DescribeConfigsRequest,
-    wanted: &DescribeConfigsResource,
-    settings: Vec<Described>,
-) -> Vec<DescribeConfigsResourceResult> {
-    let names: BTreeSet<&str> =
-        wanted.configuration_keys.iter().flatten().map(|name| &**name).collect();
+fn entries(request: &DescribeConfigsRequest, settings: Vec<Described>) -> Vec<Entry> {
     let entry = |setting: Described| {
         let documentation = match setting.source {
             Source::Logger => Some(String::new()),
             _ => request.include_documentation.then(|| setting.documentation()).flatten(),
         };
         let synonyms = if request.include_synonyms { setting.synonyms } else { Vec::new() };
-        DescribeConfigsResourceResult::default()
+        Entry::default()
             .with_name(setting.name.into())
             .with_value(setting.value.map(StrBytes::from))
             .with_read_only(setting.read_only)
@@ -140,8 +144,19 @@ fn entries(
             .with_config_type(setting.kind as i8)
             .with_documentation(documentation.map(StrBytes::from))
     };
-    let is_wanted = |setting: &Described| names.is_empty() || names.contains(&*setting.name);
-    settings.into_iter().filter(is_wanted).map(entry).collect()
+    settings.into_iter().map(entry).collect()
+}
+
+/// Both are in the order of their names.
+fn overlay(inherited: &[Entry], own: Vec<Entry>) -> Vec<Entry> {
+    let mut all = inherited.to_vec();
+    for entry in own {
+        match all.binary_search_by(|other| other.name.cmp(&entry.name)) {
+            Ok(place) => all[place] = entry,
+            Err(place) => all.insert(place, entry),
+        }
+    }
+    all
 }
 
 fn synonym(synonym: Synonym) -> DescribeConfigsSynonym {

@@ -1,6 +1,6 @@
 //! Lists settings with their values and sources, as DescribeConfigs and CreateTopics report them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::layers::{Layers, Source};
 use super::table::{Change, Effect, Setting, TABLE};
@@ -70,17 +70,23 @@ impl Described {
 
 /// Every setting of a topic.
 pub fn describe_topic(broker: &BrokerConfig, overrides: &Settings) -> Vec<Described> {
-    describe_own(broker, &TABLE.topic, Source::Topic, overrides)
+    describe_own(broker, TABLE.topic.values(), Source::Topic, overrides)
+}
+
+/// Only those that the topic sets itself.
+pub fn describe_topic_overrides(broker: &BrokerConfig, overrides: &Settings) -> Vec<Described> {
+    let settings = overrides.keys().filter_map(|name| TABLE.topic.get(&**name));
+    describe_own(broker, settings, Source::Topic, overrides)
 }
 
 /// Every setting of a group.
 pub fn describe_group(broker: &BrokerConfig, overrides: &Settings) -> Vec<Described> {
-    describe_own(broker, &TABLE.group, Source::Group, overrides)
+    describe_own(broker, TABLE.group.values(), Source::Group, overrides)
 }
 
 fn describe_own(
     broker: &BrokerConfig,
-    known: &BTreeMap<&str, Setting>,
+    known: impl Iterator<Item = &'static Setting>,
     source: Source,
     overrides: &Settings,
 ) -> Vec<Described> {
@@ -108,7 +114,7 @@ fn describe_own(
         )
     };
     let shown = |setting: &&Setting| !setting.hidden || overrides.contains_key(setting.name);
-    known.values().filter(shown).map(describe).collect()
+    known.filter(shown).map(describe).collect()
 }
 
 /// Every setting of this broker.

@@ -41,6 +41,7 @@ pub use credentials::{FirstCredential, SecretBytes, TokenConfig};
 pub use delivery::{DeadLetterConfig, DeliveryConfig, OffsetReset};
 pub use describe::{
     Described, Synonym, describe_broker, describe_cluster, describe_group, describe_topic,
+    describe_topic_overrides,
 };
 pub use group::{Assignor, ConsumerGroupConfig, GroupTiming, check_group_bounds};
 pub use group_coordinator::GroupsConfig;
