@@ -188,7 +188,11 @@ impl File {
         call(move |disk| disk.allocate(file, size)).await
     }
 
+    /// As on Linux, a block of zeros lands first. It counts as buffered, since it may meet cached pages.
     pub async fn cut_sparing_sockets(&self, size: u64) -> io::Result<()> {
+        let file = self.number_unless(Mode::Read)?;
+        let zeros = Part::split(size.next_multiple_of(BLOCK), &[vec![0; BLOCK_BYTES].into()]);
+        call(move |disk| disk.write(file, zeros, false)).await?;
         self.set_size(size).await
     }
 
