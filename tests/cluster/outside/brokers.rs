@@ -80,14 +80,16 @@ enum Node {
 /// The first is the controller too.
 pub struct Brokers {
     layout: Layout,
+    creates_topics: bool,
     nodes: Vec<Node>,
     data: ScratchDirectory,
 }
 
 impl Brokers {
-    pub fn start(Target { product, broker_count }: Target) -> Result<Self> {
+    pub fn start(Target { product, broker_count }: Target, creates_topics: bool) -> Result<Self> {
         let layout = Layout::new([127, 0, 0], &[Combined, Broker, Broker][..broker_count]);
-        let mut brokers = Self { layout, nodes: Vec::new(), data: ScratchDirectory::new()? };
+        let mut brokers =
+            Self { layout, creates_topics, nodes: Vec::new(), data: ScratchDirectory::new()? };
         for id in brokers.layout.ids() {
             brokers.nodes.push(brokers.start_node(product, id)?);
         }
@@ -99,7 +101,9 @@ impl Brokers {
                 Ok((is_known && client.brokers()?.len() == broker_count).then_some(()))
             })?;
         }
-        create_internal_topics(&mut Client::connect(brokers.layout.address(1))?)?;
+        if creates_topics {
+            create_internal_topics(&mut Client::connect(brokers.layout.address(1))?)?;
+        }
         Ok(brokers)
     }
 
@@ -133,6 +137,7 @@ impl Brokers {
                 "listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config",
                 jaas(SCRAM_SHA_256, &[]),
             ),
+            ("auto.create.topics.enable", self.creates_topics.to_string()),
             ("broker.rack", format!("RACK{id}")),
         ];
         let all = (SETTINGS.iter().map(|&(name, value)| (name, value.to_owned())).chain(own))

@@ -16,7 +16,7 @@ use regex::Regex;
 
 use self::brokers::{Brokers, Product, Target};
 use self::report::Report;
-use self::suites::{Outcome, Program};
+use self::suites::{Outcome, Program, Suite};
 
 /// The tests mostly wait.
 const PROGRAMS_AT_ONCE: usize = 12;
@@ -77,7 +77,7 @@ fn run(target: Target, programs: &[Program], logs: &Path) -> Result<()> {
         fs::create_dir_all(logs.join(program.suite.to_string()))?;
     }
     for (party, mut programs) in parties {
-        let brokers = Brokers::start(target)?;
+        let brokers = Brokers::start(target, programs[0].suite != Suite::NoAutoCreation)?;
         // They are taken from the end, and those that take longest should begin first.
         programs.sort_by_key(|program| !program.is_quick);
         let waiting = Mutex::new(programs);

@@ -25,12 +25,17 @@ const FRANZ_GO_TESTS: &str = "
     TestConsumeRegexShareSkipsInternal TestShareGroup TestShareGroupAckOnClose
     TestShareGroupOffsetsAdmin TestShareGroupETL TestGroupETL TestTxnEtl";
 
+/// The files with tests of librdkafka's scenario `noautocreate`.
+const WITHOUT_AUTO_CREATION: [&str; 3] = ["0045", "0107", "0111"];
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Suite {
     /// All of librdkafka's tests but those of share groups.
     Classic,
     /// Those that subscribe or commit, again under the other protocol.
     Consumer,
+    /// Those that need brokers that create no topic on demand.
+    NoAutoCreation,
     Share,
     FranzGo,
 }
@@ -40,6 +45,7 @@ impl Display for Suite {
         out.write_str(match self {
             Self::Classic => "librdkafka-classic",
             Self::Consumer => "librdkafka-consumer",
+            Self::NoAutoCreation => "librdkafka-noautocreate",
             Self::Share => "librdkafka-share",
             Self::FranzGo => "franz-go",
         })
@@ -96,7 +102,9 @@ impl Program {
                 &[Suite::Classic]
             };
             let is_quick = !source.contains("sub_test(");
-            all.extend(suites.iter().map(|&suite| Self {
+            let more =
+                WITHOUT_AUTO_CREATION.contains(&&name[..4]).then_some(&Suite::NoAutoCreation);
+            all.extend(suites.iter().chain(more).map(|&suite| Self {
                 suite,
                 test: name[..4].into(),
                 is_quick,
@@ -173,12 +181,14 @@ impl Program {
         }
         let tool = kafka_tool("kafka-run-class")?;
         let protocol = if self.suite == Suite::Consumer { "consumer" } else { "classic" };
+        let scenario = if self.suite == Suite::NoAutoCreation { "noautocreate" } else { "default" };
         command
             .arg(tree.join("tests/test-runner"))
             .current_dir(tests)
             // One test at a time, and only those that use a broker.
             .args(["-p1", "-L", "-V", "4.4.0"])
             .args(self.is_quick.then_some("-Q"))
+            .args(["-s", scenario])
             .env("TESTS", &self.test)
             .envs(
                 (self.suite != Suite::Share).then_some(("TEST_CONSUMER_GROUP_PROTOCOL", protocol)),
