@@ -151,7 +151,7 @@ impl<'a> Launcher<'a> {
                     .wrapper(&self.wrapper)
                     .unset("hotspool.memory.bytes")
                     .set("hotspool.shards", self.shards);
-                // Its default is half of the whole cgroup, which it would take for its own.
+                // Its default is two thirds of the whole cgroup, which it would take for its own.
                 let budget = self.layout.map(|_| self.node_memory_bytes / 3 * 2);
                 let budget =
                     budget.map(|bytes| ("hotspool.memory.bytes".into(), bytes.to_string()));

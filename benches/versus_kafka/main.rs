@@ -47,8 +47,9 @@ const INSTALL_KAFKA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/in
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let uses_java_client = |row: &Row| matches!(row, Row::PerfTest | Row::Failover | Row::Console);
-    if options.brokers.contains(&Product::Kafka) || options.rows().iter().any(uses_java_client) {
+    if options.brokers.contains(&Product::Kafka)
+        || options.rows().into_iter().any(Row::uses_java_client)
+    {
         harness::output_of(&mut Command::new(INSTALL_KAFKA))?;
     }
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;

@@ -16,7 +16,7 @@ const JDK_DIRECTORY: &str = "/usr/lib/jvm";
 /// Runs Hotspool and Apache Kafka in turn on one core, and prints how they compare.
 #[derive(Parser)]
 pub struct Options {
-    /// What to measure [default: everything]
+    /// What to measure [default: the rows of the main table, start, crash and idle]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
 
@@ -34,12 +34,12 @@ pub struct Options {
     #[arg(default_value_if("quick", Equals("true".into()), "1"))]
     pub runs: u32,
 
-    /// How long a run lasts, unless it reaches its bound in bytes first
+    /// How long a run lasts, unless it reaches its bound in bytes first; ten times as long at a fixed rate
     #[arg(long, default_value = "3", value_parser = seconds)]
     #[arg(default_value_if("quick", Equals("true".into()), "2"))]
     pub seconds: Duration,
 
-    /// The most load that a row gets for its figure to become flat
+    /// The most load that a row gets for its figure to become flat; three brokers get four times as much
     #[arg(long, default_value = "20", value_name = "SECONDS", value_parser = seconds)]
     #[arg(default_value_if("quick", Equals("true".into()), "1"))]
     pub warm_up: Duration,
@@ -80,7 +80,8 @@ pub struct Options {
 impl Options {
     pub fn rows(&self) -> Vec<Row> {
         let chosen = |row: &Row| match self.rows.is_empty() {
-            true => !(self.quick && (row.has_own_broker() || *row == Row::PerfTest)),
+            true if self.quick && (row.has_own_broker() || row.uses_java_client()) => false,
+            true => row.is_standard(),
             false => self.rows.contains(row),
         };
         Row::value_variants().iter().copied().filter(chosen).collect()

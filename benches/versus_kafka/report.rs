@@ -64,7 +64,10 @@ impl Report {
         let ours = self.speeds.iter().filter(|((_, product), _)| *product == Product::Hotspool);
         ours.filter_map(|(&(row, _), measured)| {
             let (ours, theirs) = (measured.median, self.speeds.get(&baseline(row)?)?.median);
-            let ratio = |of: fn(Sample) -> f64| format!("{}x", figure(of(ours) / of(theirs)));
+            let ratio = |of: fn(Sample) -> f64| match of(ours) / of(theirs) {
+                ratio if ratio.is_nan() => ABSENT.into(),
+                ratio => format!("{}x", figure(ratio)),
+            };
             Some(vec![
                 format!("`{row}`"),
                 ratio(|sample| sample.records_per_cpu_second),
@@ -130,6 +133,7 @@ fn table(out: &mut fmt::Formatter, heading: &str, lines: Vec<Vec<String>>) -> fm
 
 fn figure(value: f64) -> String {
     let decimals = match value {
+        _ if value.is_nan() => return ABSENT.into(),
         100.0.. => 0,
         10.0.. => 1,
         _ => 2,

@@ -23,7 +23,8 @@ pub enum Row {
     Hot,
     Crowd,
     Backlog,
-    PerfTest,
+    ProducerPerfTest,
+    ConsumerPerfTest,
     Commits,
     Transactions,
     TransactionsAlone,
@@ -117,7 +118,8 @@ impl Row {
     pub fn shape(self) -> Shape {
         match self {
             Self::Bulk | Self::CatchUp | Self::Backlog | Self::Start | Self::Crash => BULK,
-            Self::Default | Self::PerfTest | Self::Compaction | Self::Console => DEFAULT,
+            Self::Default | Self::Compaction | Self::Console => DEFAULT,
+            Self::ProducerPerfTest | Self::ConsumerPerfTest => DEFAULT,
             Self::Keyed | Self::KeyedTwoShards | Self::Idle | Self::Settling => KEYED,
             Self::Chatty | Self::Quotas | Self::Acls => CHATTY,
             Self::TlsProduce | Self::TlsConsume => BULK,
@@ -150,6 +152,20 @@ impl Row {
     /// The others share one, and fill the table of speeds.
     pub fn has_own_broker(self) -> bool {
         (Self::Start..=Self::Acls).contains(&self) || matches!(self, Self::Failover | Self::Steady)
+    }
+
+    /// Whether it runs when no rows are named.
+    pub fn is_standard(self) -> bool {
+        self <= Self::ConsumerPerfTest
+            || (Self::TlsProduce..=Self::Idle).contains(&self)
+            || self == Self::Replicated
+    }
+
+    pub fn uses_java_client(self) -> bool {
+        matches!(
+            self,
+            Self::ProducerPerfTest | Self::ConsumerPerfTest | Self::Failover | Self::Console
+        )
     }
 
     pub fn uses_tls(self) -> bool {

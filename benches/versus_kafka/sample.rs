@@ -9,7 +9,7 @@ pub struct Sample {
     pub records_per_cpu_second: f64,
     pub megabytes_per_cpu_second: f64,
     pub records_per_second: f64,
-    /// p50, p99 and p99.9.
+    /// p50, p99 and p99.9, or NaN where the client reports none.
     pub latency_ms: [f64; 3],
     pub resident_megabytes: f64,
     /// `None` where nothing is produced.

@@ -21,6 +21,8 @@ const CATCH_UP_BYTES: u64 = 4_000_000_000;
 const LEAD_IN: Duration = Duration::from_secs(1);
 /// Three JVMs take turns on the core, and each has the code of a follower to compile too.
 const CLUSTER_WARM_UP_FACTOR: u32 = 4;
+/// A slow load needs this long to take in a checkpoint, which writes what the journal has put off.
+const FIXED_RATE_FACTOR: u32 = 10;
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
 /// A figure is flat when two slices in a row beat the best before them by less than this share,
 /// and the JVM's compilers took less than this share of the last one.
@@ -50,11 +52,14 @@ fn coordinator_load(broker: &Broker, row: Row) -> Result<Option<Box<dyn Coordina
     }))
 }
 
+fn warm_up_factor(broker: &Broker) -> u32 {
+    if broker.setup.cgroup.nodes > 1 { CLUSTER_WARM_UP_FACTOR } else { 1 }
+}
+
 /// Shows a JVM the load of every row before any is measured, so that no row pays for the
 /// recompilation that a new kind of request causes.
 pub fn warm_up_jvm(broker: &Broker, rows: &[Row]) -> Result<()> {
-    let factor = if broker.setup.cgroup.nodes > 1 { CLUSTER_WARM_UP_FACTOR } else { 1 };
-    let share = broker.setup.options.jvm_warm_up * factor / rows.len() as u32;
+    let share = broker.setup.options.jvm_warm_up * warm_up_factor(broker) / rows.len() as u32;
     for row in rows {
         eprintln!("Warming up on {row}");
         if let Some(mut load) = coordinator_load(broker, *row)? {
@@ -87,20 +92,14 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             let topic = Topic::create(broker, BULK.partitions)?;
             topic.generator(broker, BULK)?.run(Bound::bytes(options.scaled(CATCH_UP_BYTES)))?;
             broker.empty_own_cache()?;
-            let flat = warm_up(broker, row, || catch_up(broker, &topic))?;
-            let median = median_of_runs(broker, row, || catch_up(broker, &topic))?;
-            topic.delete(broker)?;
-            Ok(Measured { median, flat })
+            let measured = repeat(broker, row, || catch_up(broker, &topic))?;
+            topic.delete(broker).map(|()| measured)
         }
-        Row::Backlog => {
-            let flat = warm_up(broker, row, || drain_under_load(broker))?;
-            Ok(Measured { median: median_of_runs(broker, row, || drain_under_load(broker))?, flat })
-        }
+        Row::Backlog => repeat(broker, row, || drain_under_load(broker)),
         Row::TlsConsume => {
             let topic = tls::filled_topic(broker)?;
-            let flat = warm_up(broker, row, || tls::consume(broker, &topic))?;
-            let median = median_of_runs(broker, row, || tls::consume(broker, &topic))?;
-            topic.delete(broker).map(|()| Measured { median, flat })
+            let measured = repeat(broker, row, || tls::consume(broker, &topic))?;
+            topic.delete(broker).map(|()| measured)
         }
         _ if let Some(mut load) = coordinator_load(broker, row)? => {
             let flat = warm_up(broker, row, || load.measure(broker, WARM_UP_SLICE))?;
@@ -108,18 +107,20 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             load.topic().delete(broker)?;
             Ok(Measured { median, flat })
         }
-        Row::PerfTest => {
-            let flat = warm_up(broker, row, || perf_test::run(broker))?;
-            let median = median_of_runs(broker, row, || perf_test::run(broker))?;
-            Ok(Measured { median, flat })
+        Row::ProducerPerfTest => repeat(broker, row, || perf_test::produce(broker)),
+        Row::ConsumerPerfTest => {
+            let topic = perf_test::filled_topic(broker)?;
+            let measured = repeat(broker, row, || perf_test::consume(broker, &topic))?;
+            topic.delete(broker).map(|()| measured)
         }
         _ => {
             let mut trial = Trial::begin(broker, row.shape())?;
             let flat = warm_up(broker, row, || trial.measure(broker, WARM_UP_SLICE))?;
             trial.end(broker)?;
+            let factor = row.shape().requests_per_second.map_or(1, |_| FIXED_RATE_FACTOR);
             let median = median_of_runs(broker, row, || {
                 let mut trial = Trial::begin(broker, row.shape())?;
-                let sample = trial.measure(broker, options.seconds)?;
+                let sample = trial.measure(broker, options.seconds * factor)?;
                 trial.end(broker).map(|()| sample)
             })?;
             Ok(Measured { median, flat })
@@ -127,11 +128,17 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
     }
 }
 
+/// For a load of a fixed size, which is its own warm-up.
+fn repeat(broker: &Broker, row: Row, mut run: impl FnMut() -> Result<Sample>) -> Result<Measured> {
+    let flat = warm_up(broker, row, &mut run)?;
+    Ok(Measured { median: median_of_runs(broker, row, run)?, flat })
+}
+
 /// Returns whether the figure became flat.
 fn warm_up(broker: &Broker, row: Row, mut slice: impl FnMut() -> Result<Sample>) -> Result<bool> {
     let mut figures = Vec::new();
     let mut loaded_seconds = 0.0;
-    while loaded_seconds < broker.setup.options.warm_up.as_secs_f64() {
+    while loaded_seconds < (broker.setup.options.warm_up * warm_up_factor(broker)).as_secs_f64() {
         let compiled_before = meter::total(&broker.pids(), meter::compiler_seconds)?;
         let sample = slice()?;
         let compiled = meter::total(&broker.pids(), meter::compiler_seconds)? - compiled_before;
