@@ -47,6 +47,9 @@ READING = QUICK_TO_RECONNECT | {
     "auto.offset.reset": "earliest",
     "check.crcs": True,
 }
+# If an OffsetFetch meets one of these, the library starts no fetcher until it is assigned the
+# partitions again (its bug 5586).
+COORDINATOR_MOVED = (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_NOT_AVAILABLE)
 
 common_settings = {}
 commands = queue.SimpleQueue()
@@ -166,8 +169,11 @@ class Processor:
         self.batch = []
         self.resumed = set()
 
-    def run(self):
+    def subscribe(self):
         self.consumer.subscribe(["transfers"], on_assign=self.start_over, on_revoke=self.start_over)
+
+    def run(self):
+        self.subscribe()
         while not input_closed.is_set():
             self.gather()
             if self.batch and not self.transactions.run(self.book):
@@ -187,8 +193,12 @@ class Processor:
             message = self.consumer.poll(0 if self.batch else PAUSE_SECONDS)
             if message is None:
                 return
-            if message.error():
-                raise KafkaException(message.error())
+            if error := message.error():
+                if error.code() not in COORDINATOR_MOVED:
+                    raise KafkaException(error)
+                self.consumer.unsubscribe()
+                self.subscribe()
+                continue
             if message.partition() not in self.resumed:
                 self.resumed.add(message.partition())
                 report("sought", name_of(message), message.offset())

@@ -3,6 +3,7 @@
 members.py confluent-kafka|kafka-python ADDRESS
 """
 
+import functools
 import logging
 import os
 import sys
@@ -18,6 +19,12 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 POLL_MS = 100
 LINGER_MS = 10
 PATIENCE_MS = 180_000
+# If an OffsetFetch meets one of these, librdkafka starts no fetcher until it is assigned the
+# partitions again (its bug 5586).
+COORDINATOR_MOVED = (
+    confluent_kafka.KafkaError.NOT_COORDINATOR,
+    confluent_kafka.KafkaError.COORDINATOR_NOT_AVAILABLE,
+)
 
 
 class Member(threading.Thread):
@@ -91,18 +98,24 @@ class ConfluentMember(Member):
             "fetch.wait.max.ms": POLL_MS,
         }
         self.consumer = confluent_kafka.Consumer(usual | settings)
-        self.consumer.subscribe(
+        self.join_group = functools.partial(
+            self.consumer.subscribe,
             topics,
             on_assign=lambda _, partitions: self.on_partitions_assigned(partitions),
             on_revoke=lambda _, partitions: self.on_partitions_revoked(partitions),
             on_lost=lambda _, partitions: self.on_partitions_lost(partitions),
         )
+        self.join_group()
 
     def poll(self, timeout_ms):
         if (message := self.consumer.poll(timeout_ms / 1000)) is None:
             return []
-        if message.error() is not None:
-            raise confluent_kafka.KafkaException(message.error())
+        if (error := message.error()) is not None:
+            if error.code() not in COORDINATOR_MOVED:
+                raise confluent_kafka.KafkaException(error)
+            self.consumer.unsubscribe()
+            self.join_group()
+            return []
         return [((message.topic(), message.partition()), message.offset(), message.value())]
 
     def send_commit(self):
