@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import threading
+from concurrent import futures
 
 import confluent_kafka
 import kafka
@@ -19,6 +20,7 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 POLL_MS = 100
 LINGER_MS = 10
 PATIENCE_MS = 180_000
+LONGEST_CLOSE_SECONDS = 60
 # If an OffsetFetch meets one of these, librdkafka starts no fetcher until it is assigned the
 # partitions again (its bug 5586).
 COORDINATOR_MOVED = (
@@ -51,11 +53,14 @@ class Member(threading.Thread):
                     self.report("read", *partition, offset, value.decode())
                     self.positions[partition] = offset + 1
                 has_uncommitted = bool(records) or (has_uncommitted and not self.commit())
-            self.consumer.close()
+            self.close()
         except (confluent_kafka.KafkaException, kafka.errors.KafkaError) as failure:
             self.report("failed", repr(failure))
         else:
             self.report("left")
+
+    def close(self):
+        self.consumer.close()
 
     def commit(self):
         """Returns whether all was acknowledged."""
@@ -117,6 +122,17 @@ class ConfluentMember(Member):
             self.join_group()
             return []
         return [((message.topic(), message.partition()), message.offset(), message.value())]
+
+    def close(self):
+        """The library can hang in its own teardown, if that meets a connection being opened.
+
+        It waits for no broker that long, so a member that has released all is then left to it.
+        """
+        closing = futures.ThreadPoolExecutor().submit(self.consumer.close)
+        if futures.wait([closing], LONGEST_CLOSE_SECONDS).done or self.held:
+            closing.result()
+        else:
+            print(self.name, "hangs in close", file=sys.stderr)
 
     def send_commit(self):
         offsets = [confluent_kafka.TopicPartition(*it, at) for it, at in self.positions.items()]
