@@ -8,7 +8,6 @@ import logging
 import os
 import sys
 import threading
-from concurrent import futures
 
 import confluent_kafka
 import kafka
@@ -20,7 +19,6 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 POLL_MS = 100
 LINGER_MS = 10
 PATIENCE_MS = 180_000
-LONGEST_CLOSE_SECONDS = 60
 # If an OffsetFetch meets one of these, librdkafka starts no fetcher until it is assigned the
 # partitions again (its bug 5586).
 COORDINATOR_MOVED = (
@@ -102,6 +100,7 @@ class ConfluentMember(Member):
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": POLL_MS,
         }
+        self.is_static = "group.instance.id" in settings
         self.consumer = confluent_kafka.Consumer(usual | settings)
         self.join_group = functools.partial(
             self.consumer.subscribe,
@@ -124,15 +123,17 @@ class ConfluentMember(Member):
         return [((message.topic(), message.partition()), message.offset(), message.value())]
 
     def close(self):
-        """The library can hang in its own teardown, if that meets a connection being opened.
+        """A `close` that meets a rebalance can hang in the library, and every thread with it.
 
-        It waits for no broker that long, so a member that has released all is then left to it.
+        So a member first unsubscribes and serves what is pending. A static one must not leave.
         """
-        closing = futures.ThreadPoolExecutor().submit(self.consumer.close)
-        if futures.wait([closing], LONGEST_CLOSE_SECONDS).done or self.held:
-            closing.result()
-        else:
-            print(self.name, "hangs in close", file=sys.stderr)
+        if not self.is_static:
+            self.consumer.unsubscribe()
+            is_quiet = False
+            while not is_quiet:
+                held = set(self.held)
+                is_quiet = self.consumer.poll(POLL_MS / 1000) is None and held == self.held
+        self.consumer.close()
 
     def send_commit(self):
         offsets = [confluent_kafka.TopicPartition(*it, at) for it, at in self.positions.items()]
