@@ -20,9 +20,11 @@ import org.apache.kafka.clients.consumer.RoundRobinAssignor;
 import org.apache.kafka.clients.consumer.StickyAssignor;
 import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.GroupIdNotFoundException;
 import org.apache.kafka.common.errors.RebalanceInProgressException;
 import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.errors.StaleMemberEpochException;
+import org.apache.kafka.common.errors.UnknownMemberIdException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
 /**
@@ -45,6 +47,7 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
     private final Map<String, Object> settings;
     private final Map<TopicPartition, OffsetAndMetadata> positions = new HashMap<>();
     private KafkaConsumer<String, String> consumer;
+    private boolean hasJoined;
     private boolean hasUncommitted;
     private volatile boolean isLeaving;
 
@@ -93,6 +96,19 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
 
     @Override
     public void run() {
+        try {
+            while (!isLeaving) {
+                consume();
+            }
+        } catch (RuntimeException failure) {
+            report("failed " + failure + " " + failure.getCause());
+            return;
+        }
+        report("left");
+    }
+
+    private void consume() {
+        hasJoined = false;
         try (var opened = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
             consumer = opened;
             if (subscription.startsWith("^")) {
@@ -109,11 +125,12 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
                 }
                 hasUncommitted = hasUncommitted && !commit();
             }
-        } catch (RuntimeException failure) {
-            report("failed " + failure + " " + failure.getCause());
-            return;
+        } catch (UnknownMemberIdException | GroupIdNotFoundException eviction) {
+            // A member whose session has ended learns so from an OffsetFetch, or finds its group classic again.
+            if (!hasJoined) {
+                throw eviction;
+            }
         }
-        report("left");
     }
 
     private boolean commit() {
@@ -130,6 +147,7 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
 
     @Override
     public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+        hasJoined = true;
         partitions.forEach(partition -> report("assigned", partition, ""));
     }
 

@@ -3,7 +3,6 @@
 members.py confluent-kafka|kafka-python ADDRESS
 """
 
-import functools
 import logging
 import os
 import sys
@@ -25,6 +24,8 @@ COORDINATOR_MOVED = (
     confluent_kafka.KafkaError.NOT_COORDINATOR,
     confluent_kafka.KafkaError.COORDINATOR_NOT_AVAILABLE,
 )
+# The fatal error of a member whose session has ended, if it was the last of the consumer protocol.
+GROUP_HAS_TURNED_CLASSIC = "The group id does not exist"
 
 
 class Member(threading.Thread):
@@ -100,34 +101,48 @@ class ConfluentMember(Member):
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": POLL_MS,
         }
-        self.is_static = "group.instance.id" in settings
-        self.consumer = confluent_kafka.Consumer(usual | settings)
-        self.join_group = functools.partial(
-            self.consumer.subscribe,
-            topics,
+        self.settings, self.topics = usual | settings, topics
+        self.open()
+
+    def open(self):
+        self.consumer = confluent_kafka.Consumer(self.settings)
+        self.has_joined = False
+        self.join_group()
+
+    def join_group(self):
+        self.consumer.subscribe(
+            self.topics,
             on_assign=lambda _, partitions: self.on_partitions_assigned(partitions),
             on_revoke=lambda _, partitions: self.on_partitions_revoked(partitions),
             on_lost=lambda _, partitions: self.on_partitions_lost(partitions),
         )
-        self.join_group()
+
+    def on_partitions_assigned(self, partitions):
+        self.has_joined = True
+        super().on_partitions_assigned(partitions)
 
     def poll(self, timeout_ms):
         if (message := self.consumer.poll(timeout_ms / 1000)) is None:
             return []
-        if (error := message.error()) is not None:
-            if error.code() not in COORDINATOR_MOVED:
-                raise confluent_kafka.KafkaException(error)
+        if (error := message.error()) is None:
+            return [((message.topic(), message.partition()), message.offset(), message.value())]
+        if error.code() in COORDINATOR_MOVED:
             self.consumer.unsubscribe()
             self.join_group()
-            return []
-        return [((message.topic(), message.partition()), message.offset(), message.value())]
+        elif self.has_joined and GROUP_HAS_TURNED_CLASSIC in error.str():
+            self.on_partitions_lost([confluent_kafka.TopicPartition(*it) for it in self.held])
+            self.consumer.close()
+            self.open()
+        else:
+            raise confluent_kafka.KafkaException(error)
+        return []
 
     def close(self):
         """A `close` that meets a rebalance can hang in the library, and every thread with it.
 
         So a member first unsubscribes and serves what is pending. A static one must not leave.
         """
-        if not self.is_static:
+        if "group.instance.id" not in self.settings:
             self.consumer.unsubscribe()
             is_quiet = False
             while not is_quiet:
