@@ -24,6 +24,8 @@ COORDINATOR_MOVED = (
     confluent_kafka.KafkaError.NOT_COORDINATOR,
     confluent_kafka.KafkaError.COORDINATOR_NOT_AVAILABLE,
 )
+# A join that was waiting when its group moved to the consumer protocol. The library joins again.
+JOIN_OVERTAKEN = confluent_kafka.KafkaError.REBALANCE_IN_PROGRESS
 # The fatal error of a member whose session has ended, if it was the last of the consumer protocol.
 GROUP_HAS_TURNED_CLASSIC = "The group id does not exist"
 
@@ -133,7 +135,7 @@ class ConfluentMember(Member):
             self.on_partitions_lost([confluent_kafka.TopicPartition(*it) for it in self.held])
             self.consumer.close()
             self.open()
-        else:
+        elif error.code() != JOIN_OVERTAKEN:
             raise confluent_kafka.KafkaException(error)
         return []
 
