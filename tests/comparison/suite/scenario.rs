@@ -152,7 +152,7 @@ pub struct Scenario {
 enum Script {
     OneBroker(fn(&mut Session)),
     Secured(fn(&mut Session)),
-    /// It mostly waits, so it has brokers of its own and runs on both at once, beside the others.
+    /// It mostly waits, so it has brokers of its own and runs beside the others.
     Apart(Settings, fn(&mut Session)),
     /// It has clusters of its own.
     ThreeBrokers(fn(&mut Session, &mut Nodes)),
@@ -199,7 +199,8 @@ impl Scenario {
     pub fn outcome(&self) -> &Outcome {
         self.outcome.get_or_init(|| {
             let (kafka, hotspool) = match self.script {
-                Script::Apart(settings, _) => self.run_apart(settings),
+                Script::Apart(settings, _) => self
+                    .run_on_both(&start_kafka(false, settings), &start_hotspool(false, settings)),
                 _ => self.run_in_turn(),
             };
             let requests = |steps: &[Step]| Vec::from_iter(steps.iter().map(Step::heading));
@@ -223,15 +224,18 @@ impl Scenario {
             _ => Pair::Plain,
         };
         let (theirs, ours) = (&*KAFKA[pair as usize], &*HOTSPOOL[pair as usize]);
-        let kafka = self.run("kafka", theirs.ports, theirs.data.path());
+        let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
+        let (kafka, hotspool) = self.run_on_both(theirs, ours);
         let has_share_group = kafka.iter().any(|step| step.api == ApiKey::ShareGroupHeartbeat);
         assert!(pair != Pair::Plain || !has_share_group, "its name must contain \"share\"");
-        let _log = LogOnFailure(&ours.broker, ours.broker.stderr().len());
-        (kafka, self.run("hotspool", ours.ports, ours.data.path()))
+        (kafka, hotspool)
     }
 
-    fn run_apart(&self, settings: Settings) -> (Vec<Step>, Vec<Step>) {
-        let (theirs, ours) = (start_kafka(false, settings), start_hotspool(false, settings));
+    fn run_on_both(
+        &self,
+        theirs: &Running<Kafka>,
+        ours: &Running<Hotspool>,
+    ) -> (Vec<Step>, Vec<Step>) {
         std::thread::scope(|scope| {
             let kafka = scope.spawn(|| self.run("kafka", theirs.ports, theirs.data.path()));
             let hotspool = self.run("hotspool", ours.ports, ours.data.path());
