@@ -14,7 +14,14 @@ use super::offset_commit::commit;
 use crate::suite::{Consumer, Session};
 use harness::requests::{text, topic_name};
 
-crate::scenarios![there_and_back, classic_requests, static_members, empty_groups, unfit_groups];
+crate::scenarios![
+    there_and_back,
+    during_a_join,
+    classic_requests,
+    static_members,
+    empty_groups,
+    unfit_groups
+];
 
 fn embedded(message: &impl Encodable) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -69,11 +76,22 @@ fn there_and_back(session: &mut Session) {
     session.reconcile("mixed", &mut [&mut consumer]);
     session.ask_at_each("at rest", &classic.heartbeat());
     session.beat("the downgrade", &mut consumer.in_epoch(-1));
+    session.beat("a member that has not heard of it", &mut consumer);
     session.describe_group("downgraded", &classic);
     session.describe_consumers("downgraded", "readers");
     session.ask("while it prepares", &commit(session, &classic, &[("orders", &[(1, 7)])]));
     rejoin(session, "as the leader", &mut classic);
     session.read_offsets("of all three lives", &classic);
+}
+
+fn during_a_join(session: &mut Session) {
+    prepare(session);
+    let leader = lead_with(session, ClassicMember::of("readers"), &embedded(&all_of_orders()));
+    let mut waiting = ClassicMember::of("readers");
+    session.on(1).start_join(&mut waiting);
+    session.await_group(&leader.group, "PreparingRebalance", 2);
+    session.on(0).enter("the upgrade", Consumer::of("readers", "m"));
+    session.on(1).finish_join("overtaken", &mut waiting);
 }
 
 fn classic_requests(session: &mut Session) {
