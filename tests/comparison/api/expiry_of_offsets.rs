@@ -32,6 +32,10 @@ fn by_kind_of_group(session: &mut Session) {
     session.start_group_coordinator();
     session.start_transaction_coordinator();
 
+    // A check would delete a group without offsets between the two requests of its first join.
+    for id in ["reading", "left", "leaving", "workers"] {
+        session.ask_at(9, "before joining", &ClassicMember::of(id).commit("orders", [(0, 6)]));
+    }
     let [reading, left, leaving] =
         ["reading", "left", "leaving"].map(|id| session.lead(ClassicMember::of(id)));
     let workers = ClassicMember { protocol_type: "connect", ..ClassicMember::of("workers") };
