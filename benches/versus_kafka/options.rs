@@ -39,12 +39,12 @@ pub struct Options {
     #[arg(default_value_if("quick", Equals("true".into()), "2"))]
     pub seconds: Duration,
 
-    /// The most load that a row gets for its figure to become flat; three brokers get four times as much
+    /// The most load that a row gets for its figure to become flat; three brokers get twelve times as much
     #[arg(long, default_value = "20", value_name = "SECONDS", value_parser = seconds)]
     #[arg(default_value_if("quick", Equals("true".into()), "1"))]
     pub warm_up: Duration,
 
-    /// The load that Kafka gets before its first row; three brokers get four times as much
+    /// The load that Kafka gets before its first row; three brokers get twelve times as much
     #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
     pub jvm_warm_up: Duration,
 

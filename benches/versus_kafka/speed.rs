@@ -20,7 +20,7 @@ const CATCH_UP_BYTES: u64 = 4_000_000_000;
 /// Unmeasured load on a new topic, which pays for its files and producer states.
 const LEAD_IN: Duration = Duration::from_secs(1);
 /// Three JVMs take turns on the core, and each has the code of a follower to compile too.
-const CLUSTER_WARM_UP_FACTOR: u32 = 4;
+const CLUSTER_WARM_UP_FACTOR: u32 = 12;
 /// A slow load needs this long to take in a checkpoint, which writes what the journal has put off.
 const FIXED_RATE_FACTOR: u32 = 10;
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
