@@ -4,7 +4,7 @@ use harness::classic::ClassicMember;
 use kafka_protocol::messages::ListGroupsRequest;
 
 use super::txn_offset_commit::request as commit_in;
-use crate::suite::{Consumer, Scenario, Session};
+use crate::suite::{Consumer, GROUP_ON_EACH_PARTITION, Scenario, Session};
 
 pub static SCENARIOS: [Scenario; 1] = [Scenario::apart(
     module_path!(),
@@ -78,12 +78,10 @@ fn by_kind_of_group(session: &mut Session) {
 
 /// Commits in each of the coordinator's partitions, and waits until those groups are gone.
 fn await_expiry(session: &mut Session, retention_ms: i64) {
-    // Their hashes are consecutive.
-    let groups = ["a", "b", "c"];
-    for id in groups {
+    for id in GROUP_ON_EACH_PARTITION {
         let request = ClassicMember::of(id).commit("orders", [(0, 1)]);
         let request = request.with_retention_time_ms(retention_ms);
         session.ask_at(VERSION_WITH_RETENTION, "a marker", &request);
     }
-    groups.iter().for_each(|id| session.await_group(id, "Dead", 0));
+    GROUP_ON_EACH_PARTITION.iter().for_each(|id| session.await_group(id, "Dead", 0));
 }

@@ -10,7 +10,7 @@ use super::Session;
 const JOIN_VERSION: i16 = 9;
 
 /// Their hashes are consecutive.
-const GROUP_ON_EACH_PARTITION: [&str; 3] = ["a", "b", "c"];
+pub const GROUP_ON_EACH_PARTITION: [&str; 3] = ["a", "b", "c"];
 
 impl Session {
     /// Waits until every partition of `__consumer_offsets` is loaded.

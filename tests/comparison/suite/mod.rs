@@ -17,6 +17,7 @@ mod takers;
 mod transactions;
 
 pub use consumers::{Consumer, describe_consumer_groups};
+pub use groups::GROUP_ON_EACH_PARTITION;
 pub use logins::SIGNER;
 pub use nodes::Nodes;
 pub use scenario::{Scenario, advertised_by_hotspool};
