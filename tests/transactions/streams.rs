@@ -181,12 +181,14 @@ impl Shop {
 /// With an empty state directory. Its name is also the host of its endpoint.
 fn start_application(cluster: &Cluster, name: &str, settings: &[&str]) -> Result<Program> {
     let mut command = frugal(programs::java("Spending")?);
-    // RocksDB unpacks its library there, and a killed JVM leaves it behind.
-    command.env("ROCKSDB_SHAREDLIB_DIR", cluster.directory());
+    // RocksDB unpacks its library there under a fixed name, which crashes another JVM that is loading it.
+    let directory = cluster.directory().join(name);
+    std::fs::create_dir(&directory)?;
+    command.env("ROCKSDB_SHAREDLIB_DIR", &directory);
     command.arg(cluster.bootstrap()).args(settings);
     command.args(["commit.interval.ms=300", "repartition.purge.interval.ms=1000"]);
     command.arg(format!("application.server={name}:1"));
-    command.arg(format!("state.dir={}", cluster.directory().join(name).display()));
+    command.arg(format!("state.dir={}", directory.join("state").display()));
     Program::start(name, &mut command)
 }
 

@@ -122,6 +122,7 @@ impl Drop for Program {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        let _ = self.exit_status();
         let log = std::fs::read_to_string(self.log.path()).unwrap_or_default();
         let (reports, log) = (last_lines(&self.reports.join("\n")), last_lines(&log));
         eprintln!("{} last reported:\n{reports}\nand logged:\n{log}\n", self.name);
