@@ -31,6 +31,31 @@ struct Shared {
     topic_defaults: OnceCell<Vec<Entry>>,
 }
 
+/// The settings of a resource that a client has named, or all if it has named none.
+struct Selection<'a> {
+    names: BTreeSet<&'a str>,
+    left_out: usize,
+}
+
+impl<'a> Selection<'a> {
+    fn of(wanted: &'a DescribeConfigsResource) -> Self {
+        let names = wanted.configuration_keys.iter().flatten().map(StrBytes::as_str).collect();
+        Self { names, left_out: 0 }
+    }
+
+    fn keeps(&mut self, name: &str) -> bool {
+        let is_kept = self.names.is_empty() || self.names.contains(name);
+        self.left_out += usize::from(!is_kept);
+        is_kept
+    }
+
+    fn among(&mut self, mut settings: Vec<Described>) -> Vec<Described> {
+        settings.retain(|setting| self.keeps(&setting.name));
+        settings.shrink_to_fit();
+        settings
+    }
+}
+
 pub async fn handle(
     context: &Context,
     request: DescribeConfigsRequest,
@@ -42,24 +67,23 @@ pub async fn handle(
     let mut described_bytes = 0;
     let (mut results, shared) = (Vec::new(), Shared::default());
     for wanted in &request.resources {
+        let mut selection = Selection::of(wanted);
         let outcome = if !types_are_known {
             // As in Kafka, one unknown type spoils the whole request.
             Err(invalid("The request holds an unknown resource type."))
         } else if described_bytes > room_bytes {
             Err(invalid("The reply is too large. Describe fewer resources at a time."))
         } else {
-            describe(context, &request, wanted, &shared)
+            describe(context, &request, wanted, &mut selection, &shared)
         };
         let result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
             .with_resource_name(wanted.resource_name.clone());
         results.push(match outcome {
-            Ok(mut settings) => {
-                // Settings that are filtered out count too, so that time is bounded as well.
+            Ok(settings) => {
                 described_bytes += settings.iter().map(weight_bytes).sum::<usize>();
-                let names = BTreeSet::from_iter(wanted.configuration_keys.iter().flatten());
-                settings.retain(|setting| names.is_empty() || names.contains(&setting.name));
-                settings.shrink_to_fit();
+                // Settings that are left out count too, so that time is bounded as well.
+                described_bytes += selection.left_out * size_of::<Entry>();
                 result.with_configs(settings)
             }
             Err(error) => result
@@ -75,6 +99,7 @@ fn describe(
     context: &Context,
     request: &DescribeConfigsRequest,
     wanted: &DescribeConfigsResource,
+    selection: &mut Selection,
     shared: &Shared,
 ) -> Result<Vec<Entry>, ApiError> {
     authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
@@ -82,29 +107,31 @@ fn describe(
     let (broker, image) = (context.shard.config(), context.shard.image());
     if wanted.resource_type == BROKER_LOGGER {
         let loggers = broker_loggers::describe(broker.node_id, &wanted.resource_name)?;
-        return Ok(entries(request, loggers));
+        return Ok(entries(request, selection.among(loggers)));
     }
     let settings = match resource(broker.node_id, wanted.resource_type, &wanted.resource_name)? {
         Resource::Topic(name) => {
             let topic = image.topic(&name).ok_or(ResponseError::UnknownTopicOrPartition)?;
             let defaults = || entries(request, config::describe_topic(&broker, &Settings::new()));
-            let own = entries(request, config::describe_topic_overrides(&broker, &topic.settings));
-            return Ok(overlay(shared.topic_defaults.get_or_init(defaults), own));
+            let defaults = shared.topic_defaults.get_or_init(defaults).iter();
+            let inherited =
+                defaults.filter(|entry| selection.keeps(&entry.name)).cloned().collect();
+            let own = selection.among(config::describe_topic_overrides(&broker, &topic.settings));
+            return Ok(overlay(inherited, entries(request, own)));
         }
         Resource::Group(id) => config::describe_group(&broker, image.group_settings(&id)),
         Resource::Broker(_) => config::describe_broker(&broker),
         Resource::Cluster => {
             let mut settings = config::describe_cluster(image.cluster_settings());
             // They are no settings, so only a client that asks for one by name is given any.
-            let mut names = wanted.configuration_keys.iter().flatten();
-            if names.any(|name| name.starts_with(OBSTACLE_PREFIX)) {
+            if selection.names.iter().any(|name| name.starts_with(OBSTACLE_PREFIX)) {
                 let obstacles = shared.obstacles.get_or_init(|| controller::obstacles(&image));
                 settings.extend(obstacles.iter().map(describe_obstacle));
             }
             settings
         }
     };
-    Ok(entries(request, settings))
+    Ok(entries(request, selection.among(settings)))
 }
 
 fn describe_obstacle((broker, obstacle): (&NodeId, &String)) -> Described {
@@ -148,8 +175,7 @@ fn entries(request: &DescribeConfigsRequest, settings: Vec<Described>) -> Vec<En
 }
 
 /// Both are in the order of their names.
-fn overlay(inherited: &[Entry], own: Vec<Entry>) -> Vec<Entry> {
-    let mut all = inherited.to_vec();
+fn overlay(mut all: Vec<Entry>, own: Vec<Entry>) -> Vec<Entry> {
     for entry in own {
         match all.binary_search_by(|other| other.name.cmp(&entry.name)) {
             Ok(place) => all[place] = entry,
