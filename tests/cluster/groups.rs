@@ -141,7 +141,8 @@ impl Trial {
 impl Groups {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let partitions = (0..ON_THREE_BROKERS.len() as i32).map(|it| (TOPIC.into(), it)).collect();
-        Ok(Self { members: Members::new(cluster.bootstrap())?, partitions, joins: 0 })
+        let members = Members::new(cluster.bootstrap())?.allowing_evictions();
+        Ok(Self { members, partitions, joins: 0 })
     }
 
     /// One more member for each group.

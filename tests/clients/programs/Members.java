@@ -130,6 +130,7 @@ public final class Members extends Thread implements ConsumerRebalanceListener {
             if (!hasJoined) {
                 throw eviction;
             }
+            report("evicted");
         }
     }
 

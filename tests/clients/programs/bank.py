@@ -26,6 +26,8 @@ from confluent_kafka import (
     TopicPartition,
 )
 
+from resubscribing import subscribe_again_if_stuck
+
 PARTITIONS = 4
 ACCOUNTS = 20
 ABORTED_SHARE = 0.2
@@ -47,9 +49,6 @@ READING = QUICK_TO_RECONNECT | {
     "auto.offset.reset": "earliest",
     "check.crcs": True,
 }
-# If an OffsetFetch meets one of these, the library starts no fetcher until it is assigned the
-# partitions again (its bug 5586).
-COORDINATOR_MOVED = (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_NOT_AVAILABLE)
 
 common_settings = {}
 commands = queue.SimpleQueue()
@@ -194,10 +193,8 @@ class Processor:
             if message is None:
                 return
             if error := message.error():
-                if error.code() not in COORDINATOR_MOVED:
+                if not subscribe_again_if_stuck(self.consumer, error, self.subscribe):
                     raise KafkaException(error)
-                self.consumer.unsubscribe()
-                self.subscribe()
                 continue
             if message.partition() not in self.resumed:
                 self.resumed.add(message.partition())

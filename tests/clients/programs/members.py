@@ -15,15 +15,11 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
+from resubscribing import subscribe_again_if_stuck
+
 POLL_MS = 100
 LINGER_MS = 10
 PATIENCE_MS = 180_000
-# If an OffsetFetch meets one of these, librdkafka starts no fetcher until it is assigned the
-# partitions again (its bug 5586).
-COORDINATOR_MOVED = (
-    confluent_kafka.KafkaError.NOT_COORDINATOR,
-    confluent_kafka.KafkaError.COORDINATOR_NOT_AVAILABLE,
-)
 # A join that was waiting when its group moved to the consumer protocol. The library joins again.
 JOIN_OVERTAKEN = confluent_kafka.KafkaError.REBALANCE_IN_PROGRESS
 # The fatal error of a member whose session has ended, if it was the last of the consumer protocol.
@@ -128,10 +124,10 @@ class ConfluentMember(Member):
             return []
         if (error := message.error()) is None:
             return [((message.topic(), message.partition()), message.offset(), message.value())]
-        if error.code() in COORDINATOR_MOVED:
-            self.consumer.unsubscribe()
-            self.join_group()
-        elif self.has_joined and GROUP_HAS_TURNED_CLASSIC in error.str():
+        if subscribe_again_if_stuck(self.consumer, error, self.join_group):
+            return []
+        if self.has_joined and GROUP_HAS_TURNED_CLASSIC in error.str():
+            self.report("evicted")
             self.on_partitions_lost([confluent_kafka.TopicPartition(*it) for it in self.held])
             self.consumer.close()
             self.open()

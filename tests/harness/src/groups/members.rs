@@ -14,6 +14,7 @@
 //! NAME assigned|released|committed TOPIC PARTITION
 //! NAME committing TOPIC PARTITION OFFSET
 //! NAME read TOPIC PARTITION OFFSET VALUE
+//! NAME evicted                                        and it joins again with a new consumer
 //! NAME left
 //! NAME failed WORDS...
 //! ```
@@ -69,12 +70,18 @@ pub struct Members {
     hosts: Hosts,
     members: BTreeMap<String, Member>,
     histories: BTreeMap<String, GroupHistory>,
+    allows_evictions: bool,
 }
 
 impl Members {
     pub fn new(bootstrap: impl ToString) -> Result<Self> {
-        let (members, histories) = Default::default();
-        Ok(Self { hosts: Hosts::new(bootstrap.to_string())?, members, histories })
+        let (members, histories, allows_evictions) = Default::default();
+        Ok(Self { hosts: Hosts::new(bootstrap.to_string())?, members, histories, allows_evictions })
+    }
+
+    /// For tests whose faults can outlast a session. In others an eviction is a failure.
+    pub fn allowing_evictions(self) -> Self {
+        Self { allows_evictions: true, ..self }
     }
 
     pub fn start(&mut self, library: GroupLibrary) -> Result<Host> {
@@ -203,6 +210,8 @@ impl Members {
         let member = self.members.get_mut(name).context("there is no such member")?;
         let (verb, partition, rest) = match words[1..] {
             ["left"] => return self.end(name),
+            ["evicted"] if self.allows_evictions => return Ok(()),
+            ["evicted"] => bail!("its session has ended"),
             ["failed", ..] => {
                 member.failure = Some(words[2..].join(" "));
                 return self.end(name);
