@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(default_value_if("quick", Equals("true".into()), "hotspool"))]
     pub brokers: Vec<Product>,
 
-    /// A pass of about a minute, for tuning: Hotspool alone, one short run of each generated load
+    /// A pass of about a minute, for tuning: Hotspool alone, one short run of each generated load of the main table
     #[arg(long)]
     quick: bool,
 
@@ -34,10 +34,15 @@ pub struct Options {
     #[arg(default_value_if("quick", Equals("true".into()), "1"))]
     pub runs: u32,
 
-    /// How long a run lasts, unless it reaches its bound in bytes first; ten times as long at a fixed rate
+    /// How long a run at full speed lasts, unless it reaches its bound in bytes first
     #[arg(long, default_value = "3", value_parser = seconds)]
     #[arg(default_value_if("quick", Equals("true".into()), "2"))]
     pub seconds: Duration,
+
+    /// How long a run at a fixed rate lasts; the default takes in a checkpoint
+    #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = seconds)]
+    #[arg(default_value_if("quick", Equals("true".into()), "2"))]
+    pub paced_seconds: Duration,
 
     /// The most load that a row gets for its figure to become flat; three brokers get twelve times as much
     #[arg(long, default_value = "20", value_name = "SECONDS", value_parser = seconds)]

@@ -21,8 +21,6 @@ const CATCH_UP_BYTES: u64 = 4_000_000_000;
 const LEAD_IN: Duration = Duration::from_secs(1);
 /// Three JVMs take turns on the core, and each has the code of a follower to compile too.
 const CLUSTER_WARM_UP_FACTOR: u32 = 12;
-/// A slow load needs this long to take in a checkpoint, which writes what the journal has put off.
-const FIXED_RATE_FACTOR: u32 = 10;
 const WARM_UP_SLICE: Duration = Duration::from_secs(1);
 /// A figure is flat when two slices in a row beat the best before them by less than this share,
 /// and the JVM's compilers took less than this share of the last one.
@@ -117,10 +115,11 @@ pub fn measure(broker: &mut Broker, row: Row) -> Result<Measured> {
             let mut trial = Trial::begin(broker, row.shape())?;
             let flat = warm_up(broker, row, || trial.measure(broker, WARM_UP_SLICE))?;
             trial.end(broker)?;
-            let factor = row.shape().requests_per_second.map_or(1, |_| FIXED_RATE_FACTOR);
+            let is_paced = row.shape().requests_per_second.is_some();
+            let length = if is_paced { options.paced_seconds } else { options.seconds };
             let median = median_of_runs(broker, row, || {
                 let mut trial = Trial::begin(broker, row.shape())?;
-                let sample = trial.measure(broker, options.seconds * factor)?;
+                let sample = trial.measure(broker, length)?;
                 trial.end(broker).map(|()| sample)
             })?;
             Ok(Measured { median, flat })
