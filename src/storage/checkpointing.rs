@@ -22,9 +22,10 @@ const LOGS_PER_ROUND: usize = WRITERS / 2;
 
 impl Shared {
     pub(super) async fn take_checkpoints(self: Rc<Self>) {
-        while self.health.get() != Health::Failed {
+        while let Some(leave) = self.leave_to_write().await {
             let shortages = self.shortages.get();
             let recovered = self.checkpoint().await && self.shortages.get() == shortages;
+            drop(leave);
             if recovered && self.health.get() == Health::Short && !self.journal_lacks_file.get() {
                 tracing::info!("{:?} has room again", self.directory);
                 self.set_health(Health::Good);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_lock::Semaphore;
+use async_lock::{RwLock, RwLockReadGuard, Semaphore};
 use futures::lock::Mutex;
 use futures::{StreamExt, stream};
 
@@ -61,6 +61,8 @@ pub(super) struct Shared {
     pub shortages: Cell<u64>,
     pub journal_lacks_file: Cell<bool>,
     failed: Signal,
+    /// Read for as long as a background task changes files, so that a stop can wait for it.
+    has_stopped: RwLock<bool>,
 }
 
 impl Store {
@@ -86,6 +88,7 @@ impl Store {
             shortages: Cell::new(0),
             journal_lacks_file: Cell::new(false),
             failed: Signal::default(),
+            has_stopped: RwLock::new(false),
         }))
     }
 
@@ -187,10 +190,12 @@ impl Store {
         self.0.forget_producers_idle_since(time_ms);
     }
 
-    /// Leaves nothing to replay, and every folder whole. Nothing may be appended any more.
-    /// False if the checkpoint could not be taken.
+    /// Leaves nothing to replay, every folder whole, and no write under way. Nothing may be appended
+    /// any more. False if the checkpoint could not be taken.
     pub async fn stop(&self) -> bool {
-        if !self.0.checkpoint().await {
+        let is_saved = self.0.checkpoint().await;
+        *self.0.has_stopped.write().await = true;
+        if !is_saved {
             return false;
         }
         let completions = stream::iter(self.logs()).map(async |log| log.complete_files().await);
@@ -278,13 +283,20 @@ impl Shared {
         self.logs.borrow().values().for_each(|log| log.announce_change());
     }
 
+    /// `None` once the store has stopped or failed.
+    pub async fn leave_to_write(&self) -> Option<RwLockReadGuard<'_, bool>> {
+        Some(self.has_stopped.read().await)
+            .filter(|has_stopped| !**has_stopped && !self.has_failed())
+    }
+
     async fn prepare_journal_files(self: Rc<Self>) {
         let files = &self.journal.files;
-        while self.health.get() != Health::Failed {
+        while let Some(leave) = self.leave_to_write().await {
             if files.are_mostly_used(self.journal.end().file) {
                 self.checkpoint_wanted.raise();
             }
             let result = files.prepare_spare(&self.cache.frames).await;
+            drop(leave);
             self.journal_lacks_file.set(result.is_err());
             if let Err(error) = result {
                 self.fail(&error);

@@ -26,6 +26,10 @@ const SEEDS: u64 = 40;
 
 /// Recovers what the machine's disk holds.
 pub async fn open(directory: &str) -> (Store, Rc<Log>) {
+    open_with_journal_files_of(64 << 10, directory).await
+}
+
+async fn open_with_journal_files_of(journal_file_bytes: u64, directory: &str) -> (Store, Rc<Log>) {
     let directory = Path::new(directory);
     if fs::list_dir(directory).await.is_err() {
         fs::ensure_dir(directory).await.unwrap();
@@ -37,7 +41,7 @@ pub async fn open(directory: &str) -> (Store, Rc<Log>) {
         chunk_bytes: 4 << 10,
         direct_batch_bytes: 8 << 10,
         frame_bytes: 20 << 10,
-        journal_file_bytes: 64 << 10,
+        journal_file_bytes,
         open_segments: OPEN_SEGMENTS,
         ..Tuning::for_shard(64 << 20, 1)
     };
@@ -367,6 +371,28 @@ fn a_stop_leaves_none_of_the_batches_that_were_cut() {
             let segment = log.folder.file(Offset(0), FileKind::Log);
             let left = Machine::current().with_disk(|disk| disk.peek(&segment));
             assert_eq!(left.unwrap_or_default().len(), kept * batch_at(0).encode().len());
+        });
+    }
+}
+
+#[test]
+fn nothing_changes_after_a_stop() {
+    for seed in 0..3 {
+        simulated::run(seed, async move || {
+            // So large that the journal's spare file is still being filled.
+            let (store, log) = open_with_journal_files_of(4 << 20, "/data").await;
+            copy(&log, &[0]).await;
+            assert!(store.stop().await);
+            let names = async || {
+                let entries = fs::list_dir(Path::new("/data/journal")).await.unwrap();
+                Vec::from_iter(entries.into_iter().map(|entry| entry.name))
+            };
+            Machine::current().with_disk(|disk| {
+                disk.watch_writes(|path, _, _| panic!("{path:?} is written after the stop"));
+            });
+            let at_the_stop = names().await;
+            runtime::sleep(Duration::from_secs(120)).await;
+            assert_eq!(names().await, at_the_stop);
         });
     }
 }
