@@ -10,10 +10,14 @@ use harness::{Cluster, Orders, Volume};
 use crate::load::{LARGE, Load, SMALL, TOPIC};
 use crate::{BINARY, THREE_COMBINED, started, topics};
 
+/// One with a large record, since a start rewrites a segment of small ones from the journal.
 fn await_closed_segment(cluster: &mut Cluster, broker: i32) -> Result<PathBuf> {
     cluster.wait_for("a closed segment", |cluster| {
         let segments = topics::segments(cluster, broker, TOPIC, 0)?;
-        Ok((segments.len() > 2).then(|| segments[0].clone()))
+        let has_large = |path: &&PathBuf| {
+            String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(LARGE.payer)
+        };
+        Ok(segments[..segments.len().saturating_sub(2)].iter().find(has_large).cloned())
     })
 }
 
