@@ -12,7 +12,7 @@ use crate::storage::error::{AtPath, StorageError};
 use crate::storage::whole_blocks;
 
 /// A search reads this many entries at once, rather than probing among them.
-const ENTRIES_PER_READ: u64 = 512;
+const ENTRIES_PER_READ: u64 = 1024;
 
 /// A visit reads this many entries, and then twice as many each time.
 const FIRST_ENTRIES_VISITED: u64 = 64;
@@ -119,31 +119,13 @@ impl Index {
         path: &Path,
         before: impl Fn(E) -> bool,
     ) -> Result<Split<E>, StorageError> {
-        self.search_near(path, 0.5, before).await
-    }
-
-    /// The same in one read, if the goal lies about this `share` of the way through the entries.
-    pub async fn search_near<E: Entry>(
-        &self,
-        path: &Path,
-        share: f64,
-        before: impl Fn(E) -> bool,
-    ) -> Result<Split<E>, StorageError> {
         let mut file = None;
         let (mut below, mut above) = (None, None);
         let mut open = 0..self.size() / E::BYTES;
-        let mut guess = Some((share * open.end as f64) as u64);
         while !open.is_empty() {
             let middle = open.start.midpoint(open.end);
-            let probed = match guess.take() {
-                _ if open.end - open.start <= ENTRIES_PER_READ => open.clone(),
-                Some(guess) => {
-                    let start = guess.saturating_sub(ENTRIES_PER_READ / 2);
-                    let start = start.min(open.end - ENTRIES_PER_READ);
-                    start..start + ENTRIES_PER_READ
-                }
-                None => middle..middle + 1,
-            };
+            let few = open.end - open.start <= ENTRIES_PER_READ;
+            let probed = if few { open.clone() } else { middle..middle + 1 };
             let range = probed.start * E::BYTES..probed.end * E::BYTES;
             let bytes = self.read(path, &mut file, range).await?;
             let entries: Vec<E> = bytes.chunks_exact(E::BYTES as usize).map(E::get).collect();
@@ -213,23 +195,4 @@ pub async fn read_part(
         None => file.insert(File::open(path, Mode::Read).await.at(path)?),
     };
     Ok(file.read_at(range.start, (range.end - range.start) as usize).await.at(path)?.into())
-}
-
-#[test]
-fn a_search_finds_the_same_place_whatever_its_guess() {
-    const COUNT: u32 = 5 * ENTRIES_PER_READ as u32;
-    futures::FutureExt::now_or_never(async {
-        let mut index = Index::default();
-        (0..COUNT).for_each(|it| index.push(OffsetEntry { last_offset: it, position: it }));
-        for share in [f64::NAN, f64::NEG_INFINITY, -1.0, 0.0, 0.3, 1.0, 7.0, f64::INFINITY] {
-            for goal in (0..=COUNT).step_by(64).flat_map(|it| [it, it.saturating_sub(1)]) {
-                let is_before = |entry: OffsetEntry| entry.position < goal;
-                let found = index.search_near(Path::new(""), share, is_before).await.unwrap();
-                assert_eq!(found.count, u64::from(goal));
-                assert_eq!(found.below.map(|it| it.position), goal.checked_sub(1));
-                assert_eq!(found.above.map(|it| it.position), (goal < COUNT).then_some(goal));
-            }
-        }
-    })
-    .expect("an index in memory needs no read");
 }

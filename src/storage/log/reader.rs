@@ -89,13 +89,8 @@ impl<'a> SegmentReader<'a> {
     /// The entry of a batch that is not after the goal, and at most an index interval before it.
     async fn indexed_before(&self, goal: Goal) -> Result<Option<OffsetEntry>, StorageError> {
         let path = self.log.folder.file(self.base_offset, FileKind::OffsetIndex);
-        let (index, size, end) =
-            self.with(|it| (it.offsets.clone(), it.summary.size, it.end_offset()))?;
-        let share = match goal {
-            Goal::Offset(offset) => share_of(offset.0, self.base_offset.0..end.0),
-            Goal::Position(position) => position as f64 / size as f64,
-        };
-        let search = index.search_near(&path, share, |entry: OffsetEntry| match goal {
+        let index = self.with(|segment| segment.offsets.clone())?;
+        let search = index.search(&path, |entry: OffsetEntry| match goal {
             Goal::Offset(offset) => self.base_offset + entry.last_offset.into() <= offset,
             Goal::Position(position) => u64::from(entry.position) <= position,
         });
@@ -131,13 +126,14 @@ impl<'a> SegmentReader<'a> {
             return Ok(None);
         }
         let path = self.log.folder.file(self.base_offset, FileKind::TimeIndex);
-        let (index, summary) = self.with(|it| (it.times.clone(), it.summary.clone()))?;
-        let share = share_of(target, summary.first_timestamp..summary.max_timestamp);
-        let is_earlier = |entry: TimeEntry| entry.timestamp < target;
-        let reaching = index.search_near(&path, share, is_earlier).await?.above;
+
+        let (index, offset_of_max) =
+            self.with(|segment| (segment.times.clone(), segment.summary.offset_of_max_timestamp))?;
+        let reaching =
+            index.search(&path, |entry: TimeEntry| entry.timestamp < target).await?.above;
         // Up to the offset index's entry before this batch, every timestamp was below the target.
-        let reached_by = reaching.map_or(summary.offset_of_max_timestamp, |it| it.last_offset);
-        let reached_by = self.base_offset + reached_by.into();
+        let reached_by =
+            self.base_offset + reaching.map_or(offset_of_max, |entry| entry.last_offset).into();
         let start = self.indexed_before(Goal::Offset(from.max(reached_by + -1))).await?;
         let mut is_too_late = false;
         let first = self.scan_from_entry(start, |header, _| {
@@ -243,10 +239,6 @@ impl<'a> SegmentReader<'a> {
             reason,
         )
     }
-}
-
-fn share_of(value: i64, all: Range<i64>) -> f64 {
-    (value as f64 - all.start as f64) / (all.end as f64 - all.start as f64)
 }
 
 /// The part of a range that has to come from the file, and the part that the tail holds.
