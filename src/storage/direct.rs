@@ -1,7 +1,8 @@
 //! Writing the batches that skip the journal, in rounds.
 //!
 //! A round takes every log that has such a batch waiting. Its writes and flushes reach the device
-//! together and share their interrupts, and all its entries share one frame of the journal.
+//! together and share their interrupts, and all its entries share one frame of the journal. The
+//! next round's batches arrive meanwhile.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::Log;
+use super::journal::Journal;
 use crate::runtime::{self, Signal};
 use crate::types::PartitionId;
 
@@ -19,18 +21,22 @@ use crate::types::PartitionId;
 const BUSY_ROUND_BATCHES: usize = 6;
 const PAUSE: Duration = Duration::from_micros(400);
 const MOST_PAUSES: usize = 8;
+/// A round with this much is long enough. Waiting for more would leave the device idle.
+const FULL_ROUND_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct DirectWrites {
     waiting: RefCell<BTreeMap<PartitionId, Rc<Log>>>,
     waiting_batches: Cell<usize>,
+    waiting_bytes: Cell<usize>,
     enlisted: Signal,
 }
 
 impl DirectWrites {
-    pub fn enlist(&self, log: &Rc<Log>) {
+    pub fn enlist(&self, log: &Rc<Log>, batch_bytes: usize) {
         self.waiting.borrow_mut().insert(log.id(), log.clone());
         self.waiting_batches.update(|count| count + 1);
+        self.waiting_bytes.update(|bytes| bytes + batch_bytes);
         self.enlisted.raise();
     }
 
@@ -38,7 +44,7 @@ impl DirectWrites {
         self.waiting.take();
     }
 
-    pub async fn run(&self) {
+    pub async fn run(&self, journal: &Journal) {
         let mut last_batches = 0;
         loop {
             self.enlisted.wait().await;
@@ -47,15 +53,21 @@ impl DirectWrites {
             }
             self.enlisted.lower();
             last_batches = self.waiting_batches.take();
+            self.waiting_bytes.set(0);
             let logs = self.waiting.take();
             // A log that fails is left to the next checkpoint.
             join_all(logs.values().map(Log::write_out)).await;
-            logs.values().for_each(Log::journal_written_batches);
+            logs.into_values().for_each(|log| log.journal_written_batches());
+            // Behind the next round's writes, the frame would keep this one's producers waiting.
+            journal.caught_up().await;
         }
     }
 
     async fn gather(&self) {
         for _ in 0..MOST_PAUSES {
+            if self.waiting_bytes.get() >= FULL_ROUND_BYTES {
+                return;
+            }
             let before = self.waiting_batches.get();
             runtime::sleep(PAUSE).await;
             if self.waiting_batches.get() == before {

@@ -174,7 +174,7 @@ impl Store {
             store.give_up(&error);
         });
         let store = self.0.clone();
-        runtime::spawn(async move { store.direct.run().await });
+        runtime::spawn(async move { store.direct.run(&store.journal).await });
         runtime::spawn(self.0.clone().prepare_journal_files());
         runtime::spawn(self.0.clone().take_checkpoints());
         runtime::spawn(self.0.clone().keep_headroom(self.0.stream.shards as u64));

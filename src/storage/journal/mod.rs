@@ -59,6 +59,8 @@ pub struct Journal {
     pub write_durations: RefCell<Histogram>,
     pub writing_since: Cell<Option<Instant>>,
     written: Signal,
+    frames_begun: Cell<u64>,
+    advanced: Signal,
 }
 
 struct Frame {
@@ -69,9 +71,19 @@ struct Frame {
 
 impl Journal {
     pub fn new(files: Files, pool: ChunkPool, flush: Flush) -> Self {
-        let (waiting, appended, write_durations, writing_since, written) = Default::default();
-        let end = Cell::new(Mark::START);
-        Self { files, pool, flush, waiting, appended, end, write_durations, writing_since, written }
+        Self {
+            files,
+            pool,
+            flush,
+            waiting: RefCell::default(),
+            appended: Signal::default(),
+            end: Cell::new(Mark::START),
+            write_durations: RefCell::default(),
+            writing_since: Cell::new(None),
+            written: Signal::default(),
+            frames_begun: Cell::new(0),
+            advanced: Signal::default(),
+        }
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -98,6 +110,7 @@ impl Journal {
             let mut bytes = self.pool.take();
             bytes.append(&[0; FRAME_HEADER_BYTES]);
             waiting.push_back(Frame { bytes, commits: Vec::with_capacity(64) });
+            self.frames_begun.update(|count| count + 1);
             self.appended.raise();
         }
         let frame = waiting.back_mut().expect("there is a frame with room");
@@ -115,6 +128,14 @@ impl Journal {
             self.written.lower();
             self.written.wait().await;
             runtime::yield_now().await;
+        }
+    }
+
+    /// Resolves when all that has been appended so far is written. For one task only.
+    pub async fn caught_up(&self) {
+        let frames = self.frames_begun.get();
+        while self.end().frame < frames {
+            self.advanced.wait().await;
         }
     }
 
@@ -186,6 +207,7 @@ impl Journal {
                 log.note_durable(end_offset);
             }
             self.written.raise();
+            self.advanced.raise();
         }
     }
 }

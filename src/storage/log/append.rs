@@ -180,7 +180,7 @@ impl Log {
             let mut unjournaled = self.unjournaled.borrow_mut();
             if direct || !unjournaled.is_empty() {
                 let (rest, needs_written) = if direct {
-                    store.direct.enlist(self);
+                    store.direct.enlist(self, header.size());
                     let blocks = whole_blocks(size);
                     (segment.tail.share(blocks..size).next().unwrap_or_default(), blocks)
                 } else {
