@@ -18,7 +18,6 @@ import threading
 import time
 
 from confluent_kafka import (
-    OFFSET_BEGINNING,
     Consumer,
     KafkaError,
     KafkaException,
@@ -26,7 +25,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from resubscribing import subscribe_again_if_stuck
+from group_traps import assign_without_reset, subscribe_again_if_stuck
 
 PARTITIONS = 4
 ACCOUNTS = 20
@@ -162,14 +161,13 @@ class Processor:
     def __init__(self, address, name, transactional_id, *words):
         writing, reading = settings_in(words, "producer."), settings_in(words, "consumer.")
         self.transactions = Transactions(address, name, transactional_id, writing)
-        self.consumer = Consumer(
-            {"bootstrap.servers": address, "group.id": "bank"} | READING | common_settings | reading
-        )
+        self.settings = READING | common_settings | reading
+        self.consumer = Consumer({"bootstrap.servers": address, "group.id": "bank"} | self.settings)
         self.batch = []
         self.resumed = set()
 
     def subscribe(self):
-        self.consumer.subscribe(["transfers"], on_assign=self.start_over, on_revoke=self.start_over)
+        self.consumer.subscribe(["transfers"], on_assign=self.take_over, on_revoke=self.start_over)
 
     def run(self):
         self.subscribe()
@@ -179,6 +177,10 @@ class Processor:
                 self.rewind()
             self.batch.clear()
         self.consumer.close()
+
+    def take_over(self, consumer, partitions):
+        self.start_over(consumer, partitions)
+        assign_without_reset(consumer, self.settings, partitions)
 
     def start_over(self, consumer, _partitions):
         # Taken now, so that offsets are committed under the generation in which they were read.
@@ -223,8 +225,7 @@ class Processor:
     def rewind(self):
         read = {message.partition() for message in self.batch}
         for committed in self.look_up([TopicPartition("transfers", index) for index in read]):
-            if committed.offset < 0:
-                committed.offset = OFFSET_BEGINNING
+            committed.offset = max(committed.offset, 0)
             self.consumer.seek(committed)
         self.resumed -= read
 

@@ -15,7 +15,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from resubscribing import subscribe_again_if_stuck
+from group_traps import assign_without_reset, subscribe_again_if_stuck
 
 POLL_MS = 100
 LINGER_MS = 10
@@ -118,6 +118,7 @@ class ConfluentMember(Member):
     def on_partitions_assigned(self, partitions):
         self.has_joined = True
         super().on_partitions_assigned(partitions)
+        assign_without_reset(self.consumer, self.settings, partitions)
 
     def poll(self, timeout_ms):
         if (message := self.consumer.poll(timeout_ms / 1000)) is None:
