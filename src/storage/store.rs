@@ -190,8 +190,8 @@ impl Store {
         self.0.forget_producers_idle_since(time_ms);
     }
 
-    /// Leaves nothing to replay, every folder whole, and no write under way. Nothing may be appended
-    /// any more. False if the checkpoint could not be taken.
+    /// Leaves nothing to replay and every folder whole, and ends checkpoints and the making of spare
+    /// journal files. Nothing may be appended any more. False if the checkpoint could not be taken.
     pub async fn stop(&self) -> bool {
         let is_saved = self.0.checkpoint().await;
         *self.0.has_stopped.write().await = true;

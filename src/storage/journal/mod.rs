@@ -26,7 +26,7 @@ use super::error::{AtPath, StorageError};
 use crate::metrics::Histogram;
 use crate::record::HEADER_BYTES;
 use crate::runtime::fs::Flush;
-use crate::runtime::{self, BLOCK_BYTES, Chunk, ChunkPool, Signal};
+use crate::runtime::{self, BLOCK_BYTES, Changes, Chunk, ChunkPool, Signal};
 use crate::types::Offset;
 
 /// A few small entries ahead, so that their memory has arrived when they do.
@@ -58,9 +58,8 @@ pub struct Journal {
     end: Cell<Mark>,
     pub write_durations: RefCell<Histogram>,
     pub writing_since: Cell<Option<Instant>>,
-    written: Signal,
     frames_begun: Cell<u64>,
-    advanced: Signal,
+    written: Changes,
 }
 
 struct Frame {
@@ -80,9 +79,8 @@ impl Journal {
             end: Cell::new(Mark::START),
             write_durations: RefCell::default(),
             writing_since: Cell::new(None),
-            written: Signal::default(),
             frames_begun: Cell::new(0),
-            advanced: Signal::default(),
+            written: Changes::default(),
         }
     }
 
@@ -122,21 +120,21 @@ impl Journal {
     }
 
     /// Resolves when the write that is in flight has ended, if there is one, and its replies have
-    /// been sent. For one task only.
+    /// been sent.
     pub async fn write_ended(&self) {
         if self.writing_since.get().is_some() {
-            self.written.lower();
-            self.written.wait().await;
+            self.frames_written(self.end().frame + 1).await;
             runtime::yield_now().await;
         }
     }
 
-    /// Resolves when all that has been appended so far is written. For one task only.
+    /// Resolves when all that has been appended so far is written.
     pub async fn caught_up(&self) {
-        let frames = self.frames_begun.get();
-        while self.end().frame < frames {
-            self.advanced.wait().await;
-        }
+        self.frames_written(self.frames_begun.get()).await;
+    }
+
+    async fn frames_written(&self, count: u64) {
+        self.written.until(|| (self.end().frame >= count).then_some(())).await;
     }
 
     pub fn abandon_waiting_frames(&self) {
@@ -206,8 +204,7 @@ impl Journal {
             for (log, end_offset) in commits {
                 log.note_durable(end_offset);
             }
-            self.written.raise();
-            self.advanced.raise();
+            self.written.announce();
         }
     }
 }
