@@ -67,25 +67,28 @@ pub async fn handle(
     let mut described_bytes = 0;
     let (mut results, shared) = (Vec::new(), Shared::default());
     for wanted in &request.resources {
-        let mut selection = Selection::of(wanted);
         let outcome = if !types_are_known {
             // As in Kafka, one unknown type spoils the whole request.
             Err(invalid("The request holds an unknown resource type."))
         } else if described_bytes > room_bytes {
             Err(invalid("The reply is too large. Describe fewer resources at a time."))
         } else {
-            describe(context, &request, wanted, &mut selection, &shared)
+            authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
+                .map_err(denial)
+                .and_then(|()| {
+                    let mut selection = Selection::of(wanted);
+                    let settings = describe(context, &request, wanted, &mut selection, &shared)?;
+                    described_bytes += settings.iter().map(weight_bytes).sum::<usize>();
+                    // Settings that are left out count too, so that time is bounded as well.
+                    described_bytes += selection.left_out * size_of::<Entry>();
+                    Ok(settings)
+                })
         };
         let result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
             .with_resource_name(wanted.resource_name.clone());
         results.push(match outcome {
-            Ok(settings) => {
-                described_bytes += settings.iter().map(weight_bytes).sum::<usize>();
-                // Settings that are left out count too, so that time is bounded as well.
-                described_bytes += selection.left_out * size_of::<Entry>();
-                result.with_configs(settings)
-            }
+            Ok(settings) => result.with_configs(settings),
             Err(error) => result
                 .with_error_code(error.code.code())
                 .with_error_message(Some(error.message.unwrap_or_default().into())),
@@ -102,8 +105,6 @@ fn describe(
     selection: &mut Selection,
     shared: &Shared,
 ) -> Result<Vec<Entry>, ApiError> {
-    authorize(context, DescribeConfigs, wanted.resource_type, &wanted.resource_name)
-        .map_err(denial)?;
     let (broker, image) = (context.shard.config(), context.shard.image());
     if wanted.resource_type == BROKER_LOGGER {
         let loggers = broker_loggers::describe(broker.node_id, &wanted.resource_name)?;
