@@ -196,3 +196,20 @@ pub async fn read_part(
     };
     Ok(file.read_at(range.start, (range.end - range.start) as usize).await.at(path)?.into())
 }
+
+#[test]
+fn a_search_finds_its_place_among_more_entries_than_one_read_takes() {
+    const COUNT: u32 = 5 * ENTRIES_PER_READ as u32;
+    futures::FutureExt::now_or_never(async {
+        let mut index = Index::default();
+        (0..COUNT).for_each(|it| index.push(OffsetEntry { last_offset: it, position: it }));
+        for goal in 0..=COUNT {
+            let is_before = |entry: OffsetEntry| entry.position < goal;
+            let found = index.search(Path::new(""), is_before).await.unwrap();
+            assert_eq!(found.count, u64::from(goal));
+            assert_eq!(found.below.map(|it| it.position), goal.checked_sub(1));
+            assert_eq!(found.above.map(|it| it.position), (goal < COUNT).then_some(goal));
+        }
+    })
+    .expect("an index in memory needs no read");
+}
