@@ -54,6 +54,7 @@ public final class Bank implements ConsumerRebalanceListener {
     private int begun;
     private String transaction;
     private String stall;
+    private boolean hasStalled;
 
     public static void main(String[] words) throws InterruptedException {
         // The client's own log would go to standard output too.
@@ -112,13 +113,17 @@ public final class Bank implements ConsumerRebalanceListener {
     /** Returns whether the transaction was committed. */
     private boolean transact(ConsumerRecords<String, String> transfers) throws InterruptedException {
         transaction = name + "." + begun++;
-        stall = commands.poll();
+        hasStalled = false;
+        // An order outlasts a transaction that fails before its stage.
+        if (!commands.isEmpty()) {
+            stall = commands.take();
+        }
         report("began", transactionalId, transaction);
         producer.beginTransaction();
         try {
             book(transfers);
             reach("ending");
-            if (stall != null || Math.random() > ABORTED_SHARE) {
+            if (hasStalled || Math.random() > ABORTED_SHARE) {
                 end("commit", producer::commitTransaction);
                 return true;
             }
@@ -157,6 +162,8 @@ public final class Bank implements ConsumerRebalanceListener {
     private void reach(String stage) throws InterruptedException {
         if (("stall " + stage).equals(stall)) {
             producer.flush();
+            stall = null;
+            hasStalled = true;
             report("stalled", transaction);
             commands.take();
         }

@@ -105,13 +105,16 @@ class Transactions:
     def run(self, work, *arguments):
         """Does the work in a transaction, and returns whether that was committed."""
         self.name = next(self.names)
-        self.stall = None if commands.empty() else commands.get()
+        self.has_stalled = False
+        # An order outlasts a transaction that fails before its stage.
+        if not commands.empty():
+            self.stall = commands.get()
         report("began", self.id, self.name)
         self.producer.begin_transaction()
         try:
             work(*arguments)
             self.reach("ending")
-            if self.stall or random.random() > ABORTED_SHARE:
+            if self.has_stalled or random.random() > ABORTED_SHARE:
                 self.end("commit", self.producer.commit_transaction)
                 return True
             # An abort waits for the timeout of a batch that is in flight and has to be retried.
@@ -134,6 +137,7 @@ class Transactions:
     def reach(self, stage):
         if self.stall == f"stall {stage}":
             self.producer.flush()
+            self.stall, self.has_stalled = None, True
             report("stalled", self.name)
             commands.get()
 
