@@ -41,7 +41,8 @@ fn run(library: Library, when_timed_out: &str, when_replaced: &str) -> Result<()
 
 /// Returns a processor whose transaction the coordinator has aborted, with no successor to ask it to.
 fn time_out(cluster: &mut Cluster, bank: &mut Bank) -> Result<usize> {
-    let settings = [SHORT_SESSION, &["producer.transaction.timeout.ms=5000"]].concat();
+    // Long enough for a cold process to reach the end of its first transaction.
+    let settings = [SHORT_SESSION, &["producer.transaction.timeout.ms=15000"]].concat();
     let number = bank.hire(ID, &settings)?;
     bank.stall(cluster, ID, Stall::BeforeEnding)?;
     nodes::await_stable(cluster, "entries")?;

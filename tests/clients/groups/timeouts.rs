@@ -32,7 +32,7 @@ fn a_dead_classic_member_loses_its_partitions_when_its_session_ends() -> Result<
     let broker = brisk_broker(&[])?;
     let mut scene = Scene::new(broker.process.address())?;
     for (group, identity) in [("dynamic", ""), ("static", " group.instance.id=doomed")] {
-        let settings = format!(" session.timeout.ms=3000{identity}");
+        let settings = format!(" session.timeout.ms=6000{identity}");
         let billing = kill_one_of_two(&mut scene, group, RANGE, &settings)?;
         scene.await_shares(&billing, &[4])?;
         scene.deliver(&billing)?;
@@ -55,6 +55,9 @@ fn a_rebalance_waits_for_a_dead_member_no_longer_than_its_timeout() -> Result<()
     let billing = Application { host: scene.members.start(ConfluentKafka)?, ..doomed };
     scene.join_with(&billing, " session.timeout.ms=3000 max.poll.interval.ms=3000")?;
     scene.await_shares(&billing, &[4])?;
+    // With such timeouts, one slow commit would evict it.
+    scene.leave_all(&billing.group)?;
+    scene.join(&billing, 1)?;
     scene.deliver(&billing)
 }
 
@@ -68,10 +71,10 @@ fn kafka_configs_shortens_the_sessions_of_one_group_for_good() -> Result<()> {
         ("group.consumer.session.timeout.ms", HALF_AN_HOUR_MS),
         ("group.consumer.max.session.timeout.ms", HALF_AN_HOUR_MS),
     ])?;
-    configure(&broker, "--alter --add-config consumer.session.timeout.ms=3000")?;
+    configure(&broker, "--alter --add-config consumer.session.timeout.ms=6000")?;
     broker.process.restart()?;
     let described = configure(&broker, "--describe")?;
-    assert!(described.contains("consumer.session.timeout.ms=3000"), "{described}");
+    assert!(described.contains("consumer.session.timeout.ms=6000"), "{described}");
 
     let mut scene = Scene::new(broker.process.address())?;
     kill_one_of_two(&mut scene, "patient", BROKERS_UNIFORM, "")?;

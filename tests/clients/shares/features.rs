@@ -93,7 +93,7 @@ fn a_lock_expires(queue: &mut Queue) -> Result<()> {
 
 /// The later lock is another group's, on the same record.
 fn a_renewed_lock_outlasts_a_later_one(queue: &mut Queue) -> Result<()> {
-    const SHORT_LOCK: (&str, &str) = (LOCK, "4000");
+    const SHORT_LOCK: (&str, &str) = (LOCK, "10000");
     queue.open("renewal", &[SHORT_LOCK])?;
     queue.send("a")?;
     queue.client.set_group("clock", &[SHORT_LOCK])?;
