@@ -126,7 +126,11 @@ fn a_voter_that_has_missed_much_catches_up_from_a_snapshot() -> Result<()> {
         client.call(5, &DeleteTopicsRequest::default().with_topic_names(names))?;
     }
     for file in cluster.log_dirs(1)[0].join("metadata").read_dir()? {
-        assert!(file?.metadata()?.len() < missed_bytes, "the log may still hold it all");
+        match file?.metadata() {
+            // The node has replaced it meanwhile.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+            found => assert!(found?.len() < missed_bytes, "the log may still hold it all"),
+        }
     }
     topics::create(&mut cluster, "lasting", &[&[1, 2]])?;
 

@@ -211,7 +211,7 @@ fn the_first_credentials_do_not_outlive_the_last_user() -> Result<()> {
 
 #[test]
 fn secrets_are_not_described_logged_listed_or_left_readable() -> Result<()> {
-    let node = Node::start()?;
+    let mut node = Node::start()?;
     let mut client = node.process.client()?;
     client.create_topic("orders", 1, &[])?;
     client.produce("orders", 0, &Batch::of(["value"]))?;
@@ -246,6 +246,8 @@ fn secrets_are_not_described_logged_listed_or_left_readable() -> Result<()> {
     for place in [replies, command_line, log] {
         assert!(!place.contains(SECRET), "{place}");
     }
+    // A running broker may rename a file that has been listed.
+    node.process.kill()?;
     let paths = everything_in(&node.directory.path().join("data"))?;
     assert!(paths.iter().any(|path| path.extension().is_some_and(|it| it == "raft")), "{paths:?}");
     for path in paths {

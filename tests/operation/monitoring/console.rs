@@ -17,6 +17,7 @@ use super::{batch_at, now_ms};
 const GROUP: &str = r#"<img src=x onerror="alert(1)">/é&#?%+"#;
 const CLIENT: &str = "</td><script>alert(2)</script>";
 const TOPICS: usize = 10_000;
+const BEHIND: &str = r#"hotspool_group_lag_records{group="archiver",topic="orders"}"#;
 
 #[test]
 fn the_console_and_a_scrape_cope_with_markup_and_ten_thousand_topics() -> Result<()> {
@@ -39,12 +40,13 @@ fn the_console_and_a_scrape_cope_with_markup_and_ten_thousand_topics() -> Result
     let scrape = wait_for("the lag of every topic", || {
         let scrapes = NODES.iter().map(|&node| scene.endpoint(node).metrics());
         let mut scrapes = scrapes.collect::<Result<Vec<_>>>()?.into_iter();
-        Ok(scrapes.find(|it| it["hotspool_metrics_incomplete"] == 1.0))
+        // A scrape is also incomplete if a shard is late, and then has no groups.
+        Ok(scrapes.find(|it| it["hotspool_metrics_incomplete"] == 1.0 && it.contains_key(BEHIND)))
     })?;
     let lags = scrape.keys().filter(|it| it.starts_with("hotspool_group_partition_lag_records"));
     assert_eq!(lags.count(), MAX_SERIES_PER_METRIC);
     // What is left out is what lags least.
-    assert_eq!(scrape[r#"hotspool_group_lag_records{group="archiver",topic="orders"}"#], 1.0);
+    assert_eq!(scrape[BEHIND], 1.0);
 
     let member =
         ClassicMember::of(GROUP).lead(&mut scene.coordinator(GROUP)?.named(CLIENT), b"")?;

@@ -18,7 +18,8 @@ fn brokers_find_free_ports_unless_one_is_set() -> Result<()> {
     let brokers = [broker_in(&data[0]).start()?, broker_in(&data[1]).start()?];
     let [one, other] = brokers.each_ref().map(|it| Endpoint::in_log(|| it.stderr()).unwrap());
     assert!(one.0 != other.0 && one.0.ip().is_loopback() && other.0.ip().is_loopback());
-    assert_eq!((one.get("/ready")?.status, other.get("/ready")?.status), (200, 200));
+    one.await_reply("/ready", 200, "ready")?;
+    other.await_reply("/ready", 200, "ready")?;
 
     for value in [one.0.to_string(), "9640".into(), "http://localhost:9640".into()] {
         let refusal = broker_in(&data[2]).set(LISTENER, &value).refusal()?;
