@@ -35,6 +35,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A real node has a machine to itself, and does not wait for the JVMs of its clients.
+    pub const FAVOURED: [&str; 2] = ["nice", "--adjustment=-10"];
+
     /// Nodes of two shards with ids from 1, none started yet. The calling thread leaves the
     /// machine's network for good, so it can have only one cluster.
     pub fn new(binary: impl Into<PathBuf>, roles: &[Role]) -> Result<Self> {
@@ -124,8 +127,7 @@ impl Cluster {
     /// How a node is started, for a test that expects a refusal.
     pub fn builder(&self, id: i32) -> HotspoolBuilder {
         let builder = Hotspool::builder(&self.binary, self.directory());
-        // A real node has a machine to itself, and does not wait for the JVMs of its clients.
-        let favoured = ["nice".into(), "--adjustment=-10".into()];
+        let favoured = Self::FAVOURED.map(Into::into);
         let builder =
             builder.wrapper([favoured, self.network.launcher(self.layout.host(id))].concat());
         self.settings[&id].iter().fold(builder, |builder, (name, value)| builder.set(name, value))

@@ -54,6 +54,7 @@ impl Secured {
                 layout.controller_address(id)
             );
             let node = Hotspool::builder(BINARY, site.directory.path().join(id.to_string()))
+                .wrapper(harness::Cluster::FAVOURED)
                 .set_all(layout.settings(id))
                 .set_all(site.authority.settings(None))
                 .set_all([
