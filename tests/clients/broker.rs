@@ -56,8 +56,8 @@ impl Broker {
 
     /// kcat with these arguments, which are split at spaces.
     pub fn kcat_command(&self, arguments: &str) -> Command {
-        let mut command = Command::new("kcat");
-        command.args(["-b", &self.address()]).args(arguments.split(' '));
+        let mut command = harness::programs::kcat(self.address());
+        command.args(arguments.split(' '));
         command
     }
 

@@ -68,8 +68,10 @@ fn run_cluster_starts_three_brokers_keeps_their_data_and_stops_them() -> Result<
     unshare(CloneFlags::CLONE_NEWNET)?;
     output_of(Command::new("ip").args(["link", "set", "lo", "up"]))?;
     let directory = ScratchDirectory::new()?;
-    let kcat = |words: &str| {
-        output_of(Command::new("kcat").current_dir(directory.path()).args(words.split(' ')))
+    let kcat = |address: &str, words: &str| {
+        output_of(
+            harness::programs::kcat(address).current_dir(directory.path()).args(words.split(' ')),
+        )
     };
     let assert_all_stopped =
         || assert!(PORTS.iter().all(|&port| TcpStream::connect(address(port)).is_err()));
@@ -82,7 +84,7 @@ fn run_cluster_starts_three_brokers_keeps_their_data_and_stops_them() -> Result<
 
     let script = Script::start(directory.path())?;
     std::fs::write(directory.path().join("value"), "hello")?;
-    kcat("-P -b 127.0.0.1:9092 -t greetings value")?;
+    kcat("127.0.0.1:9092", "-P -t greetings value")?;
     let partitions = Client::connect(address(9092))?.partitions("greetings")?;
     assert_eq!(partitions.map(|all| all[0].replicas.len()), Some(3));
     script.press_ctrl_c()?;
@@ -92,6 +94,6 @@ fn run_cluster_starts_three_brokers_keeps_their_data_and_stops_them() -> Result<
     }
 
     let script = Script::start(directory.path())?;
-    assert_eq!(kcat("-C -q -c 1 -b 127.0.0.1:9094 -t greetings")?, "hello\n");
+    assert_eq!(kcat("127.0.0.1:9094", "-C -q -c 1 -t greetings")?, "hello\n");
     script.press_ctrl_c()
 }

@@ -1,7 +1,5 @@
 //! A small file system is filled by real clients, which then go on reading, in groups too.
 
-use std::process::Command;
-
 use anyhow::Result;
 use harness::{Hotspool, Process, Tools, Volume, output_of, wait_for};
 
@@ -12,7 +10,7 @@ const FILLING: usize = 900_000;
 
 fn kcat(broker: &Hotspool, arguments: &str) -> Result<String> {
     let address = broker.address().to_string();
-    output_of(Command::new("kcat").args(["-b", &address]).args(arguments.split(' ')))
+    output_of(harness::programs::kcat(address).args(arguments.split(' ')))
 }
 
 /// What the group has not yet committed, read by a new member.
@@ -64,8 +62,8 @@ fn groups_and_tools_work_on_a_full_disk_and_a_waiting_producer_gets_through() ->
 
     // The start has freed the last run's journals.
     fill(&broker, "more")?;
-    let mut waiting = Command::new("kcat");
-    waiting.args(["-b", &address.to_string(), "-d", "msg", "-P", "-t", "orders", &second]);
+    let mut waiting = harness::programs::kcat(address);
+    waiting.args(["-d", "msg", "-P", "-t", "orders", &second]);
     let mut waiting = Process::spawn(&[], &waiting)?;
     waiting.wait_until("a refusal", |kcat| kcat.stderr().contains("Disk error").then_some(()))?;
     tools.run(address, "kafka-configs --alter --topic bulk --add-config retention.bytes=1")?;

@@ -3,7 +3,6 @@
 
 use std::io::Write;
 use std::net::TcpStream;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use harness::classic::{ClassicMember, describe_groups};
@@ -65,10 +64,8 @@ impl Scene {
         assert_eq!(client.committed("bystanders", "bystander", 1)?, [served]);
         self.served += 1;
 
-        let mut kcat = Command::new("kcat");
-        kcat.args(["-b", &self.broker.address().to_string()]);
-        let last =
-            harness::output_of(kcat.args("-C -t bystander -o -1 -c 1 -m 120 -q -f %o".split(' ')))?;
+        let mut kcat = harness::programs::kcat(self.broker.address());
+        let last = harness::output_of(kcat.args("-C -t bystander -o -1 -c 1 -q -f %o".split(' ')))?;
         assert_eq!(last, served.to_string(), "a new client is served too");
 
         let peak_bytes = self.broker.peak_memory_bytes()?;

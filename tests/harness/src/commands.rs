@@ -1,10 +1,8 @@
 //! Kafka's tools and kcat, pointed at the healthy brokers of a cluster.
 
-use std::process::Command;
-
 use anyhow::Result;
 
-use crate::{Cluster, kafka_tool, output_of};
+use crate::{Cluster, kafka_tool, output_of, programs};
 
 /// The line is split at spaces, and `@` stands for the brokers.
 pub fn tool(cluster: &Cluster, line: &str) -> Result<String> {
@@ -15,7 +13,7 @@ pub fn tool(cluster: &Cluster, line: &str) -> Result<String> {
 
 /// The arguments are split at spaces.
 pub fn kcat(cluster: &Cluster, arguments: &str) -> Result<String> {
-    output_of(Command::new("kcat").args(["-b", &cluster.bootstrap()]).args(arguments.split(' ')))
+    output_of(programs::kcat(cluster.bootstrap()).args(arguments.split(' ')))
 }
 
 /// Sends one record, with `acks=all` unless the arguments say otherwise.

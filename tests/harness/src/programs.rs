@@ -1,4 +1,4 @@
-//! The programs in `tests/clients/programs`, each ready for its arguments.
+//! The programs in `tests/clients/programs`, and kcat, each ready for its arguments.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use crate::kafka::repository;
+use crate::process::PATIENCE;
 use crate::{ScratchDirectory, kafka_tool, output_of, tools_directory};
 
 fn source(name: &str) -> PathBuf {
@@ -17,6 +18,13 @@ fn source(name: &str) -> PathBuf {
 pub fn python(script: &str) -> Command {
     let mut command = Command::new(tools_directory().join("python/bin/python"));
     command.arg(source(script));
+    command
+}
+
+/// Left alone, it gives metadata and each step of a transaction only five seconds.
+pub fn kcat(bootstrap: impl ToString) -> Command {
+    let mut command = Command::new("kcat");
+    command.args(["-b", &bootstrap.to_string(), "-m", &PATIENCE.as_secs().to_string()]);
     command
 }
 

@@ -38,8 +38,8 @@ impl RoundTrip {
 
 fn kcat(bootstrap: &str, topic: &str, settings: &[String]) -> Result<String> {
     let kcat = || {
-        let mut command = Command::new("kcat");
-        command.args(["-b", bootstrap, "-t", topic]);
+        let mut command = crate::programs::kcat(bootstrap);
+        command.args(["-t", topic]);
         command.args(settings.iter().flat_map(|setting| ["-X", setting]));
         command
     };

@@ -69,8 +69,8 @@ impl Cli {
     }
 
     fn kcat(&self, words: &str, input: &str) -> Result<String> {
-        let mut command = Command::new("kcat");
-        command.args(["-q", "-b", &self.bootstrap]).args(words.split(' '));
+        let mut command = harness::programs::kcat(&self.bootstrap);
+        command.arg("-q").args(words.split(' '));
         let output = run(command, input.as_bytes())?;
         ends_with(&output, 0, &[])?;
         Ok(String::from_utf8(output.stdout)?)

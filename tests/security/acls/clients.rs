@@ -1,7 +1,7 @@
 //! `kafka-acls` grants, and real clients are held to it.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use harness::sasl::{PLAIN, client_properties};
 use harness::{ScratchDirectory, Tools};
@@ -10,8 +10,8 @@ use super::{Guarded, PASSWORD};
 
 /// What kcat printed, to either output.
 fn kcat(site: &Guarded, user: &str, arguments: &str, input: &str) -> String {
-    let mut kcat = Command::new("kcat");
-    kcat.args(["-b", &site.users.to_string(), "-X", "security.protocol=SASL_PLAINTEXT"])
+    let mut kcat = harness::programs::kcat(site.users);
+    kcat.args(["-X", "security.protocol=SASL_PLAINTEXT"])
         .args(["-X", "sasl.mechanism=PLAIN", "-X", &format!("sasl.username={user}")])
         .args(["-X", &format!("sasl.password={PASSWORD}")])
         .args(arguments.split(' '));

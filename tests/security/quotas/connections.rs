@@ -61,7 +61,7 @@ fn an_address_gets_no_more_connections_than_its_limit() -> Result<()> {
     admin.set_cluster(&[("max.connections.per.ip.overrides", "[::1]:1, localhost:10")])?;
     admin.set_cluster(&[("max.connections.per.ip", "0")])?;
     admitted(address)?;
-    kcat(address, "-L -m 180", "")?;
+    kcat(address, "-L", "")?;
     admin.set_cluster(&[("max.connections.per.ip.overrides", "127.0.0.2:10")])?;
     assert!(enter(address)?.is_none() && is_open(&mut admin));
     Ok(())
@@ -108,7 +108,7 @@ fn connections_wait_for_room_and_other_brokers_do_not() -> Result<()> {
 
     admin.set_cluster(&[("max.connections", "1000")])?;
     assert!(is_answered(&mut waiting)?);
-    kcat(outside, "-L -m 180", "").map(drop)
+    kcat(outside, "-L", "").map(drop)
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn connections_come_no_faster_than_their_rates() -> Result<()> {
     let count = answered.into_iter().filter(|&it| it).count() as f64;
     assert!((2.0..=2.0 + 2.0 * start.elapsed().as_secs_f64()).contains(&count), "{count}");
     // A real client tries again until it gets in.
-    kcat(address, "-L -m 180 -E", "").map(drop)
+    kcat(address, "-L -E", "").map(drop)
 }
 
 #[test]

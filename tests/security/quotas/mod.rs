@@ -28,8 +28,8 @@ impl Broker {
 }
 
 fn kcat_command(address: SocketAddr, arguments: &str) -> Command {
-    let mut command = Command::new("kcat");
-    command.args(["-b", &address.to_string()]).args(arguments.split(' '));
+    let mut command = harness::programs::kcat(address);
+    command.args(arguments.split(' '));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

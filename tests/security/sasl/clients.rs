@@ -209,8 +209,8 @@ fn kcat() {
     for Case { name, protocol, address, mechanism, user, secret, is_right } in &cases {
         let record = files.path().join(name);
         std::fs::write(&record, name).unwrap();
-        let mut kcat = Command::new("kcat");
-        kcat.args(["-P", "-t", "logins", "-b", &address.to_string()]);
+        let mut kcat = harness::programs::kcat(address);
+        kcat.args(["-P", "-t", "logins"]);
         for setting in [
             format!("security.protocol={protocol}"),
             format!("ssl.ca.location={}", SITE.authority.certificate().display()),
@@ -223,7 +223,8 @@ fn kcat() {
             kcat.arg("-X").arg(setting);
         }
         if *is_right {
-            output_of(kcat.arg(record)).unwrap();
+            // It cannot renew a session, and without `-E` it would not connect again.
+            output_of(kcat.arg("-E").arg(record)).unwrap();
             continue;
         }
         let is_refused =
