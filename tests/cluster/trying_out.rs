@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, ensure};
 use harness::commands::assert_says;
-use harness::{Client, ScratchDirectory, output_of, wait_for};
+use harness::{Client, ScratchDirectory, output_of, stop_listening, wait_for};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -73,13 +73,16 @@ fn run_cluster_starts_three_brokers_keeps_their_data_and_stops_them() -> Result<
             harness::programs::kcat(address).current_dir(directory.path()).args(words.split(' ')),
         )
     };
-    let assert_all_stopped =
-        || assert!(PORTS.iter().all(|&port| TcpStream::connect(address(port)).is_err()));
+    let assert_all_stopped = || {
+        for port in PORTS {
+            assert!(TcpStream::connect(address(port)).is_err(), "port {port} is still open");
+        }
+    };
 
     let taken = TcpListener::bind(address(9093))?;
     let refusal = output_of(&mut command(directory.path())).unwrap_err();
     assert_says(refusal, &["Broker 2 did not start", "127.0.0.1:9093"]);
-    drop(taken);
+    stop_listening(taken)?;
     assert_all_stopped();
 
     let script = Script::start(directory.path())?;

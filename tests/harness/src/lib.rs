@@ -45,7 +45,7 @@ pub use kafka::{Kafka, KafkaBuilder, kafka_tool, tools_directory};
 pub use layout::{Layout, Role};
 pub use network::Network;
 pub use payments::{Library, Orders, Payments, Receipt};
-pub use ports::{Ports, free_address};
+pub use ports::{Ports, free_address, stop_listening};
 pub use process::{Process, ScratchDirectory, output_of, wait_for};
 pub use round_trip::RoundTrip;
 pub use tools::Tools;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, UnixDatagram};
 
 use anyhow::{Context, Result};
+use nix::sys::socket::{Shutdown, shutdown};
 
 use crate::sasl;
 
@@ -18,11 +20,18 @@ pub fn free_address() -> Result<SocketAddr> {
     let claim = |port| {
         let name = net::SocketAddr::from_abstract_name(format!("hotspool-tests-{port}")).ok()?;
         let held = UnixDatagram::bind_addr(&name).ok()?;
-        let address = TcpListener::bind(("127.0.0.1", port)).ok()?.local_addr().ok()?;
+        let address = SocketAddr::from(([127, 0, 0, 1], port));
+        stop_listening(TcpListener::bind(address).ok()?).ok()?;
         std::mem::forget(held);
         Some(address)
     };
     RANGE.into_iter().find_map(claim).context("no port is free")
+}
+
+/// Frees the port now. Dropping does not: a child that another thread is starting holds a copy of
+/// every descriptor until it runs its program.
+pub fn stop_listening(listener: TcpListener) -> Result<()> {
+    Ok(shutdown(listener.as_raw_fd(), Shutdown::Both)?)
 }
 
 /// The loopback ports of a node that is both broker and controller.
@@ -66,5 +75,22 @@ impl Ports {
         settings.insert("listener.security.protocol.map".into(), protocols.into());
         settings.extend(sasl::listener_settings("SASL_PLAINTEXT", users));
         settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpStream;
+
+    use super::*;
+
+    #[test]
+    fn a_port_is_free_while_a_copy_of_its_stopped_listener_lives() -> Result<()> {
+        let address = free_address()?;
+        let listener = TcpListener::bind(address)?;
+        let _copy = listener.try_clone()?;
+        stop_listening(listener)?;
+        assert!(TcpStream::connect(address).is_err());
+        stop_listening(TcpListener::bind(address)?)
     }
 }
